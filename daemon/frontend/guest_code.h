@@ -1,0 +1,34 @@
+// The translator's view of a piece of x86-64 code.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace transom::frontend {
+
+struct Segment {
+  uint64_t address = 0;
+  std::span<const uint8_t> bytes;
+};
+
+struct AddressRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+
+struct GuestCode {
+  // The bytes that may run, ascending and within 2 GiB of each other. Only these decide what a translation
+  // does.
+  std::vector<Segment> executable;
+  // Addresses are relative to a load bias that is a multiple of 4 KiB, and units lie at a fixed distance from
+  // it.
+  bool position_independent = false;
+
+  // The rest are hints. They decide what is translated ahead of need, so wrong ones only cost time.
+  std::vector<Segment> data;            // where jump tables may be
+  std::vector<AddressRange> functions;  // ascending and disjoint, from unwind tables and sized symbols
+  std::vector<uint64_t> code_pointers;  // ascending: addresses in code that symbols, relocations or data name
+};
+
+}  // namespace transom::frontend

@@ -1,0 +1,44 @@
+// x86-64 code in, a unit out. Deterministic, the same on every host, and safe to call from many threads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "daemon/frontend/guest_code.h"
+#include "loader/abi/variant.h"
+
+namespace transom::translator {
+
+struct Request {
+  abi::Variant variant;
+  abi::Scope scope = abi::Scope::kFunctions;
+  // Each of these becomes an entry of the unit, if it lies in the executable bytes.
+  std::span<const uint64_t> wanted = {};
+  // Translate every function that the hints name, and all that those reach.
+  bool whole_module = false;
+  // Otherwise, go on to likely callees until this many guest instructions are done...
+  uint32_t callee_budget = 0;
+  // ...passing over those for which this says that a translation exists.
+  std::function<bool(uint64_t address)> is_translated = nullptr;
+  // Asked between functions; if it says yes, the unit ends there. It may also block, to give way to other work.
+  std::function<bool()> should_stop = nullptr;
+};
+
+struct Unit {
+  std::vector<uint8_t> bytes;             // as loader/abi/unit.h describes
+  std::vector<uint32_t> page_references;  // offsets of the `adrp` instructions that place() adjusts
+  uint32_t functions = 0;
+  uint32_t guest_instructions = 0;
+
+  // Fixes a unit of position-independent code at `address`, counted from the load bias like the guest's own
+  // addresses (so negative below the module, and within 2 GiB of it). Call it once. Other units go anywhere.
+  void place(int64_t address);
+};
+
+// Any bytes are acceptable: what is no instruction traps when it is reached. Throws std::exception only for a
+// fault in the translator itself, and then only if a wanted address is affected.
+Unit translate(const frontend::GuestCode& code, const Request& request);
+
+}  // namespace transom::translator

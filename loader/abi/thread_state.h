@@ -1,0 +1,51 @@
+// The memory that x28 points at: all that translated code knows of its thread.
+#pragma once
+
+#include <cstdint>
+
+#include "loader/abi/flags.h"
+#include "loader/abi/registers.h"
+#include "loader/abi/x87_state.h"
+
+namespace transom::abi {
+
+struct alignas(16) Vector {
+  uint64_t low;
+  uint64_t high;
+};
+
+// Addresses of the loader's stubs. Each is entered with the guest in its registers.
+struct Stubs {
+  // A probe for an outer entry missed. The target is x16 ^ x19; the return pair is in its registers.
+  uint64_t outer_miss;
+  // A probe for an inner entry missed. The target is ~(x16 ^ x19); the return pair is on the return stack.
+  uint64_t inner_miss;
+  // `ret` popped another address than x29. The target is x29 ^ x19; the return pair is in its registers.
+  uint64_t return_miss;
+  // `syscall`, as a call: x29 is the next guest instruction and x30 its inner entry. The stub sets rax, rcx
+  // and r11, and keeps the flags.
+  uint64_t system_call;
+  // Runs the helper numbered w17 & 0xffff with the parameter w17 >> 16, and returns to x30. It keeps NZCV and
+  // every register but x16 and x17, temporaries included.
+  uint64_t helper;
+};
+
+inline constexpr unsigned kSpillSlots = 48;
+
+struct ThreadState {
+  // The guest's state that has no host register. These come first, within reach of `stp`.
+  Vector ymm_high[kGuestRegisters] = {};
+  uint64_t fs_base = 0;
+  uint64_t gs_base = 0;
+  int64_t direction = 1;     // the step of string instructions: -1 when DF is set
+  uint64_t inert_flags = 0;  // of kInertFlags
+  uint32_t mxcsr = 0x1f80;   // its sticky flags are those here together with those in FPSR
+
+  Stubs stubs = {};
+  uint64_t saved_link = 0;  // x30 during a helper
+  Vector operands[4] = {};  // a helper's arguments and results
+  X87State x87;
+  Vector spills[kSpillSlots] = {};
+};
+
+}  // namespace transom::abi

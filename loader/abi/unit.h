@@ -1,0 +1,129 @@
+// A unit is one piece of translator output: a whole module, or the few functions of one request. It is used in
+// place, at an address that is a multiple of kUnitAlignment. Little-endian:
+//
+//   unit    = UnitHeader  Entry*  MapRegion*  map  padding  code
+//   map     = point*                              each relative to the one before, restarting at every region
+//   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes
+//           | 100000cr  varint(host instructions)  varint(zigzag(guest bytes))
+//
+// A STATE POINT is a host address at which all guest registers are in their homes, and the live flags in the
+// form of flags.h, as they are just before some guest instruction. Every host instruction that can fault on
+// guest memory is one, as is every trap and entry, and every cycle of control flow passes through one. At any
+// of them the thread may be stopped and resumed by guest address. Two bits qualify a point:
+//
+//   c  C holds CF itself, not its complement.
+//   r  The host instruction does the work of several guest instructions, of which this is the first. A fault
+//      here may belong to a later one: replay from this point with Scope::kPreciseBlock to see it exactly.
+//
+// Between state points the only pc-relative instructions are branches, `adr` and `adrp`.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace transom::abi {
+
+inline constexpr uint64_t kUnitAlignment = 16;
+
+struct UnitHeader {
+  uint64_t guest_base;  // guest offsets count from here; a module's own virtual address, or an absolute one
+  uint32_t guest_size;  // the translation depends on no byte outside [guest_base, guest_base + guest_size)
+  uint32_t size;        // of the whole unit; host offsets count from the start of this header
+  uint32_t entry_count;
+  uint32_t region_count;
+  uint32_t map_size;
+  uint32_t code_offset;
+};
+
+struct Entry {
+  static constexpr uint32_t kInner = 1;
+
+  uint32_t guest_offset;  // ascending, unique
+  uint32_t host_and_kind;
+
+  [[nodiscard]] uint32_t host_offset() const { return host_and_kind & ~kInner; }
+  [[nodiscard]] bool inner() const { return (host_and_kind & kInner) != 0; }
+};
+
+// Where the map can be picked up: the position from which its point at map_offset moves.
+struct MapRegion {
+  uint32_t host_offset;  // ascending; every point of the region lies above it
+  uint32_t guest_offset;
+  uint32_t map_offset;
+};
+
+inline constexpr uint8_t kLongPoint = 0x80;
+inline constexpr uint8_t kPointReplay = 1;
+inline constexpr uint8_t kPointDirectCarry = 2;
+
+struct StatePoint {
+  uint32_t guest_offset;
+  bool replay;
+  bool direct_carry;
+};
+
+// Reads a unit whose sizes are known to be sound.
+class UnitView {
+ public:
+  explicit UnitView(const void* unit) : header_(static_cast<const UnitHeader*>(unit)) {}
+
+  [[nodiscard]] const UnitHeader& header() const { return *header_; }
+  [[nodiscard]] std::span<const Entry> entries() const {
+    return {reinterpret_cast<const Entry*>(header_ + 1), header_->entry_count};
+  }
+  [[nodiscard]] std::span<const MapRegion> regions() const {
+    return {reinterpret_cast<const MapRegion*>(entries().data() + header_->entry_count), header_->region_count};
+  }
+  [[nodiscard]] std::span<const uint8_t> map() const {
+    return {reinterpret_cast<const uint8_t*>(regions().data() + header_->region_count), header_->map_size};
+  }
+
+  [[nodiscard]] const Entry* find_entry(uint64_t guest_address) const {
+    const uint64_t offset = guest_address - header_->guest_base;
+    const auto all = entries();
+    const auto found = std::ranges::lower_bound(all, offset, {}, &Entry::guest_offset);
+    return found != all.end() && found->guest_offset == offset ? &*found : nullptr;
+  }
+
+  [[nodiscard]] std::optional<StatePoint> find_state_point(uint32_t host_offset) const {
+    const auto all = regions();
+    auto region = std::ranges::lower_bound(all, host_offset, {}, &MapRegion::host_offset);
+    if (region == all.begin()) return std::nullopt;
+    --region;
+    uint32_t host = region->host_offset;
+    uint32_t guest = region->guest_offset;
+    const uint8_t* next = map().data() + region->map_offset;
+    uint8_t bits = 0;
+    while (host < host_offset && next < map().data() + map().size()) {
+      const uint8_t first = *next++;
+      if (first & kLongPoint) {
+        bits = first;
+        host += 4 * read_varint(next);
+        const uint32_t zigzag = read_varint(next);
+        guest += (zigzag >> 1) ^ -(zigzag & 1);
+      } else {
+        bits = 0;
+        host += 4 * ((first >> 4) + 1);
+        guest += first & 15;
+      }
+    }
+    if (host != host_offset) return std::nullopt;
+    return StatePoint{guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0};
+  }
+
+ private:
+  static uint32_t read_varint(const uint8_t*& next) {
+    uint32_t value = 0;
+    for (unsigned shift = 0;; shift += 7) {
+      const uint8_t byte = *next++;
+      value |= static_cast<uint32_t>(byte & 0x7f) << (shift & 31);
+      if (byte < 0x80) return value;
+    }
+  }
+
+  const UnitHeader* header_;
+};
+
+}  // namespace transom::abi

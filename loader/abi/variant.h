@@ -1,0 +1,35 @@
+// The choices, beside the guest's bytes, that decide what a translation looks like.
+#pragma once
+
+#include <cstdint>
+
+namespace transom::abi {
+
+// Host features come in a few named steps, so that a fleet of machines shares its images.
+enum class FeatureLevel : uint8_t {
+  kBase,    // ARMv8.0 and nothing optional: Raspberry Pi 4
+  kCrypto,  // and CRC32, AES, PMULL, SHA1, SHA2: Cortex-A53
+  kV82,     // and LSE, RCpc, RDM: Neoverse N1, Cortex-A55
+  kV85,     // and FlagM, FlagM2, RCpc2, FRINTTS: Neoverse N2, Apple M1
+};
+
+enum class Ordering : uint8_t {
+  kSolo,     // plain loads and stores: exact while nothing else can touch the process's memory
+  kOrdered,  // x86-TSO
+};
+
+struct Variant {
+  FeatureLevel level = FeatureLevel::kBase;
+  Ordering ordering = Ordering::kSolo;
+
+  friend bool operator==(const Variant&, const Variant&) = default;
+};
+
+// How much code a request for one address wants.
+enum class Scope : uint8_t {
+  kFunctions,     // optimised functions
+  kPreciseBlock,  // up to the next branch, with no state point that needs a replay
+  kInstruction,   // one instruction, likewise
+};
+
+}  // namespace transom::abi
