@@ -1,0 +1,89 @@
+// What loaders and the daemon say to each other, over a Unix stream socket. Little-endian:
+//
+//   connection = (request reply)*                  one at a time; connect once, or for each request
+//   request    = Request  payload                  a descriptor rides on the first byte, as SCM_RIGHTS
+//   reply      = Reply  payload                    likewise
+//
+//   op               sends                                        success is
+//   kOpenFile        variant; the module's descriptor             kImage
+//   kOpenModule      variant, module                              kImage
+//   kTranslate       variant, module, scope, address, base, image kInImage or kUnit
+//   kTranslateBytes  variant, scope, address, base; the bytes     kUnit
+//
+// Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
+// byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may
+// read: nothing that a client says is ever stored under it.
+//
+// WHEN THINGS FAIL. Every request may be repeated. After a broken connection or kBusy, connect again, starting
+// the daemon if need be, and repeat it; give up after some tens of tries, with pauses. After any other failure
+// of a module's request, treat that code as generated code. After one of kTranslateBytes, print the payload.
+//
+// STARTING THE DAEMON of a private cache, when connect() gives ENOENT or ECONNREFUSED: run
+//
+//   transomd --cache-dir ABSOLUTE_PATH --detach
+//
+// from $TRANSOM_DAEMON if that is set, and otherwise from beside the loader, with the environment less LD_*.
+// That process exits with status 0 once the socket accepts connections, whoever won the race to serve it, and
+// otherwise says why on standard error. It creates the directories, and the daemon that it leaves behind has
+// shed its session, descriptors, signal state and working directory. It stays while any connection is open.
+// Reach a socket whose path is too long for sockaddr_un as /proc/self/fd/DIRECTORY/socket.
+#pragma once
+
+#include <cstdint>
+
+#include "loader/abi/cache_layout.h"
+#include "loader/abi/variant.h"
+
+namespace transom::abi {
+
+enum class Op : uint8_t {
+  kOpenFile,
+  kOpenModule,
+  kTranslate,
+  kTranslateBytes,
+  // The rest are for transomctl.
+  kStatus,
+  kWait,
+  kStop,
+  kPrewarm,
+  kCollect,
+  kVerify,
+};
+
+enum class Status : uint32_t {
+  kImage,    // the descriptor is the image, already checked: map it as image.h says
+  kInImage,  // the image that the client has mapped now holds the entry: look again
+  kUnit,     // the payload is a unit with the process's own addresses, to copy anywhere
+  kDone,     // for transomctl
+  // Failures. The payload is a line of text, with no newline, that names the cause.
+  kBusy,           // past a limit that passes
+  kRefused,        // malformed, not permitted, past a fixed limit, or from an incompatible loader
+  kUnknownModule,  // the daemon's copy is gone
+  kFailed,
+};
+
+inline constexpr uint32_t kMaxRequestPayload = 1 << 20;
+inline constexpr uint32_t kMaxFailureText = 512;
+
+struct Request {
+  uint64_t abi = 0;  // kAbiId (build_id.h)
+  Op op = Op::kOpenFile;
+  Scope scope = Scope::kFunctions;
+  Variant variant = {};
+  uint32_t payload_size = 0;
+  uint64_t address = 0;
+  uint64_t base = 0;
+  // st_dev and st_ino of the image that the client has mapped, or zeros. Unless that file is still the current
+  // image and has room, the reply is kUnit.
+  uint64_t image_device = 0;
+  uint64_t image_inode = 0;
+  ModuleId module = {};  // from the image's header
+};
+static_assert(sizeof(Request) == 80);
+
+struct Reply {
+  Status status = Status::kFailed;
+  uint32_t payload_size = 0;
+};
+
+}  // namespace transom::abi
