@@ -1,0 +1,20 @@
+// The way to the cache and its daemon. Normally that is a path, and the loader holds no descriptor.
+#pragma once
+
+namespace transom::cache {
+
+// Call before anything after which paths may lead elsewhere or be refused: chroot, pivot_root, setns, unshare or
+// clone with a new user or mount namespace, the setuid family, landlock, lowering RLIMIT_NOFILE or RLIMIT_NPROC.
+// From then on the loader holds a few descriptors with high numbers, and hands them on across execve.
+void secure_access();
+
+// The lowest of those descriptors that is at least `from`, or -1. The guest must not see them: close, fcntl and dup
+// say EBADF, close_range steps around them, /proc/self/fd leaves them out.
+int next_held_descriptor(unsigned from);
+
+inline bool holds_descriptor(int fd) { return fd >= 0 && next_held_descriptor(fd) == fd; }
+
+// The guest is about to dup2 onto `fd`: if that is one of them, moves it.
+void vacate_descriptor(int fd);
+
+}  // namespace transom::cache

@@ -1,0 +1,31 @@
+"""loader_library: freestanding code that runs while the guest's vector registers are live."""
+
+_FREESTANDING = [
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fno-threadsafe-statics",
+    "-fno-stack-protector",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-fvisibility=hidden",
+    "-U_FORTIFY_SOURCE",
+]
+
+LOADER_COPTS = _FREESTANDING + select({
+    "@platforms//cpu:aarch64": ["-mgeneral-regs-only", "-mno-outline-atomics"],
+    "//conditions:default": [],
+})
+
+AARCH64_ONLY = ["@platforms//cpu:aarch64"]
+
+def loader_library(name, portable = False, copts = [], visibility = ["//loader:__subpackages__"], **kwargs):
+    """A cc_library of the loader. A portable one also builds for x86-64, for unit tests."""
+    native.cc_library(
+        name = name,
+        copts = LOADER_COPTS + copts,
+        target_compatible_with = [] if portable else AARCH64_ONLY,
+        visibility = visibility,
+        **kwargs
+    )

@@ -1,0 +1,49 @@
+// The guest's address space. The functions named after system calls take x86-64 arguments, and return what the
+// kernel would.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "loader/base/bits.h"
+
+namespace transom::memory {
+
+long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset);
+long munmap(uint64_t address, uint64_t size);
+long mprotect(uint64_t address, uint64_t size, int protection);
+long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address);
+long madvise(uint64_t address, uint64_t size, int advice);
+long brk(uint64_t address);
+long shmat(int id, uint64_t address, int flags);
+long shmdt(uint64_t address);
+
+// Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, io_setup,
+// io_uring_setup. (mmap and shmat see to it themselves.) The guest goes on in ordered code.
+void end_solitude();
+
+// The loader write-protects writable pages that hold translated code, so the kernel's own writes to them fail.
+// Call this when a system call returns EFAULT, or before one that cannot be repeated: it lifts the protection from
+// the range (pass {0, kGuestAddressLimit} if unknown), and says whether there was any, and a retry is worthwhile.
+bool allow_kernel_writes(Range range);
+
+// The guest's code in this range changed behind the loader's back: /proc/self/mem, process_vm_writev.
+void code_changed(Range range);
+
+// Maps a copy of an ELF image that the loader carries (the vDSO) as readable, executable guest memory. Returns
+// its address, or 0.
+uint64_t map_builtin(std::span<const uint8_t> image);
+
+enum class Role : uint8_t { kOrdinary, kStack, kHeap, kBuiltin };
+
+struct Mapping {
+  Range range;
+  int protection;  // as the guest set it
+  Role role;
+};
+
+// The lowest guest mapping that ends above `address`, for /proc/self/maps; its range is empty if there is none.
+// Whatever the host has mapped outside these is the loader's.
+Mapping next_mapping(uint64_t address);
+
+}  // namespace transom::memory
