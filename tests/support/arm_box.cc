@@ -1,0 +1,110 @@
+#include "tests/support/arm_box.h"
+
+#include <elf.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+namespace transom::test {
+namespace {
+
+constexpr size_t kExemptByte = EI_NIDENT - 1;  // padding in the ELF header, which the box's rules want zero
+
+std::string binfmt_rule(const std::string& name, const char* machine, const std::string& interpreter) {
+  return ':' + name + R"(:M::\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00)" + machine +
+         R"(\x00:\xff\xff\xff\xff\xff\xff\xff\x00\x00\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff:)" +
+         interpreter + ":P";
+}
+
+void unshare_as(uid_t inner_user, gid_t inner_group) {
+  const std::string user = std::to_string(inner_user) + ' ' + std::to_string(getuid()) + " 1";
+  const std::string group = std::to_string(inner_group) + ' ' + std::to_string(getgid()) + " 1";
+  checked(unshare(CLONE_NEWUSER | CLONE_NEWNS), "a user namespace");
+  write_file("/proc/self/setgroups", "deny");
+  write_file("/proc/self/uid_map", user);
+  write_file("/proc/self/gid_map", group);
+}
+
+// Root keeps every user, so that guests can change theirs. Only a process that stays outside may grant that.
+void unshare_with_all_users() {
+  const std::string self = "/proc/" + std::to_string(getpid());
+  std::array<int, 2> unshared = {};
+  checked(pipe(unshared.data()), "pipe");
+  const pid_t outsider = checked(fork(), "fork");
+  if (outsider == 0) {
+    close(unshared[1]);
+    char nothing = 0;
+    checked(read(unshared[0], &nothing, 1), "read");
+    for (const char* map : {"/uid_map", "/gid_map"}) write_file(self + map, "0 0 4294967295");
+    _exit(0);
+  }
+  checked(unshare(CLONE_NEWUSER | CLONE_NEWNS), "a user namespace");
+  close(unshared[1]);
+  waitpid(outsider, nullptr, 0);
+}
+
+}  // namespace
+
+std::string_view name_of(Core core) {
+  constexpr std::array kNames = {"cortex-a53", "neoverse-n1", "neoverse-n2"};
+  return kNames[static_cast<size_t>(core)];
+}
+
+void copy_exempt(const std::string& from, const std::string& to) {
+  std::string image = read_file(from);
+  image.at(kExemptByte) = 1;
+  write_file(to, image, 0755);
+}
+
+ArmBox::ArmBox() {
+  if (!kHostIsX86) return;
+  chmod(folder_.path().c_str(), 0755);
+  const char* chosen = std::getenv("TRANSOM_TEST_QEMU");
+  qemu_ = chosen ? chosen : "/usr/bin/qemu-aarch64";
+  if (read_file(qemu_).at(kExemptByte) == 0) {
+    copy_exempt(qemu_, folder_ / "qemu-aarch64");
+    qemu_ = folder_ / "qemu-aarch64";
+  }
+  copy_exempt(runfile("tests/support/refuse"), folder_ / "refuse");
+  write_file(folder_ / "refuse.log", "");
+  chmod((folder_ / "refuse.log").c_str(), 0666);
+  models_n2_ =
+      run_natively({{qemu_, "-cpu", "help"}}).out.find(name_of(Core::kNeoverseN2)) != std::string::npos;
+}
+
+void ArmBox::enter(Core core) const {
+  if (!kHostIsX86) return;
+  // QEMU 7.2 has no Neoverse N2, but its "max" has all of that core's features that Transom uses.
+  const bool modelled = core != Core::kNeoverseN2 || models_n2_;
+  setenv("QEMU_CPU", modelled ? std::string(name_of(core)).c_str() : "max,sve=off,sme=off,pauth=off", 1);
+
+  const uid_t user = getuid();
+  const gid_t group = getgid();
+  if (user == 0) {
+    unshare_with_all_users();
+  } else {
+    unshare_as(0, 0);  // binfmt_misc's files belong to the namespace's root
+  }
+  checked(mount("none", "/proc/sys/fs/binfmt_misc", "binfmt_misc", 0, nullptr),
+          "a private binfmt_misc, which needs Linux 6.7");
+  write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("aarch64", R"(\xb7)", qemu_));
+  write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("refuse", R"(\x3e)", folder_ / "refuse"));
+  if (user != 0) unshare_as(user, group);
+}
+
+void ArmBox::check_nothing_escaped() const {
+  if (!kHostIsX86) return;
+  const std::string escaped = read_file(folder_ / "refuse.log");
+  if (escaped.empty()) return;
+  write_file(folder_ / "refuse.log", "");
+  throw std::runtime_error("x86-64 programs reached the kernel untranslated: " + escaped);
+}
+
+}  // namespace transom::test
