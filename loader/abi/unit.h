@@ -15,6 +15,7 @@
 //   r  The host instruction does the work of several guest instructions, of which this is the first. A fault
 //      here may belong to a later one: replay from this point with Scope::kPreciseBlock to see it exactly.
 //
+// At a state point x29 and x30 need not be a pair: poison x29 before resuming by guest address.
 // Between state points the only pc-relative instructions are branches, `adr` and `adrp`.
 #pragma once
 

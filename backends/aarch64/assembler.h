@@ -1,0 +1,58 @@
+// vixl's assembler, with what emitting one function needs beside it.
+//
+// vixl checks nothing: an operand out of range silently becomes another instruction. Every form checks its own
+// with require().
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <vector>
+
+#include "aarch64/assembler-aarch64.h"
+#include "backends/aarch64/machine.h"
+
+namespace transom::aarch64 {
+
+namespace vx = vixl::aarch64;
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// A general register as an operand of this many bytes.
+inline vx::Register general(Reg reg, unsigned size) { return vx::Register(number(reg), size == 8 ? 64 : 32); }
+// The low bytes of a vector register: b, h, s, d or q.
+inline vx::VRegister scalar(Reg reg, unsigned size) { return vx::VRegister(number(reg), 8 * size); }
+inline vx::VRegister lanes(Reg reg, unsigned lane_size, bool narrow = false) {
+  const unsigned bytes = narrow ? 8 : 16;
+  return vx::VRegister(number(reg), 8 * bytes, bytes / lane_size);
+}
+
+class Assembler : public vx::Assembler {
+ public:
+  Assembler() : vx::Assembler(size_t{1} << 16) {}
+
+  [[nodiscard]] uint32_t offset() const { return GetCursorOffset(); }
+  // Points the branch at `from` to `to`. If it cannot reach, the function is emitted again with far branches.
+  void link(uint32_t from, uint32_t to);
+  // Emits a conditional branch, which `branch` writes with an offset of 0, to code at the end of the function.
+  // That code is written by `path`, and then comes back to here. It may not fault, nor loop for long.
+  void cold_path(const std::function<void()>& branch, std::function<void()> path);
+
+  Target target;
+
+ protected:
+  struct ColdPath {
+    uint32_t branch;
+    uint32_t resume;
+    std::function<void()> path;
+  };
+  std::vector<ColdPath> cold_paths_;
+  bool far_ = false;
+  bool out_of_reach_ = false;
+};
+
+// Emits an opcode of vector_opcodes.def, whose registers are real.
+void emit_vector(Assembler& as, const Inst& inst);
+
+}  // namespace transom::aarch64

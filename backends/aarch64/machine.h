@@ -1,0 +1,119 @@
+// Machine code before it is encoded: AArch64 instructions over virtual registers, and later over real ones.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "ir/function.h"
+#include "loader/abi/registers.h"
+#include "loader/abi/variant.h"
+
+namespace transom::aarch64 {
+
+enum Traits : uint16_t {
+  kEffect = 1 << 0,       // stays even if its result is unused
+  kTied = 1 << 1,         // d starts out as a copy of a
+  kEarlyResult = 1 << 2,  // d is written early: it may be neither another operand nor a guest register's home
+  kReadsNzcv = 1 << 3,
+  kSetsNzcv = 1 << 4,
+  kLoads = 1 << 5,
+  kStores = 1 << 6,
+  kBranches = 1 << 7,
+  kMacro = 1 << 8,        // not exactly one instruction; it may use the scratch registers
+};
+
+enum class Latency : uint8_t { kNone, kSimple, kMultiply, kDivide, kLoad, kStore, kBranch, kVector, kFloat, kSystem };
+
+enum class Opcode : uint16_t {
+#define OPCODE(name, ...) k##name,
+#include "backends/aarch64/opcodes.def"
+#include "backends/aarch64/vector_opcodes.def"
+#undef OPCODE
+};
+
+struct OpcodeInfo {
+  std::string_view name;
+  std::string_view mnemonic;
+  uint16_t traits;
+  Latency latency;
+};
+
+inline constexpr OpcodeInfo kOpcodes[] = {
+#define OPCODE(name, mnemonic, traits, latency, ...) {#name, mnemonic, traits, Latency::latency},
+#include "backends/aarch64/opcodes.def"
+#include "backends/aarch64/vector_opcodes.def"
+#undef OPCODE
+};
+
+constexpr const OpcodeInfo& info(Opcode opcode) { return kOpcodes[static_cast<unsigned>(opcode)]; }
+constexpr std::string_view mnemonic(Opcode opcode) { return info(opcode).mnemonic; }
+constexpr bool has(Opcode opcode, unsigned traits) { return (info(opcode).traits & traits) != 0; }
+
+// Bit 0 is set for a vector register. Real registers come first; each virtual one is defined exactly once.
+enum Reg : uint32_t { kNoReg = 0 };
+constexpr Reg gpr(unsigned number) { return Reg(2 + 2 * number); }
+constexpr Reg vector(unsigned number) { return Reg(3 + 2 * number); }
+inline constexpr Reg kZeroReg = gpr(31);
+inline constexpr Reg kStateReg = gpr(abi::kStateRegister);
+inline constexpr uint32_t kFirstVirtual = gpr(32);
+constexpr bool is_vector(Reg reg) { return (reg & 1) != 0; }
+constexpr bool is_virtual(Reg reg) { return reg >= kFirstVirtual; }
+constexpr unsigned number(Reg reg) { return reg / 2 - 1; }
+
+// In the order of their encodings.
+enum class Cond : uint8_t { kEq, kNe, kHs, kLo, kMi, kPl, kVs, kVc, kHi, kLs, kGe, kLt, kGt, kLe };
+constexpr Cond invert(Cond cond) { return Cond(static_cast<uint8_t>(cond) ^ 1); }
+
+// What happens to m before it is used, or to the base of an access.
+enum class Modifier : uint8_t {
+  kLsl, kLsr, kAsr, kRor, kUxtb, kUxth, kUxtw, kSxtb, kSxth, kSxtw, kPreIndex, kPostIndex,
+};
+
+// The bits of a state point, as loader/abi/unit.h describes them.
+enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4 };
+
+struct Inst {
+  Opcode opcode = Opcode::kNop;
+  uint8_t size = 8;  // bytes: of the registers, of an access, or of a vector's lanes
+  Modifier modifier = Modifier::kLsl;
+  uint8_t amount = 0;
+  Cond cond = Cond::kEq;
+  bool narrow = false;  // for a vector: only its low 64 bits take part
+  uint8_t point = 0;
+  Reg d = kNoReg;  // the result
+  Reg n = kNoReg;
+  Reg m = kNoReg;
+  Reg a = kNoReg;
+  int64_t imm = 0;
+  int32_t guest = 0;  // counted from the function's address
+};
+
+struct Block {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+  // Instructions up to here are this block's and those of the blocks that inherit its registers.
+  uint32_t tree_end = 0;
+  ir::BlockId parent = ir::kNoBlock;
+  int32_t guest = 0;
+  ir::Entry entry = ir::Entry::kNone;
+};
+
+struct Function {
+  uint64_t address = 0;
+  std::vector<Inst> instructions;
+  std::vector<Block> blocks;        // those of the IR, then edges and traps
+  std::vector<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
+  std::vector<ir::BlockId> layout;  // as the code will lie
+  uint32_t register_limit = kFirstVirtual;
+};
+
+struct Target {
+  abi::Variant variant;
+  bool precise = false;  // no instruction may do the work of two guest instructions
+
+  [[nodiscard]] bool has(abi::FeatureLevel level) const { return variant.level >= level; }
+  [[nodiscard]] bool ordered() const { return variant.ordering == abi::Ordering::kOrdered; }
+};
+
+}  // namespace transom::aarch64

@@ -1,0 +1,3 @@
+  const ir::Function* source_ = nullptr;
+  Function* out_ = nullptr;
+  Target target_;

@@ -1,0 +1,98 @@
+// What a handler uses to say in IR what one guest instruction does.
+//
+// A handler does all that can fault (loads, stores, trap_if) before it changes a register, a flag or the thread
+// state. It may make blocks of its own. Where its blocks form a loop, restarting the instruction from the top of
+// that loop must be right, as it is for `rep movs`.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "daemon/frontend/instruction.h"
+#include "ir/builder.h"
+#include "loader/abi/helpers.h"
+#include "loader/abi/registers.h"
+#include "loader/abi/variant.h"
+
+namespace transom::opdispatcher {
+
+using frontend::Operand;
+using frontend::OperandKind;
+using ir::Condition;
+using ir::Op;
+using ir::Value;
+
+class Dispatcher : public ir::Builder {
+ public:
+  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent)
+      : Builder(function), variant_(variant), position_independent_(position_independent) {}
+
+  // Emits one instruction, if it does not transfer control. `following` is the next one in its block, if any;
+  // `needed_flags` may be read before they are set again.
+  void dispatch(const frontend::Instruction& instruction, const frontend::Instruction* following,
+                ir::FlagMask needed_flags);
+  // Makes this the current instruction, and emits nothing.
+  void begin(const frontend::Instruction& instruction);
+
+  [[nodiscard]] const frontend::Instruction& instruction() const { return *instruction_; }
+  [[nodiscard]] const frontend::Instruction* following() const { return following_; }
+  [[nodiscard]] const Operand& operand(unsigned index) const { return instruction_->operands[index]; }
+  [[nodiscard]] abi::Variant variant() const { return variant_; }
+  // If not, the handler may skip computing them.
+  [[nodiscard]] bool needs_flags(ir::FlagMask mask = ir::kAllFlags) const { return (needed_flags_ & mask) != 0; }
+
+  Value gpr(unsigned number) { return load_context(ir::gpr_slot(number)); }
+  // Writes a general register as x86 does: size 4 clears the high half, sizes 1 and 2 keep the rest.
+  void set_gpr(unsigned number, unsigned size, Value value);
+  Value guest_address(uint64_t address);
+
+  // A memory operand's address without its segment base, as `lea` computes it.
+  Value effective_address(const Operand& memory);
+  // Cuts an address to the instruction's address size, and adds its segment base.
+  Value linear_address(Value effective);
+  // The linear address of a memory operand; computed once for each instruction.
+  Value address_of(const Operand& memory);
+
+  // A general register, an immediate or up to 8 bytes of memory. Bits above the operand's size are unspecified.
+  Value read(const Operand& source);
+  Value read(unsigned index) { return read(operand(index)); }
+  Value read_unsigned(const Operand& source);
+  Value read_signed(const Operand& source, unsigned to_size = 8);
+  void write(const Operand& destination, Value value);
+  void write(unsigned index, Value value) { write(operand(index), value); }
+
+  void push(unsigned size, Value value, ir::Access access = ir::Access::kStack);
+
+  // Offsets in the thread state of a helper's operands, as 64-bit words.
+  static constexpr size_t helper_word(unsigned index) { return offsetof(abi::ThreadState, operands) + size_t{8} * index; }
+  void call_helper(abi::Helper helper, uint16_t parameter = 0) {
+    emit(Op::kCallHelper, 0, {}, 0, static_cast<uint32_t>(helper) | uint32_t{parameter} << 16);
+  }
+
+  void trap_if(Value truth, abi::Trap trap) { emit(Op::kTrapIf, 8, {truth}, 0, static_cast<uint64_t>(trap)); }
+  // Ends the block.
+  void trap(abi::Trap trap) { end_block(Op::kTrap, ir::kNoValue, ir::kAllFlags, static_cast<uint64_t>(trap)); }
+  // Starts a block at which this instruction is complete, for its own blocks to meet in.
+  void begin_join(ir::BlockId block);
+
+ private:
+  const frontend::Instruction* instruction_ = nullptr;
+  const frontend::Instruction* following_ = nullptr;
+  abi::Variant variant_;
+  bool position_independent_;
+  ir::FlagMask needed_flags_ = ir::kAllFlags;
+  Value address_ = ir::kNoValue;
+};
+
+using Handler = void (*)(Dispatcher&);
+using HandlerTable = std::array<Handler, ZYDIS_MNEMONIC_MAX_VALUE + 1>;
+
+// Each group of families fills in its mnemonics. String instructions do not go through the table.
+void add_integer_handlers(HandlerTable& table);
+void add_vector_handlers(HandlerTable& table);
+void add_x87_handlers(HandlerTable& table);
+void string_instruction(Dispatcher& d);
+
+const HandlerTable& handlers();
+
+}  // namespace transom::opdispatcher

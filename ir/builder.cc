@@ -1,0 +1,52 @@
+#include "ir/builder.h"
+
+namespace transom::ir {
+
+BlockId Builder::new_block() {
+  function_.blocks.emplace_back();
+  return function_.blocks.size() - 1;
+}
+
+void Builder::begin_block(BlockId block) {
+  block_ = block;
+  function_.blocks[block].begin = function_.instructions.size();
+  function_.blocks[block].guest = guest_;
+  function_.layout.push_back(block);
+}
+
+Value Builder::emit(Op op, unsigned size, std::array<Value, 3> args, unsigned aux, uint64_t imm) {
+  const auto value = Value(function_.instructions.size());
+  function_.instructions.push_back({.op = op,
+                                    .size = static_cast<uint8_t>(size),
+                                    .aux = static_cast<uint8_t>(aux),
+                                    .live_flags = flags_read_,
+                                    .args = args,
+                                    .imm = imm,
+                                    .guest = guest_});
+  return value;
+}
+
+Value Builder::last_stored(Slot slot) const {
+  constexpr uint32_t kReach = 64;  // keeps the cost constant
+  const uint32_t end = function_.instructions.size();
+  for (uint32_t i = end; i > function_.blocks[block_].begin && end - i < kReach; --i) {
+    const Instruction& instruction = function_.instructions[i - 1];
+    if (instruction.op == Op::kStoreContext && instruction.aux == slot) return instruction.args[0];
+  }
+  return kNoValue;
+}
+
+Value Builder::test(Condition condition) {
+  flags_read_ |= flags_read_by(condition);
+  return test(condition, emit(Op::kLoadContext, 0, {}, kFlagsSlot, flags_read_by(condition)));
+}
+
+void Builder::end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm, BlockId first, BlockId second) {
+  emit(op, 8, {argument}, flags_read, imm);
+  Block& block = function_.blocks[block_];
+  block.end = function_.instructions.size();
+  block.successors = {first, second};
+  block_ = kNoBlock;
+}
+
+}  // namespace transom::ir

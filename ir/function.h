@@ -1,0 +1,112 @@
+// A function in SSA form: one flat array of instructions, and blocks that are runs of it.
+//
+// A HEAD is a block that control can reach in more than one way, or from outside. Values flow into a head only
+// through the slots of the guest context: its parameters are Phi instructions, one for each slot that it needs,
+// and their arguments are whatever each predecessor last stored there. Any other block may use its predecessor's
+// values directly. Constants and addresses belong to no block.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "ir/op.h"
+
+namespace transom::ir {
+
+// The index of the instruction that defines it.
+enum Value : uint32_t { kNoValue = 0 };
+
+using BlockId = uint32_t;
+inline constexpr BlockId kNoBlock = ~BlockId{0};
+
+struct Instruction {
+  Op op = Op::kNop;
+  uint8_t size = 0;         // in bytes
+  uint8_t aux = 0;          // as ops.def says
+  FlagMask live_flags = 0;  // which flags the guest may read from here on, before it sets them
+  std::array<Value, 3> args = {};
+  uint64_t imm = 0;
+  int32_t guest = 0;    // the guest instruction that this is part of, counted from Function::address
+  uint16_t uses = 0;    // once dead code is gone; stops at its maximum
+  uint8_t width = 64;   // an integer's bits from this one up are zero
+  bool replay = false;  // `guest` was moved back over guest instructions whose results this one makes needless
+};
+
+enum class Entry : uint8_t {
+  kNone,
+  kOuter,  // the function starts here
+  kInner,  // a return or a Dispatch may arrive here
+};
+
+struct Block {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+  std::array<BlockId, 2> successors = {kNoBlock, kNoBlock};
+  uint32_t predecessors = 0;  // how many, not counting those that cannot be reached
+  int32_t guest = 0;          // restarting this guest instruction is as good as running the block, if it is a head
+  Entry entry = Entry::kNone;
+  FlagMask live_flags = 0;
+  Value last_phi = kNoValue;  // the parameters of a head, linked through their imm
+
+  [[nodiscard]] bool is_head() const { return entry != Entry::kNone || predecessors > 1; }
+  [[nodiscard]] bool is_reachable() const { return entry != Entry::kNone || predecessors > 0; }
+  [[nodiscard]] Value terminator() const { return Value(end - 1); }
+};
+
+struct Function {
+  uint64_t address = 0;
+  std::vector<Instruction> instructions = {Instruction{}};
+  std::vector<Block> blocks;
+  std::vector<BlockId> layout;  // the order in which to place the blocks
+
+  Instruction& operator[](Value value) { return instructions[value]; }
+  const Instruction& operator[](Value value) const { return instructions[value]; }
+
+  // Adds a constant outside all blocks. References to instructions do not survive it.
+  Value add_constant(uint64_t number);
+  // Recounts the predecessors, and drops from the layout what no entry reaches.
+  void update_predecessors();
+  // Empties the function and keeps its storage.
+  void reset(uint64_t new_address);
+};
+
+constexpr uint64_t low_bits(unsigned count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+constexpr int64_t sign_extend(uint64_t number, unsigned bits) {
+  return static_cast<int64_t>(number << (64 - bits)) >> (64 - bits);
+}
+
+// Points an instruction's arguments past any aliases.
+inline void resolve_arguments(const Function& function, Instruction& instruction) {
+  for (Value& argument : instruction.args) {
+    if (argument == kNoValue) break;
+    while (function[argument].op == Op::kAlias) argument = function[argument].args[0];
+  }
+}
+
+inline void replace(Instruction& instruction, Value value) {
+  instruction.op = Op::kAlias;
+  instruction.args = {value};
+}
+
+inline void remove(Instruction& instruction) {
+  instruction.op = Op::kNop;
+  instruction.args = {};
+}
+
+// The value that decides the flags in `mask`, as far back along a chain of StoreFlags as one value does.
+inline Value flags_source(const Function& function, Value flags, FlagMask mask) {
+  for (;;) {
+    const Instruction& store = function[flags];
+    if (store.op != Op::kStoreFlags) return flags;
+    if ((mask & ~store.aux) == 0 || store.args[1] == kNoValue) {
+      flags = store.args[0];
+    } else if ((mask & store.aux) == 0) {
+      flags = store.args[1];
+    } else {
+      return flags;
+    }
+  }
+}
+
+}  // namespace transom::ir

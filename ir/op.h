@@ -1,0 +1,103 @@
+// The vocabulary of the IR: ops, slots of the guest context, flags and conditions.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace transom::ir {
+
+enum Effects : uint8_t {
+  kPure = 0,
+  kCommutative = 1 << 0,  // pure, and its first two arguments may swap
+  kVolatile = 1 << 1,     // stays in its place, but may go if unused
+  kEffect = 1 << 2,       // stays in its place
+  kFaults = 1 << 3,       // stays, and shows the guest context as it was before the guest instruction
+  kWrites = 1 << 4,       // of one that faults: it cannot be run twice
+  kSeesState = 1 << 5,    // reads and may change the slots that live in the thread state
+  kEnds = 1 << 6,         // is the last of its block
+  kLeaves = 1 << 7,       // and leaves the function, for a while or for good
+};
+
+enum class Op : uint8_t {
+#define OP(name, ...) k##name,
+#include "ir/ops.def"
+#undef OP
+};
+
+struct OpInfo {
+  std::string_view name;
+  char result;
+  std::string_view arguments;
+  uint8_t effects;
+  std::string_view meaning;
+};
+
+inline constexpr OpInfo kOps[] = {
+#define OP(name, result, arguments, effects, meaning) {#name, result, arguments, effects, meaning},
+#include "ir/ops.def"
+#undef OP
+};
+
+inline constexpr uint8_t kOpEffects[] = {
+#define OP(name, result, arguments, effects, meaning) effects,
+#include "ir/ops.def"
+#undef OP
+};
+
+constexpr const OpInfo& info(Op op) { return kOps[static_cast<unsigned>(op)]; }
+constexpr bool has(Op op, unsigned effects) { return (kOpEffects[static_cast<unsigned>(op)] & effects) != 0; }
+constexpr bool is_pure(Op op) { return !has(op, ~unsigned{kCommutative}); }
+
+// A part of the guest context that the optimiser follows. Those from kFirstStateSlot on live in memory.
+using Slot = uint8_t;
+constexpr Slot gpr_slot(unsigned number) { return number; }
+constexpr Slot vector_slot(unsigned number) { return 16 + number; }
+inline constexpr Slot kFlagsSlot = 32;
+inline constexpr Slot kFirstStateSlot = 33;
+constexpr Slot upper_slot(unsigned number) { return kFirstStateSlot + number; }  // bits 128 to 255
+inline constexpr Slot kFsSlot = 49;
+inline constexpr Slot kGsSlot = 50;
+inline constexpr Slot kDirectionSlot = 51;  // 1, or -1 when string instructions go down
+inline constexpr unsigned kSlots = 52;
+
+constexpr char slot_type(Slot slot) {
+  if (slot == kFlagsSlot) return 'f';
+  return slot >= vector_slot(0) && slot < kFsSlot ? 'v' : 'i';
+}
+
+// Whatever sets one of parity and adjust sets both.
+using FlagMask = uint8_t;
+inline constexpr FlagMask kOverflow = 1 << 0;
+inline constexpr FlagMask kCarry = 1 << 1;
+inline constexpr FlagMask kZero = 1 << 2;
+inline constexpr FlagMask kSign = 1 << 3;
+inline constexpr FlagMask kParity = 1 << 4;
+inline constexpr FlagMask kAdjust = 1 << 5;
+inline constexpr FlagMask kAllFlags = 0x3f;
+
+// Each even condition is followed by its negation.
+enum class Condition : uint8_t {
+  kOverflow, kNoOverflow, kBelow, kAboveOrEqual, kEqual, kNotEqual, kBelowOrEqual, kAbove,
+  kSign, kNoSign, kParity, kNoParity, kLess, kGreaterOrEqual, kLessOrEqual, kGreater, kAdjust, kNoAdjust,
+};
+
+constexpr Condition negate(Condition condition) { return Condition(static_cast<uint8_t>(condition) ^ 1); }
+constexpr bool is_negated(Condition condition) { return (static_cast<uint8_t>(condition) & 1) != 0; }
+constexpr Condition positive(Condition condition) { return Condition(static_cast<uint8_t>(condition) & ~1); }
+
+constexpr FlagMask flags_read_by(Condition condition) {
+  constexpr FlagMask kMasks[] = {kOverflow, kCarry,  kZero, kCarry | kZero, kSign, kParity, kSign | kOverflow,
+                                 kSign | kOverflow | kZero, kAdjust};
+  return kMasks[static_cast<uint8_t>(condition) / 2];
+}
+
+// Whether other threads may observe an access.
+enum class Access : uint8_t {
+  kShared,
+  kStack,          // a push or a pop
+  kReturnAddress,  // the store of a call
+};
+
+enum class AtomicOp : uint8_t { kAdd, kAnd, kOr, kXor, kSwap, kNegate };
+
+}  // namespace transom::ir
