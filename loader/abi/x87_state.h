@@ -4,6 +4,7 @@
 // mmN sets registers[N].significand, and its sign_and_exponent to 0xffff.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace transom::abi {
@@ -47,5 +48,14 @@ struct X87State {
   // Where saved environments pass between guest memory and the helpers.
   alignas(16) uint8_t image[160] = {};
 };
+
+// The eight bytes from here hold `control`, `status`, `in_use` and `last_opcode`.
+inline constexpr size_t kX87SummaryOffset = offsetof(X87State, control);
+static_assert(offsetof(X87State, last_instruction) == kX87SummaryOffset + 8);
+
+// Options of the helpers that save and load an environment.
+inline constexpr uint32_t kX87WordFields = 1;      // the 16-bit layout
+inline constexpr uint32_t kX87WithRegisters = 2;   // fnsave and frstor
+inline constexpr uint32_t kX87NarrowPointers = 4;  // fxsave and its kin without REX.W
 
 }  // namespace transom::abi

@@ -12,6 +12,11 @@ constexpr Uint128 join(uint64_t high, uint64_t low) { return Uint128{high} << 64
 constexpr uint64_t high_half(Uint128 value) { return static_cast<uint64_t>(value >> 64); }
 constexpr uint64_t low_half(Uint128 value) { return static_cast<uint64_t>(value); }
 
+// The value is not zero.
+constexpr int leading_zeros(Uint128 value) {
+  return high_half(value) != 0 ? std::countl_zero(high_half(value)) : 64 + std::countl_zero(low_half(value));
+}
+
 struct Division {
   uint64_t quotient;
   uint64_t remainder;

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
+#include "loader/x87/register_stack.h"
+
 namespace transom::x87 {
 namespace {
 
 constexpr uint32_t kInitialMxcsr = 0x1f80;
-
-unsigned physical_number(const abi::X87State& state, unsigned stack_index) {
-  return ((state.status >> abi::kX87TopShift) + stack_index) & 7;
-}
 
 }  // namespace
 
