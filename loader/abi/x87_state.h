@@ -26,6 +26,7 @@ inline constexpr unsigned kX87TopShift = 11;
 inline constexpr uint16_t kX87Top = 7 << kX87TopShift;
 inline constexpr uint16_t kX87C3 = 1 << 14;
 inline constexpr uint16_t kX87Busy = 1 << 15;  // mirrors kX87ErrorSummary
+inline constexpr uint16_t kX87Pending = kX87ErrorSummary | kX87Busy;
 
 inline constexpr uint16_t kX87InitialControl = 0x37f;
 inline constexpr uint16_t kX87WritableControl = 0x1f3f;

@@ -1,40 +1,14 @@
 #include "loader/x87/arithmetic.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "loader/x87/conversion.h"
-#include "loader/x87/rounding.h"
+#include "loader/x87/exact.h"
 
 namespace transom::x87 {
 namespace {
 
-bool both_normal(Extended a, Extended b) { return a.is_normal() && b.is_normal(); }
-
-[[gnu::always_inline]] inline Extended add_finite(Context& context, Finite a, Finite b) {
-  if (a.exponent < b.exponent || (a.exponent == b.exponent && a.significand < b.significand)) std::swap(a, b);
-  const uint32_t distance = a.exponent - b.exponent;
-  const Uint128 larger = join(a.significand, 0);
-  const Uint128 smaller = distance < 64 ? join(b.significand >> distance, b.significand << 1 << (63 - distance))
-                                        : shift_right_sticky(b.significand, distance - 64);
-  Uint128 result = 0;
-  if (a.negative == b.negative) {
-    result = larger + smaller;
-    if (high_half(result) < a.significand) {
-      result = join(kIntegerBit, result & 1) | result >> 1;
-      ++a.exponent;
-    }
-  } else {
-    result = larger - smaller;
-    if (result == 0) return zero(context.rounding() == Rounding::kDown);
-    const int shift = leading_zeros(result);
-    result <<= shift;
-    a.exponent -= shift;
-  }
-  return round_result(context, a.negative, a.exponent, result);
-}
-
-[[gnu::noinline]] Extended add_special(Context& context, Extended a, Extended b, bool subtracting) {
+Extended add_or_subtract(Context& context, Extended a, Extended b, bool subtracting) {
   if (const auto nan = propagate_nan(context, a, b)) return *nan;
   if (subtracting) b = b.negated();
   const bool opposite = a.negative() != b.negative();
@@ -43,38 +17,9 @@ bool both_normal(Extended a, Extended b) { return a.is_normal() && b.is_normal()
   if (a.is_infinite()) return a;
   if (b.is_infinite()) return b;
   if (a.is_zero() && b.is_zero()) return opposite ? zero(context.rounding() == Rounding::kDown) : a;
-  if (!a.is_zero() && !b.is_zero()) return add_finite(context, unpack(a), unpack(b));
-  const Finite other = unpack(a.is_zero() ? b : a);
-  return round_result(context, other.negative, other.exponent, join(other.significand, 0));
-}
-
-[[gnu::always_inline]] inline Extended multiply_finite(Context& context, Finite a, Finite b) {
-  const Uint128 product = Uint128{a.significand} * b.significand;
-  const bool full = (product >> 127) != 0;
-  return round_result(context, a.negative != b.negative, a.exponent + b.exponent + full,
-                      full ? product : product << 1);
-}
-
-[[gnu::noinline]] Extended multiply_special(Context& context, Extended a, Extended b) {
-  if (const auto nan = propagate_nan(context, a, b)) return *nan;
-  const bool has_infinity = a.is_infinite() || b.is_infinite();
-  const bool has_zero = a.is_zero() || b.is_zero();
-  if (has_infinity && has_zero) return context.invalid();
-  context.note_denormals(a, b);
-  if (has_infinity) return infinity(a.negative() != b.negative());
-  if (has_zero) return zero(a.negative() != b.negative());
-  return multiply_finite(context, unpack(a), unpack(b));
-}
-
-// The bits after a quotient or a root matter only as none, under a half or over it: a tie cannot occur.
-uint64_t tail(bool inexact, bool over_half) { return (over_half ? kIntegerBit : 0) | (inexact ? 1 : 0); }
-
-Extended divide_finite(Context& context, Finite a, Finite b) {
-  const bool below_one = a.significand < b.significand;
-  const Uint128 dividend = join(a.significand, 0) >> (below_one ? 0 : 1);
-  const auto [quotient, remainder] = divide_normalized(dividend, b.significand);
-  return round_result(context, a.negative != b.negative, a.exponent - b.exponent - below_one,
-                      join(quotient, tail(remainder != 0, remainder > b.significand - remainder)));
+  if (a.is_zero() || b.is_zero()) return round_result(context, widen(unpack(a.is_zero() ? b : a)));
+  const Wide sum = exact_sum(unpack(a), unpack(b));
+  return sum.significand == 0 ? zero(context.rounding() == Rounding::kDown) : round_result(context, sum);
 }
 
 // The floor of the root of a number of at least 2^126.
@@ -115,12 +60,11 @@ Extended remainder_finite(Context& context, Finite a, Finite b, bool to_nearest)
                             : (quotient & 1 ? abi::kX87C1 : 0) | (quotient & 2 ? abi::kX87C3 : 0) |
                                   (quotient & 4 ? abi::kX87C0 : 0);
   if (rest == 0) return zero(a.negative);
-  const int shift = std::countl_zero(rest);
-  return round(context, {rest << shift, exponent - shift, a.negative});
+  return round(context, normalize(join(rest, 0), exponent, a.negative));
 }
 
 // A finite value that an operation leaves as it is; only a pseudo-denormal changes its encoding.
-Extended unchanged(Context& context, Extended a) { return a.is_zero() ? a : round(context, unpack(a)); }
+Extended unchanged(Context& context, Extended a) { return a.is_zero() ? a : round(context, widen(unpack(a))); }
 
 Extended remainder(Context& context, Extended a, Extended b, bool to_nearest) {
   if (const auto nan = propagate_nan(context, a, b)) return *nan;
@@ -130,37 +74,32 @@ Extended remainder(Context& context, Extended a, Extended b, bool to_nearest) {
   return remainder_finite(context, unpack(a), unpack(b), to_nearest);
 }
 
-// Orders numbers by magnitude. Denormals, pseudo-denormals included, share the scale of exponent 1.
-Uint128 magnitude(Extended a) { return join(std::max(a.biased_exponent(), 1U) - 1, a.significand); }
-
 }  // namespace
 
-Extended add(Context& context, Extended a, Extended b) {
-  if (!both_normal(a, b)) return add_special(context, a, b, false);
-  return add_finite(context, unpack_normal(a), unpack_normal(b));
-}
+Extended add(Context& context, Extended a, Extended b) { return add_or_subtract(context, a, b, false); }
 
-Extended subtract(Context& context, Extended a, Extended b) {
-  if (!both_normal(a, b)) return add_special(context, a, b, true);
-  return add_finite(context, unpack_normal(a), unpack_normal(b.negated()));
-}
+Extended subtract(Context& context, Extended a, Extended b) { return add_or_subtract(context, a, b, true); }
 
 Extended multiply(Context& context, Extended a, Extended b) {
-  if (!both_normal(a, b)) return multiply_special(context, a, b);
-  return multiply_finite(context, unpack_normal(a), unpack_normal(b));
+  if (const auto nan = propagate_nan(context, a, b)) return *nan;
+  const bool has_infinity = a.is_infinite() || b.is_infinite();
+  const bool has_zero = a.is_zero() || b.is_zero();
+  if (has_infinity && has_zero) return context.invalid();
+  context.note_denormals(a, b);
+  if (has_infinity) return infinity(a.negative() != b.negative());
+  if (has_zero) return zero(a.negative() != b.negative());
+  return round_result(context, exact_product(unpack(a), unpack(b)));
 }
 
 Extended divide(Context& context, Extended a, Extended b) {
-  if (!both_normal(a, b)) {
-    if (const auto nan = propagate_nan(context, a, b)) return *nan;
-    const bool negative = a.negative() != b.negative();
-    if ((a.is_infinite() && b.is_infinite()) || (a.is_zero() && b.is_zero())) return context.invalid();
-    if (b.is_zero() && !a.is_infinite()) return context.zero_divide(negative);
-    context.note_denormals(a, b);
-    if (a.is_infinite()) return infinity(negative);
-    if (a.is_zero() || b.is_infinite()) return zero(negative);
-  }
-  return divide_finite(context, unpack(a), unpack(b));
+  if (const auto nan = propagate_nan(context, a, b)) return *nan;
+  const bool negative = a.negative() != b.negative();
+  if ((a.is_infinite() && b.is_infinite()) || (a.is_zero() && b.is_zero())) return context.invalid();
+  if (b.is_zero() && !a.is_infinite()) return context.zero_divide(negative);
+  context.note_denormals(a, b);
+  if (a.is_infinite()) return infinity(negative);
+  if (a.is_zero() || b.is_infinite()) return zero(negative);
+  return round_result(context, exact_quotient(unpack(a), unpack(b)));
 }
 
 Extended square_root(Context& context, Extended a) {
@@ -175,7 +114,7 @@ Extended square_root(Context& context, Extended a) {
   const Uint128 square = join(value.significand, 0) >> (value.exponent & 1 ? 0 : 1);
   const uint64_t root = integer_root(square);
   const Uint128 rest = square - Uint128{root} * root;
-  return round_result(context, false, value.exponent >> 1, join(root, tail(rest != 0, rest > root)));
+  return round_result(context, {join(root, tail(rest != 0, rest > root)), value.exponent >> 1});
 }
 
 Extended round_to_integer(Context& context, Extended a) {
@@ -197,7 +136,7 @@ Extended scale(Context& context, Extended a, Extended b) {
     const auto steps = static_cast<int32_t>(b.significand >> (63 - std::min(unpack_normal(b).exponent, 20)));
     value.exponent += b.negative() ? -steps : steps;
   }
-  return round(context, value);
+  return round(context, widen(value));
 }
 
 Extended truncated_remainder(Context& context, Extended a, Extended b) {
@@ -216,17 +155,17 @@ ResultPair extract(Context& context, Extended a) {
 }
 
 Relation compare(Context& context, Extended a, Extended b, Comparison kind) {
-  if (!both_normal(a, b)) {
-    if (propagate_nan(context, a, b)) {
-      if (kind == Comparison::kSignalling) context.invalid();
-      return Relation::kUnordered;
-    }
-    context.note_denormals(a, b);
-    if (a.is_zero() && b.is_zero()) return Relation::kEqual;
+  if (propagate_nan(context, a, b)) {
+    if (kind == Comparison::kSignalling) context.invalid();
+    return Relation::kUnordered;
   }
-  if (a.negative() != b.negative()) return a.negative() ? Relation::kLess : Relation::kGreater;
-  if (magnitude(a) == magnitude(b)) return Relation::kEqual;
-  return (magnitude(a) < magnitude(b)) != a.negative() ? Relation::kLess : Relation::kGreater;
+  context.note_denormals(a, b);
+  if (a.is_zero() && b.is_zero()) return Relation::kEqual;
+  // Denormals, pseudo-denormals included, share the scale of exponent 1.
+  const auto rescaled = [](Extended value) {
+    return pack(value.negative(), std::max(value.biased_exponent(), 1U), value.significand);
+  };
+  return compare_encodings(rescaled(a), rescaled(b));
 }
 
 }  // namespace transom::x87

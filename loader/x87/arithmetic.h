@@ -41,4 +41,12 @@ enum class Comparison : uint8_t { kSignalling, kQuiet };
 
 Relation compare(Context& context, Extended a, Extended b, Comparison kind);
 
+// Enough for normal numbers.
+constexpr Relation compare_encodings(Extended a, Extended b) {
+  if (a.negative() != b.negative()) return a.negative() ? Relation::kLess : Relation::kGreater;
+  if (a.head == b.head && a.significand == b.significand) return Relation::kEqual;
+  const bool smaller = a.head != b.head ? a.head < b.head : a.significand < b.significand;
+  return smaller != a.negative() ? Relation::kLess : Relation::kGreater;
+}
+
 }  // namespace transom::x87

@@ -32,13 +32,11 @@ Extended from_decimal(Uint128 digits) {
 
 uint64_t to_float(Context& context, Extended value, Format format) {
   if (value.is_normal() || value.is_denormal()) {
-    value = round(context, unpack(value), format);
+    value = round(context, widen(unpack(value)), format);
   } else {
     value = propagate_nan(context, value).value_or(value);
   }
-  const uint64_t exponent = value.biased_exponent() & format.infinite_exponent();
-  return uint64_t{value.negative()} << sign_position(format) | exponent << (format.precision - 1) |
-         (value.significand & ~kIntegerBit) >> (64 - format.precision);
+  return encode(value, format);
 }
 
 uint64_t to_integer(Context& context, Extended value, unsigned width, Rounding rounding) {

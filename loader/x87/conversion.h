@@ -37,6 +37,13 @@ constexpr Extended from_float(uint64_t bits, Format format) {
 // Eighteen packed decimal digits, and a sign in bit 79.
 Extended from_decimal(Uint128 digits);
 
+// The value has been rounded to the format, or is a zero, an infinity or a NaN.
+constexpr uint64_t encode(Extended value, Format format) {
+  const uint64_t exponent = value.biased_exponent() & format.infinite_exponent();
+  return uint64_t{value.negative()} << sign_position(format) | exponent << (format.precision - 1) |
+         (value.significand & ~kIntegerBit) >> (64 - format.precision);
+}
+
 uint64_t to_float(Context& context, Extended value, Format format);
 // The result is in the low `width` bits.
 uint64_t to_integer(Context& context, Extended value, unsigned width, Rounding rounding);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "loader/abi/x87_state.h"
+#include "loader/helpers/wide_divide.h"
 
 namespace transom::x87 {
 
@@ -72,6 +73,25 @@ constexpr Finite unpack(Extended value) {
   return {value.significand << shift, 1 - kBias - shift, value.negative()};
 }
 
+// significand * 2^(exponent - 127), with the significand's top bit set unless it is zero.
+struct Wide {
+  Uint128 significand;
+  int32_t exponent;
+  bool negative = false;
+
+  constexpr Wide operator-() const { return {significand, exponent, !negative}; }
+  [[nodiscard]] constexpr Wide scaled(int32_t power) const { return {significand, exponent + power, negative}; }
+  [[nodiscard]] constexpr Wide magnitude() const { return {significand, exponent}; }
+};
+
+constexpr Wide normalize(Uint128 significand, int32_t exponent, bool negative = false) {
+  if (significand == 0) return {0, 0, negative};
+  const int shift = leading_zeros(significand);
+  return {significand << shift, exponent - shift, negative};
+}
+
+constexpr Wide widen(Finite value) { return {join(value.significand, 0), value.exponent, value.negative}; }
+
 enum class Rounding : uint8_t { kNearest, kDown, kUp, kTowardZero };
 
 // One instruction's control word, and the status bits that it has raised so far. An operation always returns
@@ -81,6 +101,8 @@ struct Context {
   uint32_t raised = 0;
 
   [[nodiscard]] Rounding rounding() const { return static_cast<Rounding>(control >> 10 & 3); }
+  // Rounding to the nearest, to 64 bits, with inexact results masked.
+  [[nodiscard]] bool is_plain() const { return (control & 0xf20) == 0x320; }
   [[nodiscard]] bool masks(uint32_t exception) const { return (control & exception) != 0; }
 
   Extended invalid() {

@@ -3,6 +3,7 @@
 
 #include "loader/abi/helpers.h"
 #include "loader/x87/arithmetic.h"
+#include "loader/x87/basic_instructions.h"
 #include "loader/x87/conversion.h"
 #include "loader/x87/opcode.h"
 #include "loader/x87/register_stack.h"
@@ -60,13 +61,13 @@ template <Fetch kFetch>
 }
 
 [[gnu::noinline]] void load_constant(ThreadState& state, Opcode opcode) {
-  static constexpr std::array kIrrationals = {kLog2Of10, kLog2OfE, kPi, kLog10Of2, kLnOf2};
+  static constexpr std::array<Wide, 5> kIrrationals = {kLog2Of10, kLog2OfE, kPi, kLog10Of2, kLnOf2};
   RegisterStack stack(state.x87);
   if (opcode.index() == 0) return push(stack, kOne);
   if (opcode.index() > kIrrationals.size()) return push(stack, zero(false));
   const Wide& value = kIrrationals[opcode.index() - 1];
   Context silent = stack.context();
-  push(stack, round(silent, false, value.exponent, value.significand, kExtended));
+  push(stack, round(silent, value));
 }
 
 template <unsigned kPops>
@@ -114,48 +115,37 @@ void copy_if_present_and_pop(ThreadState& state, Opcode opcode) {
   stack.finish();
 }
 
-// The operation that the opcode's middle field selects, on st0 and another operand.
-[[gnu::always_inline]] inline Extended basic_operation(Context& context, Opcode opcode, Extended top,
-                                                       Extended other) {
-  switch (opcode.operation()) {
-    case 0: return add(context, top, other);
-    case 1: return multiply(context, top, other);
-    case 4: return subtract(context, top, other);
-    case 5: return subtract(context, other, top);
-    case 6: return divide(context, top, other);
-    default: return divide(context, other, top);
-  }
-}
-
 template <Fetch kFetch>
 [[gnu::noinline]] void memory_arithmetic(ThreadState& state, Opcode opcode) {
-  RegisterStack stack(state.x87);
-  const Extended result =
-      stack.require(0) ? basic_operation(stack.context(), opcode, stack.get(0), kFetch(state.operands[0]))
-                       : kIndefinite;
-  if (stack.proceeds()) stack.set(0, result);
-  stack.finish();
+  combine_with_top(state.x87, opcode, kFetch(state.operands[0]), 0, false);
 }
 
 enum class Destination : uint8_t { kTop, kOther, kOtherAndPop };
 
 template <Destination kDestination>
 [[gnu::noinline]] void register_arithmetic(ThreadState& state, Opcode opcode) {
+  constexpr bool kPops = kDestination == Destination::kOtherAndPop;
+  const unsigned destination = kDestination == Destination::kTop ? 0 : opcode.index();
   RegisterStack stack(state.x87);
-  const Extended result =
-      stack.require(0) && stack.require(opcode.index())
-          ? basic_operation(stack.context(), opcode, stack.get(0), stack.get(opcode.index()))
-          : kIndefinite;
+  if (stack.require(opcode.index()))
+    return combine_with_top(state.x87, opcode, stack.get(opcode.index()), destination, kPops);
   if (stack.proceeds()) {
-    stack.set(kDestination == Destination::kTop ? 0 : opcode.index(), result);
-    if (kDestination == Destination::kOtherAndPop) stack.pop();
+    stack.set(destination, kIndefinite);
+    stack.pop(kPops);
   }
   stack.finish();
 }
 
-Relation compare_top(RegisterStack& stack, Extended other, Comparison kind) {
-  const bool present = stack.require(0) && stack.context().raised == 0;
-  return present ? compare(stack.context(), stack.get(0), other, kind) : Relation::kUnordered;
+[[gnu::always_inline]] inline Relation compare_top(RegisterStack& stack, Extended other, Comparison kind) {
+  if (!stack.require(0) || stack.context().raised != 0) return Relation::kUnordered;
+  const Extended top = stack.get(0);
+  if (top.is_normal() && other.is_normal()) [[likely]]
+    return compare_encodings(top, other);
+  // With a copy, the stack's own context can stay in registers.
+  Context context = stack.context();
+  const Relation relation = compare(context, top, other, kind);
+  stack.context() = context;
+  return relation;
 }
 
 void set_condition_codes(RegisterStack& stack, Extended other, Comparison kind, unsigned pops) {
@@ -292,13 +282,10 @@ Extended absolute(Context& /*context*/, Extended value) { return {value.signific
   }
 }
 
-// An opcode's place on the map, in two octal digits: the escape byte less D8, and the ModRM byte's middle
-// field. Stores, control instructions and invalid opcodes do not come here.
-unsigned map_position(Opcode opcode) { return opcode.escape() << 3 | opcode.operation(); }
-
+// Stores, control instructions and invalid opcodes do not come here.
 // clang-format off
 void execute_memory_form(ThreadState& state, Opcode opcode) {
-  switch (map_position(opcode)) {
+  switch (opcode.map_position()) {
     case 000: case 001: case 004: case 005: case 006: case 007: return memory_arithmetic<single>(state, opcode);
     case 020: case 021: case 024: case 025: case 026: case 027: return memory_arithmetic<dword>(state, opcode);
     case 040: case 041: case 044: case 045: case 046: case 047: return memory_arithmetic<real>(state, opcode);
@@ -321,7 +308,7 @@ void execute_memory_form(ThreadState& state, Opcode opcode) {
 void execute_register_form(ThreadState& state, Opcode opcode) {
   using enum Comparison;
   using enum Destination;
-  switch (map_position(opcode)) {
+  switch (opcode.map_position()) {
     case 000: case 001: case 004: case 005: case 006: case 007: return register_arithmetic<kTop>(state, opcode);
     case 040: case 041: case 044: case 045: case 046: case 047: return register_arithmetic<kOther>(state, opcode);
     case 060: case 061: case 064: case 065: case 066: case 067: return register_arithmetic<kOtherAndPop>(state, opcode);

@@ -77,9 +77,12 @@ class RegisterStack {
 
   // Writes the status word. `defined` names the condition codes that the instruction sets or clears.
   void finish(uint16_t defined = abi::kX87C1) {
-    const bool pending = (context_.raised & ~context_.control & abi::kX87Exceptions) != 0;
-    state_.status = (state_.status & ~(defined | abi::kX87Top)) | context_.raised | top_ << abi::kX87TopShift |
-                    (pending ? abi::kX87ErrorSummary | abi::kX87Busy : 0);
+    if (context_.raised & ~context_.control & abi::kX87Exceptions) context_.raised |= abi::kX87Pending;
+    finish_plainly(defined);
+  }
+  // The same, when nothing unmasked was raised.
+  void finish_plainly(uint16_t defined = abi::kX87C1) {
+    state_.status = (state_.status & ~(defined | abi::kX87Top)) | context_.raised | top_ << abi::kX87TopShift;
   }
 
  private:

@@ -30,30 +30,43 @@ constexpr bool rounds_away(Rounding rounding, bool negative, uint64_t kept, uint
   return dropped != 0 && rounding == (negative ? Rounding::kDown : Rounding::kUp);
 }
 
-// Rounds significand * 2^(exponent - 127), whose top bit is set. The result's exponent has the format's bias,
-// and its significand is aligned to the left.
-Extended round(Context& context, bool negative, int32_t exponent, Uint128 significand, Format format);
+// The value is not zero. The result's exponent has the format's bias, and its significand is aligned to the
+// left.
+Extended round(Context& context, const Wide& value, Format format = kExtended);
 
-inline Extended round(Context& context, Finite value, Format format = kExtended) {
-  return round(context, value.negative, value.exponent, join(value.significand, 0), format);
+// As round(), to the precision that the control word selects.
+Extended round_result(Context& context, const Wide& value);
+
+// Whether rounding to the nearest is sure to give a normal number with the same exponent.
+constexpr bool rounds_plainly(const Wide& value, Format format) {
+  const uint64_t kept = high_half(value.significand) >> (64 - format.precision);
+  return static_cast<uint32_t>(value.exponent + format.bias - 1) < format.infinite_exponent() - 1 &&
+         (kept + 1) >> (format.precision - 1) == 1;
 }
 
-// As round(), to the precision that the control word selects. The default mode stays inline.
-inline Extended round_result(Context& context, bool negative, int32_t exponent, Uint128 significand) {
-  const uint64_t kept = high_half(significand);
-  const uint64_t dropped = low_half(significand);
-  const uint32_t biased = exponent + kBias;
-  if ((context.control & 0xf00) == 0x300 && biased - 1 < kExponentMask - 1 && kept != UINT64_MAX) [[likely]] {
-    const bool away = rounds_away(Rounding::kNearest, negative, kept, dropped);
-    context.raised |= (dropped != 0 ? abi::kX87Inexact : 0) | (away ? abi::kX87C1 : 0);
-    return pack(negative, biased, kept + away);
-  }
-  const uint32_t selector = context.control >> 8 & 3;
-  const Format precision = selector == 0 ? kSingle : selector == 2 ? kDouble : kExtended;
-  return round(context, negative, exponent, significand, {precision.precision, kBias});
+// Keeps `precision` bits, raising inexact and C1. A carry out of the top leaves zero.
+inline uint64_t round_significand(uint32_t& raised, Rounding rounding, bool negative, Uint128 significand,
+                                  unsigned precision) {
+  const unsigned unused = 64 - precision;
+  const uint64_t kept = high_half(significand) >> unused;
+  const uint64_t dropped = low_half(significand >> unused) | (unused != 0 && low_half(significand) != 0);
+  const bool away = rounds_away(rounding, negative, kept, dropped);
+  raised |= (dropped != 0 ? abi::kX87Inexact : 0U) | (away ? abi::kX87C1 : 0U);
+  return (kept + away) << unused;
+}
+
+// round() for a value that rounds plainly, in a plain context.
+inline Extended round_plainly(Context& context, const Wide& value, Format format) {
+  return pack(value.negative, value.exponent + format.bias,
+              round_significand(context.raised, Rounding::kNearest, value.negative, value.significand,
+                                format.precision));
 }
 
 // The magnitude of a value below 2^64, rounded to an integer.
-uint64_t round_magnitude(Context& context, Finite value, Rounding rounding);
+inline uint64_t round_magnitude(Context& context, Finite value, Rounding rounding) {
+  const Uint128 fixed = value.exponent >= 0 ? Uint128{value.significand} << 1 << (value.exponent & 63)
+                                            : shift_right_sticky(value.significand, -1 - value.exponent);
+  return round_significand(context.raised, rounding, value.negative, fixed, 64);
+}
 
 }  // namespace transom::x87

@@ -43,7 +43,7 @@ constexpr auto kArctangentsOfEighths = [] {
 
 // The processor calls these results inexact even when they are not, and so an underflow when they are tiny.
 Extended deliver(Context& context, const Wide& value) {
-  const Extended result = round(context, value.negative, value.exponent, value.significand, kExtended);
+  const Extended result = round(context, value);
   context.raised |=
       abi::kX87Inexact | (result.is_normal() || result.biased_exponent() != 0 ? 0 : abi::kX87Underflow);
   return result;

@@ -10,24 +10,6 @@
 
 namespace transom::x87 {
 
-// significand * 2^(exponent - 127), with the significand's top bit set unless it is zero.
-struct Wide {
-  Uint128 significand;
-  int32_t exponent;
-  bool negative = false;
-
-  constexpr Wide operator-() const { return {significand, exponent, !negative}; }
-  [[nodiscard]] constexpr Wide scaled(int32_t power) const { return {significand, exponent + power, negative}; }
-  [[nodiscard]] constexpr Wide magnitude() const { return {significand, exponent}; }
-};
-
-constexpr Wide normalize(Uint128 significand, int32_t exponent, bool negative = false) {
-  if (significand == 0) return {0, 0, negative};
-  const int shift = leading_zeros(significand);
-  return {significand << shift, exponent - shift, negative};
-}
-
-constexpr Wide widen(Finite value) { return {join(value.significand, 0), value.exponent, value.negative}; }
 constexpr Wide widen(int32_t value) { return normalize(value < 0 ? -value : value, 127, value < 0); }
 
 // Neither is zero.

@@ -12,9 +12,9 @@ constexpr uint32_t kInitialMxcsr = 0x1f80;
 }  // namespace
 
 void set_control_and_status(abi::X87State& state, uint16_t control, uint16_t status) {
-  constexpr uint16_t kPending = abi::kX87ErrorSummary | abi::kX87Busy;
   state.control = (control & abi::kX87WritableControl) | abi::kX87AlwaysSetControl;
-  state.status = status & ~control & abi::kX87Exceptions ? status | kPending : status & ~kPending;
+  state.status =
+      status & ~control & abi::kX87Exceptions ? status | abi::kX87Pending : status & ~abi::kX87Pending;
 }
 
 void save_x87(const abi::X87State& state, abi::X87Image& image) {

@@ -4,8 +4,6 @@
 namespace transom::opdispatcher::x87 {
 namespace {
 
-constexpr uint16_t kPending = abi::kX87ErrorSummary | abi::kX87Busy;
-
 void clear_status_bits(Dispatcher& d, uint16_t bits) {
   d.store_state(2, kStatus, d.bit_and(4, d.load_state(2, kStatus), d.constant(~uint32_t{bits})));
 }
@@ -22,11 +20,11 @@ void load_control(Dispatcher& d) {
   const Value status = d.load_state(2, kStatus);
   const Value unmasked = d.bit_and(4, status, d.bit_not(4, control));
   const Value pending = d.bit_and(4, unmasked, d.constant(abi::kX87Exceptions));
-  d.store_state(2, kStatus, d.select(4, pending, d.bit_or(4, status, d.constant(kPending)), status));
+  d.store_state(2, kStatus, d.select(4, pending, d.bit_or(4, status, d.constant(abi::kX87Pending)), status));
 }
 
 void clear_exceptions(Dispatcher& d) {
-  clear_status_bits(d, abi::kX87Exceptions | abi::kX87StackFault | kPending);
+  clear_status_bits(d, abi::kX87Exceptions | abi::kX87StackFault | abi::kX87Pending);
 }
 
 void leave_mmx(Dispatcher& d) {
@@ -49,7 +47,7 @@ void write_environment(Dispatcher& d) {
 void store_environment(Dispatcher& d) {
   write_environment(d);
   d.store_state(2, kControl, d.bit_or(4, d.load_state(2, kControl), d.constant(abi::kX87Exceptions)));
-  clear_status_bits(d, kPending);
+  clear_status_bits(d, abi::kX87Pending);
 }
 
 void save_and_initialize(Dispatcher& d) {

@@ -1,0 +1,143 @@
+// Prints what the processor does in the scene that the argument names.
+#include <cpuid.h>
+#include <fenv.h>
+#include <immintrin.h>
+#include <math.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+enum { kPage = 4096 };
+
+static void on_signal(int number, void (*handler)(int, siginfo_t*, void*)) {
+  const struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO};
+  sigaction(number, &action, NULL);
+}
+
+static void long_double(void) {
+  volatile long double third = strtold("1", NULL) / strtold("3", NULL);
+  printf("%La %.21Lg\n", third, third);
+  printf("%La %La\n", sqrtl(third), fmodl(1e4000L, third));
+  printf("%.15Lg %.15Lg %.15Lg\n", expl(third), logl(third), atanl(third));
+  fesetround(FE_DOWNWARD);
+  printf("%La %ld\n", 1 / (9 * third), lrintl(-third));
+}
+
+static char* guarded_page;
+
+static void report_and_unguard(int number, siginfo_t* info, void* context) {
+  const struct _libc_fpstate* unit = ((ucontext_t*)context)->uc_mcontext.fpregs;
+  printf("signal %d at +%td: status %04x tags %02x\n", number, (char*)info->si_addr - guarded_page, unit->swd,
+         unit->ftw);
+  mprotect(guarded_page, kPage, PROT_READ | PROT_WRITE);
+}
+
+// The handler must find the value still on the stack, and the store's inexact flag not yet raised.
+static void faulting_store(void) {
+  guarded_page = mmap(NULL, kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  on_signal(SIGSEGV, report_and_unguard);
+  float* target = (float*)guarded_page;
+  uint16_t status;
+  asm volatile("fninit; fldpi; fstps %0; fnstsw %1" : "=m"(*target), "=m"(status) : : "memory");
+  printf("%a status %04x\n", *target, status);
+}
+
+extern const char dividing[], waiting[];
+
+static void report_and_clear(int number, siginfo_t* info, void* context) {
+  mcontext_t* machine = &((ucontext_t*)context)->uc_mcontext;
+  printf("signal %d code %d at waiting+%td, caused at dividing+%td\n", number, info->si_code,
+         (const char*)machine->gregs[REG_RIP] - waiting, (const char*)machine->fpregs->rip - dividing);
+  machine->fpregs->swd &= ~0x80ff;
+}
+
+// An unmasked exception withholds the result, and is raised by the next instruction that waits.
+static void pending_exception(void) {
+  on_signal(SIGFPE, report_and_clear);
+  const uint16_t control = 0x37b;
+  uint16_t status;
+  double top;
+  asm volatile(
+      "fninit; fldcw %2; fldz; fld1\n"
+      "dividing: fdiv %%st(1), %%st; fnstsw %0\n"
+      "waiting: fstpl %1; fninit"
+      : "=m"(status), "=m"(top)
+      : "m"(control)
+      : "memory");
+  printf("status %04x top %g\n", status, top);
+}
+
+// Shows which of the four parts of a ymm register and the x87 stack survive a save and restore of `components`.
+static void round_trip(uint32_t components) {
+  _Alignas(64) uint8_t area[1024] = {0};
+  uint64_t ymm[4] = {1, 2, 3, 4};
+  double top;
+  asm volatile(
+      "fninit; fld1; vmovdqu %1, %%ymm3; xsave %0\n"
+      "fchs; vpxor %%ymm3, %%ymm3, %%ymm3; xrstor %0\n"
+      "fstpl %2; vmovdqu %%ymm3, %1"
+      : "+m"(area), "+m"(ymm), "=m"(top)
+      : "a"(components), "d"(0)
+      : "xmm3");
+  printf("%u: %g %lu %lu\n", components, top, ymm[0], ymm[3]);
+}
+
+static void components(void) {
+  for (volatile uint32_t wanted = 0; wanted < 8; ++wanted) round_trip(wanted);
+}
+
+static void report_and_skip(int number, siginfo_t* info, void* context) {
+  printf("signal %d code %d\n", number, info->si_code);
+  ((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP] += 3;  // the length of each instruction below
+}
+
+static void bad_areas(void) {
+  static _Alignas(64) uint8_t area[1024];
+  on_signal(SIGSEGV, report_and_skip);
+  asm volatile("fxsave (%0)" : : "D"(area + 8) : "memory");
+  asm volatile("xsave (%0)" : : "D"(area + 16), "a"(7), "d"(0) : "memory");
+  asm volatile("xsave (%0)" : : "D"(area), "a"(7), "d"(0) : "memory");
+  area[512 + 8] = 1;  // a compacted component, in the standard form
+  asm volatile("xrstor (%0)" : : "D"(area), "a"(7), "d"(0) : "memory");
+  area[24 + 3] = 1;  // a reserved bit of MXCSR
+  asm volatile("fxrstor (%0)" : : "D"(area) : "memory");
+  asm volatile("xgetbv" : : "c"(2) : "eax", "edx");
+}
+
+static void identity(void) {
+  unsigned vendor[4] = {0};
+  unsigned last_leaf;
+  __cpuid(0, last_leaf, vendor[0], vendor[2], vendor[1]);
+  printf("%s, v3 %d, v4 %d, xcr0 %llx\n", (const char*)vendor, __builtin_cpu_supports("x86-64-v3") != 0,
+         __builtin_cpu_supports("x86-64-v4") != 0, (unsigned long long)__builtin_ia32_xgetbv(0));
+  printf("caches %ld %ld %ld, line %ld\n", sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE),
+         sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL1_DCACHE_LINESIZE));
+}
+
+__attribute__((target("rdrnd"))) static void clock_and_chance(void) {
+  unsigned processor;
+  const uint64_t before = __rdtsc();
+  usleep(1000);
+  printf("advances %d\n", __rdtscp(&processor) > before);
+  unsigned long long first = 0, second = 0;
+  printf("differs %d\n", _rdrand64_step(&first) && _rdrand64_step(&second) && first != second);
+}
+
+int main(int argc, char** argv) {
+#define SCENE(name) \
+  if (argc == 2 && strcmp(argv[1], #name) == 0) return name(), 0
+  SCENE(long_double);
+  SCENE(faulting_store);
+  SCENE(pending_exception);
+  SCENE(components);
+  SCENE(bad_areas);
+  SCENE(identity);
+  SCENE(clock_and_chance);
+  return 2;
+}

@@ -1,0 +1,51 @@
+// What the differential tests cannot see: the processor's identity, and x87 and xsave at faults.
+#include <doctest/doctest.h>
+
+#include "tests/support/same_as_native.h"
+
+namespace transom::test {
+namespace {
+
+Command scene(const std::string& name) { return {{runfile("tests/processor/probe"), name}}; }
+
+std::string output_of(const std::string& name) { return check_same_as_native(scene(name)).out; }
+
+TEST_CASE("long double has 64 bits of precision and follows the rounding mode") {
+  CHECK(output_of("long_double") ==
+        "0xa.aaaaaaaaaaaaaabp-5 0.333333333333333333342\n"
+        "0x9.3cd3a2c8198e269p-4 0xf.f95631825c8af9cp-6\n"
+        "1.39561242508609 -1.09861228866811 0.321750554396642\n"
+        "0xa.aaaaaaaaaaaaaaap-5 -1\n");
+}
+
+TEST_CASE("an x87 store that faults leaves the unit as it was") {
+  CHECK(output_of("faulting_store") == "signal 11 at +0: status 3800 tags 80\n0x1.921fb6p+1 status 0220\n");
+}
+
+TEST_CASE("an unmasked x87 exception is raised by the next instruction that waits") {
+  CHECK(output_of("pending_exception") ==
+        "signal 8 code 3 at waiting+0, caused at dividing+0\nstatus b084 top 1\n");
+}
+
+TEST_CASE("xsave and xrstor move only the components that are asked for") {
+  CHECK(output_of("components") ==
+        "0: -1 0 0\n1: 1 0 0\n2: -1 1 0\n3: 1 1 0\n4: -1 0 4\n5: 1 0 4\n6: -1 1 4\n7: 1 1 4\n");
+}
+
+TEST_CASE("misaligned or malformed save areas and an unknown control register fault") {
+  std::string five_faults;
+  for (int i = 0; i < 5; ++i) five_faults += "signal 11 code 128\n";
+  CHECK(output_of("bad_areas") == five_faults);
+}
+
+TEST_CASE("the time stamp advances and random numbers differ") {
+  CHECK(output_of("clock_and_chance") == "advances 1\ndiffers 1\n");
+}
+
+TEST_CASE("GCC's and glibc's detection find x86-64-v3 and its caches") {
+  CHECK(Machine::shared().run(scene("identity")).out ==
+        "AuthenticAMD, v3 1, v4 0, xcr0 7\ncaches 32768 524288 8388608, line 64\n");
+}
+
+}  // namespace
+}  // namespace transom::test
