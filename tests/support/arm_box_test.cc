@@ -12,7 +12,7 @@ Outcome run_in(const ArmBox& box, const Command& command) {
 TEST_CASE("AArch64 programs run and start each other on every core") {
   const ArmBox box;
   const std::string exec = runfile("tests/support/exec");
-  for (const Core core : {Core::kCortexA53, Core::kNeoverseN1, Core::kNeoverseN2}) {
+  for (const Core core : kAllCores) {
     const Outcome outcome = run_in(box, {.arguments = {exec, exec}, .core = core});
     CHECK(outcome.err == "");
     CHECK(outcome.out == "end of the chain\n");

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -19,6 +20,7 @@ inline constexpr bool kHostIsX86 = false;
 
 // The core that QEMU models. An AArch64 host always runs on its own.
 enum class Core : uint8_t { kCortexA53, kNeoverseN1, kNeoverseN2 };
+inline constexpr std::array kAllCores = {Core::kCortexA53, Core::kNeoverseN1, Core::kNeoverseN2};
 
 struct Command {
   std::vector<std::string> arguments;         // the first is the program's path

@@ -1,0 +1,62 @@
+#include <CLI/CLI.hpp>
+
+#include "tests/isa/campaign.h"
+
+int main(int argc, char** argv) try {
+  using namespace transom;
+  isa::Campaign campaign = {.forms = {}, .programs = 100};
+  std::vector<std::string> filters;
+  std::vector<test::Core> cores = {test::Core::kNeoverseN2};
+  std::vector<abi::Ordering> orderings = {abi::Ordering::kSolo};
+  bool everywhere = false;
+  bool whole_module = false;
+  bool record = false;
+
+  std::map<std::string, test::Core> core_names;
+  for (const test::Core core : test::kAllCores) core_names.emplace(test::name_of(core), core);
+  const std::map<std::string, abi::Ordering> ordering_names = {{"solo", abi::Ordering::kSolo},
+                                                               {"ordered", abi::Ordering::kOrdered}};
+
+  CLI::App app("Compares Transom with this machine's x86-64 processor on random instructions and programs.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("filter", filters,
+                 "Mnemonics (adc, 'vpmov*'), Zydis's ISA sets (SSE2), integer, vector, mmx or x87");
+  app.add_option("--seed", campaign.seed);
+  app.add_option("--rounds", campaign.rounds, "Each has a snippet of every opcode, and some programs");
+  app.add_option("--programs", campaign.programs, "Of each kind in a round");
+  app.add_option("--cases", campaign.cases_per_snippet, "For each snippet")->check(CLI::Range(1, 1000));
+  app.add_option("--reports", campaign.reports, "How many mismatches to shrink and show");
+  app.add_option("--core", cores)->transform(CLI::CheckedTransformer(core_names))->allow_extra_args(false);
+  app.add_option("--variant", orderings)
+      ->transform(CLI::CheckedTransformer(ordering_names))
+      ->allow_extra_args(false);
+  app.add_flag("--everywhere", everywhere, "Take every core and variant in turn");
+  app.add_flag("--whole-module", whole_module, "Run from the module's image");
+  app.add_flag("!--no-singles", campaign.singles, "Only programs");
+  app.add_flag("!--no-listings", campaign.listings, "Leave IR and host code out of reports");
+  app.add_flag("!--no-page-faults", campaign.hazards.page_faults);
+  app.add_flag("!--no-unaligned", campaign.hazards.unaligned);
+  app.add_flag("!--no-unmasked-x87", campaign.hazards.unmasked_x87);
+  app.add_flag("--unmasked-sse", campaign.hazards.unmasked_sse);
+  app.add_flag("--record", record, "Print the contents of digests.txt instead");
+  CLI11_PARSE(app, argc, argv);
+
+  if (!test::kHostIsX86) throw std::runtime_error("this machine has no x86-64 processor to compare with");
+  if (record)
+    return std::fputs(isa::to_text(isa::digests_of_processor(isa::recorded_campaign())).c_str(), stdout) < 0;
+  if (everywhere) {
+    cores.assign(test::kAllCores.begin(), test::kAllCores.end());
+    orderings = {abi::Ordering::kSolo, abi::Ordering::kOrdered};
+  }
+  campaign.forms = isa::select_forms(filters);
+  campaign.targets.clear();
+  for (const test::Core core : cores) {
+    for (const abi::Ordering ordering : orderings) campaign.targets.push_back({core, ordering, whole_module});
+  }
+  const isa::Findings findings = isa::compare_with_processor(campaign, stdout);
+  std::fputs(findings.summary().c_str(), stdout);
+  return findings.total().mismatches == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "fuzz: %s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,115 @@
+// The quick, seeded share of the fuzzer's work.
+#include <doctest/doctest.h>
+
+#include <csignal>
+#include <set>
+#include <sstream>
+
+#include "tests/isa/campaign.h"
+#include "tests/isa/report.h"
+#include "tests/isa/single.h"
+
+namespace transom::isa {
+namespace {
+
+using abi::Ordering;
+using test::Core;
+
+void check_against_processor(uint64_t seed, const Target& target) {
+  const Findings findings = compare_with_processor(
+      {.forms = select_forms({}), .seed = seed, .programs = 60, .cases_per_snippet = 12, .targets = {target}},
+      stdout);
+  INFO(findings.summary());
+  CHECK(findings.total().mismatches == 0);
+}
+
+// The mnemonics that the decoder finds anywhere in the opcode maps, which checks the encoder's tables.
+std::set<std::string> advertised_mnemonics() {
+  std::vector<std::vector<uint8_t>> heads;
+  for (const std::vector<uint8_t>& map : {std::vector<uint8_t>{}, {0x0f}, {0x0f, 0x38}, {0x0f, 0x3a}}) {
+    for (const uint8_t prefix : {0x2e, 0x66, 0x67, 0xf2, 0xf3}) {
+      for (const uint8_t rex : {0x40, 0x48})
+        std::ranges::copy(map, std::back_inserter(heads.emplace_back(std::vector{prefix, rex})));
+    }
+  }
+  for (const uint8_t map : {0xe1, 0xe2, 0xe3}) {
+    for (int bits = 0; bits < 16; ++bits)
+      heads.push_back({0xc4, map, static_cast<uint8_t>((bits & 8) << 4 | 0x78 | (bits & 7))});
+  }
+  std::set<std::string> names;
+  for (std::vector<uint8_t> code : heads) {
+    const size_t at = code.size();
+    code.resize(ZYDIS_MAX_INSTRUCTION_LENGTH, 0x10);
+    for (int opcode = 0; opcode < 0x100; ++opcode) {
+      for (int modrm = 4; modrm < 0x100; modrm = modrm == 0x3c ? 0xc0 : modrm + (modrm < 0xc0 ? 8 : 1)) {
+        put(Bytes(code).subspan(at, 2), modrm << 8 | opcode);
+        const std::optional<Instruction> found = Instruction::decode(code);
+        if (found && is_advertised(found->meta.isa_set, found->mnemonic))
+          names.insert(ZydisMnemonicGetString(found->mnemonic));
+      }
+    }
+  }
+  return names;
+}
+
+// The signal that one case of each form raises under Transom.
+std::vector<std::pair<Snippet, uint64_t>> signals_of(const std::vector<Form>& forms) {
+  std::vector<Snippet> snippets;
+  for (const Form& form : forms) {
+    const uint64_t address = snippets.empty() ? SNIPPET_BASE : address_after(snippets.back());
+    snippets.push_back(single_instruction(form, snippets.size(), address, 1, {}));
+  }
+  const std::vector<Result> results = Batch(snippets).run_translated(test::Machine::shared(), {});
+  std::vector<std::pair<Snippet, uint64_t>> signals;
+  for (size_t i = 0; i < snippets.size(); ++i) {
+    REQUIRE_MESSAGE(results[i].failure == "", disassemble(snippets[i]));
+    signals.emplace_back(snippets[i], results[i].output(snippets[i], 0).signal);
+  }
+  return signals;
+}
+
+}  // namespace
+
+TEST_SUITE("against the real processor" * doctest::skip(!test::kHostIsX86)) {
+  TEST_CASE("cortex-a53, solo") { check_against_processor(2, {Core::kCortexA53, Ordering::kSolo}); }
+  TEST_CASE("cortex-a53, ordered") { check_against_processor(3, {Core::kCortexA53, Ordering::kOrdered}); }
+  TEST_CASE("neoverse-n1, ordered") { check_against_processor(4, {Core::kNeoverseN1, Ordering::kOrdered}); }
+  TEST_CASE("neoverse-n2, ordered") { check_against_processor(5, {Core::kNeoverseN2, Ordering::kOrdered}); }
+  TEST_CASE("neoverse-n1, solo, from a module's image") {
+    check_against_processor(6, {Core::kNeoverseN1, Ordering::kSolo, true});
+  }
+}
+
+TEST_CASE("results have the digests that were recorded from a real processor") {
+  std::istringstream recorded(test::read_file(test::runfile("tests/isa/digests.txt")));
+  std::istringstream actual(to_text(digests_of_transom(recorded_campaign())));
+  for (std::string expected, found;
+       !std::getline(recorded, expected).fail() | !std::getline(actual, found).fail();) {
+    CHECK(found == expected);
+  }
+}
+
+TEST_CASE("every advertised mnemonic has differential cases") {
+  std::set<std::string> fuzzed;
+  for (const Form& form : recorded_campaign().forms) fuzzed.insert(form.name());
+  const std::set<std::string> advertised = advertised_mnemonics();
+  CHECK(advertised.size() == fuzzed.size());
+  for (const std::string& name : advertised) CHECK_MESSAGE(fuzzed.contains(name), name);
+}
+
+TEST_CASE("every advertised form has a translation") {
+  for (const auto& [snippet, signal] : signals_of(select_forms({}))) {
+    const bool is_meant_to =
+        snippet.instruction->is({MNEMONIC(UD0), MNEMONIC(UD1), MNEMONIC(UD2), MNEMONIC(RSM)});
+    CHECK_MESSAGE((signal == SIGILL) == is_meant_to, disassemble(snippet));
+  }
+}
+
+TEST_CASE("every other form raises SIGILL") {
+  std::vector<Form> others = all_forms();
+  std::erase_if(others, [](const Form& form) { return form.is_advertised(); });
+  for (const auto& [snippet, signal] : signals_of(others))
+    CHECK_MESSAGE(signal == SIGILL, disassemble(snippet));
+}
+
+}  // namespace transom::isa

@@ -1,0 +1,30 @@
+// Addresses and offsets that the fuzzer shares with driver.S.
+#pragma once
+
+#define TEXT_BASE 0x400000
+#define DRIVER_BASE 0x400200
+#define SNIPPET_BASE 0x401000
+// A snippet's memory ends here, at an unmapped page.
+#define ARENA_END 0x10000000
+// The driver's own memory. It starts with the two addresses through which snippets leave.
+#define WORK_BASE 0x20000000
+#define WORK_SIZE 0x200000
+#define RECORDS_OFFSET 0x20000
+
+// The parts of the state, beside general registers, flags and memory, that a snippet is given.
+#define PART_VECTOR 1
+#define PART_X87 2
+#define PART_SEGMENTS 4
+
+// A record is a Scalars, then an Extended if a part needs it, then memory.
+#define AT_RFLAGS 128
+#define AT_FS_BASE 136
+#define AT_GS_BASE 144
+#define AT_EXIT 152
+#define AT_SIGNAL 160
+#define AT_SIGNAL_CODE 168
+#define AT_SIGNAL_RIP 176
+#define AT_SIGNAL_ADDRESS 184
+#define AT_X87 192
+#define AT_MXCSR 216
+#define AT_YMM 352

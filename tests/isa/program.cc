@@ -1,0 +1,378 @@
+#include "tests/isa/program.h"
+
+#include <utility>
+
+#include "tests/isa/straight_line.h"
+
+namespace transom::isa {
+namespace {
+
+using Label = Assembler::Label;
+
+constexpr int kMaxDepth = 3;
+constexpr std::array kConditionalJumps = {MNEMONIC(JO), MNEMONIC(JNO), MNEMONIC(JB),  MNEMONIC(JNB),
+                                          MNEMONIC(JZ), MNEMONIC(JNZ), MNEMONIC(JBE), MNEMONIC(JNBE),
+                                          MNEMONIC(JS), MNEMONIC(JNS), MNEMONIC(JP),  MNEMONIC(JNP),
+                                          MNEMONIC(JL), MNEMONIC(JNL), MNEMONIC(JLE), MNEMONIC(JNLE)};
+
+// What compiled code mostly consists of, in groups that are equally likely.
+const std::vector<std::vector<Form>>& everyday() {
+  static const std::vector<std::vector<Form>> groups = {
+      select_forms({"cmp", "test"}),
+      select_forms({"add", "sub", "and", "or", "xor"}),
+      select_forms({"add", "sub", "inc", "dec", "neg", "not", "adc", "sbb", "imul"}),
+      select_forms({"mov"}),
+      select_forms({"movzx", "movsx", "movsxd", "lea"}),
+      select_forms({"shl", "shr", "sar", "rol", "ror", "bt"}),
+      select_forms({"cmov*", "set*"}),
+  };
+  return groups;
+}
+
+class Writer {
+ public:
+  Writer(const Vocabulary& vocabulary, uint64_t seed, const Hazards& hazards, const std::set<uint64_t>& omitted)
+      : vocabulary_(vocabulary), hazards_(hazards), omitted_(omitted), random_(seed) {
+    hazards_.unmasked_sse = hazards_.unmasked_x87 = false;
+    context_.pointer = random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13});
+    context_.counter = random_.pick({kRcx, kR9, kR14});
+    context_.hot = {kRax};
+    for (const size_t wanted = random_.pick({2, 3, 5, 12}); context_.hot.size() < wanted;) {
+      const int number = static_cast<int>(random_.below(16));
+      if (number != kRsp && number != context_.pointer && number != context_.counter)
+        context_.hot.push_back(number);
+    }
+  }
+
+  Program write(uint64_t address, size_t cases) {
+    Snippet snippet = {
+        .name = vocabulary_.name, .address = address, .parts = vocabulary_.parts, .memory_size = kMaxMemory};
+    block(3, 12);
+    code_.emit(exit_code(0));
+    code_.link(snippet);
+    snippet.undefined_flags = context_.undefined_flags;
+    while (snippet.inputs.size() < cases) {
+      State& state = snippet.inputs.emplace_back(random_state(random_, hazards_));
+      if (random_.one_in(4)) state.gpr[context_.hot[1]] = state.gpr[kRax];
+      state.gpr[context_.pointer] = kDataAddress;
+      state.gpr[kRsp] = kDataAddress - kDataReach;
+    }
+    return {std::move(snippet), std::move(statements_)};
+  }
+
+ private:
+  struct Function {
+    Label entry;
+    int depth;
+    uint64_t undefined_before;
+    uint64_t undefined_after;
+  };
+
+  void emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands = {}) {
+    context_.note(code_.emit(mnemonic, operands));
+  }
+  int hot() { return random_.pick_from(context_.hot); }
+  void emit_from(const std::vector<Form>& forms) { emit_random(forms, random_, hazards_, context_, code_); }
+
+  void block(int least = 0, int most = 4) {
+    ++depth_;
+    for (int64_t count = random_.between(least, most); count > 0; --count) {
+      const uint64_t seed = random_.bits();
+      if (omitted_.contains(seed)) continue;
+      statements_.push_back(seed);
+      const Random outer = std::exchange(random_, Random(seed));
+      statement();
+      random_ = outer;
+    }
+    --depth_;
+  }
+
+  // A block that must leave the top of the stack alone.
+  void guarded_block(int64_t frame_size = 0) {
+    const int64_t outer = std::exchange(context_.frame_size, frame_size);
+    block(1);
+    context_.frame_size = outer;
+  }
+
+  void statement() {
+    switch (random_.below(depth_ > kMaxDepth ? 20 : 32)) {
+      case 0: return neighbouring_accesses();
+      case 1: return random_.one_in(2) ? division() : string_operation();
+      case 2: return indirect_jump();
+      case 3: return random_.one_in(8) && hazards_.page_faults ? fault() : pushed_flags();
+      case 20:
+      case 21:
+      case 22:
+      case 23: return alternatives();
+      case 24:
+      case 25: return loop();
+      case 26:
+      case 27: return call();
+      case 28: return saved_registers();
+      case 29: return frame();
+      case 30: return jump_table();
+      case 31: return abandoned_call();
+      default: return emit_from(random_.one_in(2) ? vocabulary_.forms : random_.pick_from(everyday()));
+    }
+  }
+
+  void branch_sometimes(Label target) {
+    if (random_.one_in(2)) emit_from(everyday()[random_.below(3)]);
+    const ZydisMnemonic jump = random_.pick_from(kConditionalJumps);
+    if (encoded(jump, {imm(0)}).cpu_flags->tested & context_.undefined_flags) define_flags();
+    code_.branch(jump, target);
+  }
+
+  void define_flags() { emit(MNEMONIC(CMP), {reg(kRax), reg(context_.hot[1])}); }
+
+  void alternatives() {
+    const Label otherwise = code_.label();
+    const Label join = code_.label();
+    branch_sometimes(otherwise);
+    uint64_t undefined = context_.undefined_flags;
+    if (random_.one_in(4)) {
+      branch_sometimes(otherwise);
+      undefined |= context_.undefined_flags;
+    }
+    block();
+    const bool has_else = random_.one_in(2);
+    if (has_else) code_.branch(MNEMONIC(JMP), join);
+    code_.bind(otherwise);
+    std::swap(undefined, context_.undefined_flags);
+    if (has_else) block();
+    code_.bind(join);
+    context_.undefined_flags |= undefined;
+  }
+
+  void loop() {
+    const int counter = context_.counter;
+    const Label head = code_.label();
+    const Label done = code_.label();
+    emit(MNEMONIC(PUSH), {reg(counter)});
+    emit(MNEMONIC(MOV), {reg(counter, 32), imm(random_.between(1, 4))});
+    const uint64_t undefined_at_head = context_.undefined_flags;
+    uint64_t undefined_at_break = 0;
+    code_.bind(head);
+    guarded_block();
+    if (random_.one_in(3)) {
+      branch_sometimes(done);
+      undefined_at_break = context_.undefined_flags;
+      guarded_block();
+    }
+    if (context_.undefined_flags & ~undefined_at_head) define_flags();
+    if (random_.one_in(2) && counter == kRcx) {
+      // Every flag lives round this loop. `loop` has a short reach, so it hops to a long jump.
+      constexpr std::array<uint8_t, 4> kLoopOverExit = {0xe2, 0x02, 0xeb, 0x05};
+      code_.emit(kLoopOverExit);
+      code_.branch(MNEMONIC(JMP), head);
+    } else {
+      random_.one_in(2) ? emit(MNEMONIC(DEC), {reg(counter, 32)}) : emit(MNEMONIC(SUB), {reg(counter), imm(1)});
+      code_.branch(MNEMONIC(JNZ), head);
+    }
+    code_.bind(done);
+    context_.undefined_flags |= undefined_at_break;
+    emit(MNEMONIC(POP), {reg(counter)});
+  }
+
+  // An earlier function, if one can stand this depth and these flags, or else a new one.
+  Function callee() {
+    const uint64_t choice = random_.bits();
+    if (!functions_.empty() && choice % 2 == 0) {
+      const Function old = functions_[choice / 2 % functions_.size()];
+      if (old.depth >= depth_ && (context_.undefined_flags & ~old.undefined_before) == 0) return old;
+    }
+    Function function = {code_.label(), depth_, context_.undefined_flags, 0};
+    code_.out_of_line([&] {
+      code_.bind(function.entry);
+      guarded_block();
+      if (!random_.one_in(6)) return emit(MNEMONIC(RET));
+      const Function tail = callee();
+      code_.branch(MNEMONIC(JMP), tail.entry);
+      context_.undefined_flags = tail.undefined_after;
+    });
+    function.undefined_after = context_.undefined_flags;
+    functions_.push_back(function);
+    return function;
+  }
+
+  void call() {
+    const int through = random_.one_in(3) ? hot() : -1;
+    const Function function = callee();
+    if (through < 0) {
+      code_.branch(MNEMONIC(CALL), function.entry);
+    } else {
+      code_.load_address(through, function.entry);
+      emit(MNEMONIC(CALL), {reg(through)});
+    }
+    context_.undefined_flags = function.undefined_after;
+  }
+
+  // The callee drops or rewrites its return address.
+  void abandoned_call() {
+    const Label entry = code_.label();
+    const Label resume = code_.label();
+    code_.branch(MNEMONIC(CALL), entry);
+    emit(MNEMONIC(UD2));
+    code_.bind(resume);
+    code_.out_of_line([&] {
+      code_.bind(entry);
+      guarded_block();
+      if (random_.one_in(2)) {
+        emit(MNEMONIC(POP), {reg(hot())});
+        code_.branch(MNEMONIC(JMP), resume);
+      } else {
+        code_.emit(MNEMONIC(MOV), {mem(kRsp, 0), imm(Assembler::kPlaceholder)}, resume);
+        emit(MNEMONIC(RET));
+      }
+    });
+  }
+
+  void indirect_jump() {
+    const Label target = code_.label();
+    if (random_.one_in(3)) {
+      code_.emit(MNEMONIC(PUSH), {imm(Assembler::kPlaceholder)}, target);
+      emit(MNEMONIC(RET));
+    } else {
+      const int through = hot();
+      code_.load_address(through, target);
+      emit(MNEMONIC(JMP), {reg(through)});
+    }
+    code_.bind(target);
+  }
+
+  void jump_table() {
+    const std::vector<Label> cases = {code_.label(), code_.label(), code_.label(), code_.label()};
+    const Label join = code_.label();
+    const int index = hot();
+    const int base = hot();
+    if (random_.one_in(2)) {
+      emit(MNEMONIC(AND), {reg(index, 32), imm(7)});
+      emit(MNEMONIC(CMP), {reg(index, 32), imm(3)});
+      code_.branch(MNEMONIC(JNBE), cases[3]);
+    } else {
+      emit(MNEMONIC(AND), {reg(index, 32), imm(3)});
+    }
+    if (base == index) {
+      code_.emit(MNEMONIC(JMP), {mem(-1, Assembler::kPlaceholder, 8, index, 8)}, code_.table(cases, false));
+    } else {
+      code_.load_address(base, code_.table(cases, true));
+      emit(MNEMONIC(MOVSXD), {reg(index), mem(base, 0, 4, index, 4)});
+      emit(MNEMONIC(ADD), {reg(index), reg(base)});
+      emit(MNEMONIC(JMP), {reg(index)});
+    }
+    const uint64_t undefined_at_jump = context_.undefined_flags;
+    uint64_t undefined_at_join = 0;
+    for (const Label each : cases) {
+      code_.bind(each);
+      context_.undefined_flags |= undefined_at_jump;
+      block(0, 2);
+      undefined_at_join |= context_.undefined_flags;
+      if (!random_.one_in(4)) code_.branch(MNEMONIC(JMP), join);
+    }
+    code_.bind(join);
+    context_.undefined_flags = undefined_at_join;
+  }
+
+  void saved_registers() {
+    const int64_t count = random_.between(1, 4);
+    for (int64_t i = 0; i < count; ++i) emit(MNEMONIC(PUSH), {reg(hot())});
+    guarded_block(context_.frame_size + 8 * count);
+    for (int64_t i = 0; i < count; ++i) emit(MNEMONIC(POP), {reg(hot())});
+  }
+
+  void frame() {
+    const int64_t size = 8 * random_.between(1, 6);
+    const auto move_stack = [&](int64_t by) {
+      if (random_.one_in(2)) return emit(MNEMONIC(LEA), {reg(kRsp), mem(kRsp, by)});
+      emit(by < 0 ? MNEMONIC(SUB) : MNEMONIC(ADD), {reg(kRsp), imm(std::abs(by))});
+    };
+    move_stack(-size);
+    guarded_block(context_.frame_size + size);
+    move_stack(size);
+  }
+
+  // Candidates for pairing, in either order and with other work between them.
+  void neighbouring_accesses() {
+    const int64_t size = random_.pick({4, 8});
+    const int64_t step = random_.pick({size, size, -size});
+    const bool stores = random_.one_in(2);
+    int64_t offset = size * random_.between(-2, 2);
+    for (int64_t count = random_.between(2, 4); count > 0; --count, offset += step) {
+      const ZydisEncoderOperand value = reg(hot(), 8 * size);
+      const ZydisEncoderOperand place = mem(context_.pointer, offset, size);
+      stores ? emit(MNEMONIC(MOV), {place, value}) : emit(MNEMONIC(MOV), {value, place});
+      if (random_.one_in(3)) emit_from(random_.pick_from(everyday()));
+    }
+  }
+
+  void division() {
+    const unsigned bits = random_.pick({32, 64});
+    const int divisor = hot();
+    if (divisor == kRdx || divisor == kRax) return;
+    // Positive and not zero, so that nothing faults.
+    emit(MNEMONIC(SHR), {reg(divisor, bits), imm(random_.between(1, bits - 1))});
+    emit(MNEMONIC(OR), {reg(divisor, bits), imm(1)});
+    const bool is_signed = random_.one_in(2);
+    is_signed ? emit(bits == 32 ? MNEMONIC(CDQ) : MNEMONIC(CQO))
+              : emit(MNEMONIC(XOR), {reg(kRdx, 32), reg(kRdx, 32)});
+    emit(is_signed ? MNEMONIC(IDIV) : MNEMONIC(DIV), {reg(divisor, bits)});
+  }
+
+  void string_operation() {
+    for (const int name : {kRcx, kRsi, kRdi}) emit(MNEMONIC(PUSH), {reg(name)});
+    for (const int name : {kRsi, kRdi})
+      emit(MNEMONIC(MOV), {reg(name, 32), imm(kDataAddress + 8 * random_.between(-4, 4))});
+    emit(MNEMONIC(MOV), {reg(kRcx, 32), imm(random_.below(9))});
+    code_.emit(random_.pick({MNEMONIC(MOVSB), MNEMONIC(MOVSQ), MNEMONIC(STOSB), MNEMONIC(STOSQ)}), {},
+               ZYDIS_ATTRIB_HAS_REP);
+    for (const int name : {kRdi, kRsi, kRcx}) emit(MNEMONIC(POP), {reg(name)});
+  }
+
+  // Shows the flags as they are in the middle of the program.
+  void pushed_flags() {
+    if (context_.undefined_flags != 0) return;
+    emit(MNEMONIC(PUSHFQ));
+    emit(MNEMONIC(POP), {reg(hot())});
+  }
+
+  // The second of two neighbouring accesses faults, in the midst of whatever the optimiser has moved.
+  void fault() {
+    const Label safe = code_.label();
+    branch_sometimes(safe);
+    const bool stores = random_.one_in(2);
+    for (const int64_t offset : {kDataReach - 8, kDataReach}) {
+      const ZydisEncoderOperand value = reg(hot());
+      const ZydisEncoderOperand place = mem(context_.pointer, offset);
+      stores ? emit(MNEMONIC(MOV), {place, value}) : emit(MNEMONIC(MOV), {value, place});
+    }
+    code_.bind(safe);
+  }
+
+  const Vocabulary& vocabulary_;
+  Hazards hazards_;
+  const std::set<uint64_t>& omitted_;
+  Random random_;
+  Assembler code_;
+  Context context_ = {};
+  int depth_ = 0;
+  std::vector<Function> functions_;
+  std::vector<uint64_t> statements_;
+};
+
+}  // namespace
+
+std::vector<Vocabulary> vocabularies(const std::vector<Form>& forms) {
+  std::vector<Vocabulary> all = {{"program:integer", {}, 0},
+                                 {"program:vector", {}, PART_VECTOR},
+                                 {"program:x87", {}, PART_VECTOR | PART_X87}};
+  for (const Form& form : forms) all[std::min(form.parts, 2U)].forms.push_back(form);
+  std::erase_if(all, [](const Vocabulary& each) { return each.forms.empty(); });
+  return all;
+}
+
+Program random_program(const Vocabulary& vocabulary, uint64_t seed, uint64_t address, size_t cases,
+                       const Hazards& hazards, const std::set<uint64_t>& omitted) {
+  return Writer(vocabulary, seed, hazards, omitted).write(address, cases);
+}
+
+}  // namespace transom::isa

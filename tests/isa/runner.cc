@@ -1,0 +1,122 @@
+#include "tests/isa/runner.h"
+
+#include <elf.h>
+
+#include <stdexcept>
+
+namespace transom::isa {
+namespace {
+
+constexpr size_t kMaxDeaths = 200;
+
+bool is_extended(const Snippet& snippet) { return (snippet.parts & (PART_VECTOR | PART_X87)) != 0; }
+
+size_t record_size(const Snippet& snippet) {
+  return sizeof(Scalars) + (is_extended(snippet) ? sizeof(Extended) : 0) + snippet.memory_size;
+}
+
+size_t total_size(const Snippet& snippet) { return record_size(snippet) * snippet.inputs.size(); }
+
+void append(std::string& out, const auto& object, size_t skip = 0, size_t size = 0) {
+  out.append(reinterpret_cast<const char*>(&object) + skip, size != 0 ? size : sizeof object - skip);
+}
+
+std::string executable(std::span<const Snippet> snippets) {
+  uint64_t end = SNIPPET_BASE;
+  for (const Snippet& snippet : snippets) end = std::max(end, snippet.end());
+  const uint64_t size = end - TEXT_BASE;
+  constexpr uint64_t kPage = 0x1000;
+  const std::array<Elf64_Phdr, 4> segments = {{
+      {PT_LOAD, PF_R | PF_X, 0, TEXT_BASE, TEXT_BASE, size, size, kPage},
+      {PT_LOAD, PF_R | PF_W, 0, ARENA_END - kPage, ARENA_END - kPage, kPage, kPage, kPage},
+      {PT_LOAD, PF_R | PF_W, 0, WORK_BASE, WORK_BASE, kPage, WORK_SIZE, kPage},
+      {PT_GNU_STACK, PF_R | PF_W, 0, 0, 0, 0, 0, 0},
+  }};
+  Elf64_Ehdr header = {};
+  std::ranges::copy(
+      std::initializer_list<uint8_t>{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+      header.e_ident);
+  header.e_type = ET_EXEC;
+  header.e_machine = EM_X86_64;
+  header.e_version = EV_CURRENT;
+  header.e_entry = DRIVER_BASE;
+  header.e_phoff = header.e_ehsize = sizeof header;
+  header.e_phentsize = sizeof(Elf64_Phdr);
+  header.e_phnum = segments.size();
+
+  std::string file;
+  append(file, header);
+  append(file, segments);
+  file.resize(DRIVER_BASE - TEXT_BASE);
+  file += test::read_file(test::runfile("tests/isa/driver"));
+  file.resize(size, '\xcc');
+  for (const Snippet& snippet : snippets) {
+    std::ranges::copy(snippet.data, std::ranges::copy(snippet.code, &file[snippet.address - TEXT_BASE]).out);
+  }
+  return file;
+}
+
+}  // namespace
+
+State Result::output(const Snippet& snippet, size_t index) const {
+  const char* record = records.data() + index * record_size(snippet);
+  const size_t registers = record_size(snippet) - snippet.memory_size;
+  State state = snippet.inputs[index];
+  std::memcpy(bytes_of(state).data(), record, registers);
+  std::memcpy(bytes_of(state).last(snippet.memory_size).data(), record + registers, snippet.memory_size);
+  return state;
+}
+
+Batch::Batch(std::span<const Snippet> snippets) : snippets_(snippets) {
+  test::write_file(folder_ / "snippets", executable(snippets), 0755);
+  for (const Snippet& snippet : snippets) {
+    if (total_size(snippet) > WORK_SIZE - RECORDS_OFFSET)
+      throw std::length_error("too many cases for one snippet");
+    input_offsets_.push_back(input_.size());
+    append(input_, std::array<uint64_t, 5>{snippet.address, snippet.parts, snippet.memory_size,
+                                           record_size(snippet), total_size(snippet)});
+    for (const State& state : snippet.inputs) {
+      append(input_, state, 0, record_size(snippet) - snippet.memory_size);
+      append(input_, state.memory, kMaxMemory - snippet.memory_size);
+    }
+  }
+}
+
+// When the process dies, the snippet that it was on takes the blame and another process does the rest.
+std::vector<Result> Batch::run(test::Command command,
+                               const std::function<test::Outcome(const test::Command&)>& launch) const {
+  command.arguments.insert(command.arguments.begin(), folder_ / "snippets");
+  command.timeout_seconds = 3600;  // the driver has an alarm of its own
+  std::vector<Result> results;
+  for (size_t deaths = 0; results.size() < snippets_.size(); ++deaths) {
+    command.input = input_.substr(input_offsets_[results.size()]);
+    const test::Outcome outcome = launch(command);
+    std::string_view rest = outcome.out;
+    while (results.size() < snippets_.size() && rest.size() >= total_size(snippets_[results.size()])) {
+      const size_t size = total_size(snippets_[results.size()]);
+      results.push_back({std::string(rest.substr(0, size)), ""});
+      rest.remove_prefix(size);
+    }
+    if (results.size() == snippets_.size()) break;
+    const std::string failure =
+        "the process ended with status " + std::to_string(outcome.status) + ": " + outcome.err;
+    if (deaths == kMaxDeaths || (deaths == 10 && results.size() == 10))
+      throw std::runtime_error("again and again, " + failure);
+    results.push_back({"", failure});
+  }
+  return results;
+}
+
+std::vector<Result> Batch::run_natively() const { return run({}, test::run_natively); }
+
+std::vector<Result> Batch::run_translated(const test::Machine& machine, const Target& target) const {
+  test::Command command = {.arguments = {}, .core = target.core};
+  if (target.ordering == abi::Ordering::kOrdered) command.arguments = {"ordered"};
+  const auto launch = [&](const test::Command& each) { return machine.run(each); };
+  std::vector<Result> results = run(command, launch);
+  if (!target.whole_module) return results;
+  machine.control({"wait"});
+  return run(command, launch);
+}
+
+}  // namespace transom::isa

@@ -1,0 +1,49 @@
+// Runs many snippets as one static program, on the real processor or under Transom.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "loader/abi/variant.h"
+#include "tests/isa/snippet.h"
+#include "tests/support/machine.h"
+
+namespace transom::isa {
+
+struct Target {
+  test::Core core = test::Core::kNeoverseN2;
+  abi::Ordering ordering = abi::Ordering::kSolo;
+  bool whole_module = false;  // run from the module's image, rather than from functions translated on demand
+};
+
+// What one snippet did with all of its inputs.
+struct Result {
+  std::string records;
+  std::string failure;  // why there are none: the process died or hung
+
+  [[nodiscard]] State output(const Snippet& snippet, size_t index) const;
+};
+
+class Batch {
+ public:
+  // The snippets lie from SNIPPET_BASE up, and overlap only if their code is the same.
+  explicit Batch(std::span<const Snippet> snippets);
+
+  [[nodiscard]] std::vector<Result> run_natively() const;
+  [[nodiscard]] std::vector<Result> run_translated(const test::Machine& machine, const Target& target) const;
+
+ private:
+  [[nodiscard]] std::vector<Result> run(test::Command command,
+                                        const std::function<test::Outcome(const test::Command&)>& launch) const;
+
+  std::span<const Snippet> snippets_;
+  test::ScratchFolder folder_;
+  std::string input_;
+  std::vector<size_t> input_offsets_;
+};
+
+// Where the snippet after `previous` may go.
+inline uint64_t address_after(const Snippet& previous) { return (previous.end() + 15) & ~15ULL; }
+
+}  // namespace transom::isa
