@@ -36,6 +36,7 @@ namespace transom::abi {
 struct Layout {
   uint64_t first_page = UINT64_MAX;
   uint64_t code_size = 0;
+  uint32_t signature = 0;  // of where the code is, in the file and in memory
 
   // PT_LOAD with PF_X and without PF_W.
   template <typename Phdr>
@@ -46,7 +47,11 @@ struct Layout {
   template <typename Phdr>
   constexpr void add(const Phdr& segment) {
     if (segment.p_type == 1) first_page = std::min<uint64_t>(first_page, segment.p_vaddr & ~uint64_t{0xfff});
-    if (holds_code(segment)) code_size += std::min<uint64_t>(segment.p_filesz, UINT32_MAX);
+    if (!holds_code(segment)) return;
+    code_size += std::min<uint64_t>(segment.p_filesz, UINT32_MAX);
+    for (const uint64_t field : {segment.p_offset, segment.p_vaddr, segment.p_filesz}) {
+      signature = static_cast<uint32_t>(((signature + field) * 0x9e37'79b9'7f4a'7c15) >> 32);
+    }
   }
 
   // A multiple of 64 KiB, with space for the whole module and a long log.
@@ -68,10 +73,10 @@ struct ImageHeader {
   Variant variant;
   uint16_t reserved;
   uint32_t room;
+  uint32_t signature;
   uint32_t published_size;
   uint32_t size;
-  uint32_t main;  // offset of the main record, or 0
-  uint32_t padding;
+  uint32_t main;                                // offset of the main record, or 0
   std::array<uint32_t, kImageBuckets> buckets;  // offset of each chain's newest link, or 0
 };
 static_assert(sizeof(ImageHeader) == 4096);
@@ -115,7 +120,8 @@ class ImageView {
   [[nodiscard]] uint32_t main() const { return acquire(header_->main); }
 
   [[nodiscard]] bool matches(Variant variant, const Layout& layout) const {
-    return header_->magic == kImageMagic && header_->variant == variant && header_->room == layout.image_room();
+    return header_->magic == kImageMagic && header_->variant == variant &&
+           header_->room == layout.image_room() && header_->signature == layout.signature;
   }
 
   // Looks only at records that begin below `limit`.

@@ -9,6 +9,10 @@
 //   kOpenModule      variant, module                              kImage
 //   kTranslate       variant, module, scope, address, base, image kInImage or kUnit
 //   kTranslateBytes  variant, scope, address, base; the bytes     kUnit
+//   kConnect         one end of a socket pair                     no reply, whatever happens
+//
+// kConnect makes that end a new connection of the same user. It lets processes that can no longer reach the
+// socket share one connection, on which none of them reads.
 //
 // Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
 // byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may
@@ -26,6 +30,7 @@
 // That process exits with status 0 once the socket accepts connections, whoever won the race to serve it, and
 // otherwise says why on standard error. It creates the directories, and the daemon that it leaves behind has
 // shed its session, descriptors, signal state and working directory. It stays while any connection is open.
+// In a private cache, trust only a socket that the effective user owns.
 // Reach a socket whose path is too long for sockaddr_un as /proc/self/fd/DIRECTORY/socket.
 #pragma once
 
@@ -41,13 +46,12 @@ enum class Op : uint8_t {
   kOpenModule,
   kTranslate,
   kTranslateBytes,
+  kConnect,
   // The rest are for transomctl.
   kStatus,
   kWait,
   kStop,
   kPrewarm,
-  kCollect,
-  kVerify,
 };
 
 enum class Status : uint32_t {

@@ -1,0 +1,105 @@
+#include "daemon/cache/image_file.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <boost/interprocess/mapped_region.hpp>
+#include <cstring>
+
+#include "daemon/cache/record.h"
+
+namespace transom::cache {
+namespace {
+
+namespace interprocess = boost::interprocess;
+
+// Boost's file_mapping opens a path, which by then might name another file.
+struct OpenFile {
+  [[nodiscard]] interprocess::mapping_handle_t get_mapping_handle() const {
+    return interprocess::ipcdetail::mapping_handle_from_file_handle(number);
+  }
+  int number;
+};
+
+bool is_sealed(const struct stat& status) {
+  return status.st_mtim.tv_sec == abi::kSealTime && status.st_mtim.tv_nsec == 0;
+}
+
+}  // namespace
+
+ImageFile::ImageFile(std::string path, posix::Descriptor file, size_t room)
+    : path_(std::move(path)),
+      file_(std::move(file)),
+      identity_(posix::status_of(file_)),
+      region_(std::make_unique<interprocess::mapped_region>(OpenFile{file_.get()}, interprocess::read_write, 0,
+                                                            room)),
+      header_(static_cast<abi::ImageHeader*>(region_->get_address())) {}
+
+ImageFile::~ImageFile() = default;
+
+std::unique_ptr<ImageFile> ImageFile::open(const std::string& path, const abi::ImageHeader& empty,
+                                           bool checked) {
+  posix::Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
+  if (!file && errno != ENOENT && errno != EACCES && errno != ELOOP) posix::check(-1, path);
+  if (!file) return nullptr;
+  std::unique_ptr<ImageFile> image(new ImageFile(path, std::move(file), empty.room));
+  if (checked && is_sealed(image->identity_)) return image;
+  const size_t size = std::min<size_t>(image->identity_.st_size, empty.room);
+  if (!is_sound_image({reinterpret_cast<const uint8_t*>(image->header_), size}, empty)) return nullptr;
+  image->seal();
+  return image;
+}
+
+std::unique_ptr<ImageFile> ImageFile::draft(const std::string& path, const abi::ImageHeader& empty) {
+  auto draft = std::make_unique<posix::Draft>(path);
+  posix::write_all(draft->file(), posix::bytes_of(empty));
+  std::unique_ptr<ImageFile> image(
+      new ImageFile(path, posix::open_file(draft->draft_path(), O_RDWR), empty.room));
+  image->draft_ = std::move(draft);
+  return image;
+}
+
+bool ImageFile::is(uint64_t device, uint64_t inode) const {
+  return identity_.st_dev == device && identity_.st_ino == inode;
+}
+
+bool ImageFile::is_current() const {
+  struct stat status = {};
+  return stat(path_.c_str(), &status) == 0 && posix::same_file(status, identity_) && is_sealed(status);
+}
+
+posix::Descriptor ImageFile::open_for_reading() const {
+  posix::Descriptor file = posix::open_file(path_, O_RDONLY);
+  if (!posix::same_file(posix::status_of(file), identity_)) throw std::runtime_error(path_ + " was replaced");
+  return file;
+}
+
+void ImageFile::append(std::span<const uint8_t> record) {
+  if (record.size() > header_->room - header_->size) throw std::runtime_error(path_ + " has no room left");
+  // Otherwise a full disk would show as SIGBUS.
+  errno = posix_fallocate(file_.get(), header_->size, static_cast<off_t>(record.size()));
+  const int error = errno;
+  if (error == 0) {
+    std::memcpy(reinterpret_cast<uint8_t*>(header_) + header_->size, record.data(), record.size());
+    commit_record(*header_, record);
+  }
+  seal();
+  if (error != 0) throw std::system_error(error, std::generic_category(), path_);
+}
+
+void ImageFile::publish() {
+  header_->published_size = header_->size;
+  seal();
+  // An empty image is not worth the wait: like a log, it is checked again after a reboot.
+  if (header_->main != 0) posix::check(fsync(file_.get()), path_);
+  draft_->publish();
+  draft_.reset();
+}
+
+// The access time is when the image was last used, for eviction.
+void ImageFile::seal() const {
+  const std::array<timespec, 2> times = {{{0, UTIME_NOW}, {abi::kSealTime, 0}}};
+  posix::check(futimens(file_.get(), times.data()), path_);
+}
+
+}  // namespace transom::cache

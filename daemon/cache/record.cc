@@ -1,0 +1,176 @@
+#include "daemon/cache/record.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "daemon/cache/build.h"
+#include "daemon/cache/digest.h"
+#include "daemon/posix/files.h"
+
+namespace transom::cache {
+namespace {
+
+using abi::ImageHeader;
+using abi::Link;
+using abi::RecordHeader;
+
+// A round trip to the daemon costs about as much time as translating this many instructions.
+constexpr uint32_t kCalleeBudget = 64;
+
+constexpr uint64_t align(uint64_t size) { return (size + abi::kUnitAlignment - 1) & -abi::kUnitAlignment; }
+
+// Where the parts that follow the unit lie in a record.
+struct Parts {
+  Parts(const RecordHeader& record, uint64_t unit_size)
+      : wanted(align(sizeof record + unit_size)),
+        links(wanted + (record.wanted_count * sizeof(uint64_t))),
+        size(align(links + (record.link_count * sizeof(Link)))) {}
+
+  explicit Parts(const RecordHeader& record)
+      : Parts(record, reinterpret_cast<const abi::UnitHeader*>(&record + 1)->size) {}
+
+  uint64_t wanted;
+  uint64_t links;
+  uint64_t size;
+};
+
+// The fields that never change.
+std::span<const uint8_t> identity(const ImageHeader& image) {
+  return posix::bytes_of(image).first(offsetof(ImageHeader, published_size));
+}
+
+// It covers the image and the offset too: a record is right only in the place for which it was made.
+decltype(RecordHeader::digest) digest_of(const ImageHeader& image, uint32_t offset,
+                                         std::span<const uint8_t> record) {
+  decltype(RecordHeader::digest) digest;
+  const Digest full = sha256({identity(image), posix::bytes_of(offset), record.subspan(sizeof digest)});
+  std::copy_n(full.begin(), digest.size(), digest.begin());
+  return digest;
+}
+
+bool is_main(const RecordHeader& record) {
+  return static_cast<RecordKind>(record.kind) != RecordKind::kDemanded;
+}
+
+void release(uint32_t& word, uint64_t value) { std::atomic_ref(word).store(value, std::memory_order_release); }
+
+}  // namespace
+
+ImageHeader empty_image(const abi::ModuleId& module, abi::Variant variant, const abi::Layout& layout) {
+  ImageHeader image = {};
+  image.magic = abi::kImageMagic;
+  image.build = build_id();
+  image.module = module;
+  image.variant = variant;
+  image.room = layout.image_room();
+  image.signature = layout.signature;
+  image.published_size = image.size = sizeof image;
+  return image;
+}
+
+translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,
+                                  const Recipe& recipe, std::function<bool()> should_stop) {
+  translator::Request request = {.variant = image.header().variant,
+                                 .scope = recipe.scope,
+                                 .wanted = recipe.wanted,
+                                 .whole_module = recipe.kind == RecordKind::kWholeModule,
+                                 .should_stop = std::move(should_stop)};
+  if (recipe.kind == RecordKind::kDemanded && recipe.scope == abi::Scope::kFunctions) {
+    request.callee_budget = kCalleeBudget;
+    request.is_translated = [&](uint64_t address) {
+      return static_cast<bool>(image.find(address, recipe.scope, offset));
+    };
+  }
+  return translator::translate(code, request);
+}
+
+std::vector<uint8_t> make_record(const ImageHeader& image, int64_t image_address, const Recipe& recipe,
+                                 translator::Unit unit) {
+  const uint32_t offset = image.size;
+  if (!unit.page_references.empty()) unit.place(image_address + offset + int64_t{sizeof(RecordHeader)});
+  const abi::UnitView view(unit.bytes.data());
+
+  RecordHeader header = {};
+  header.scope = recipe.scope;
+  header.kind = static_cast<uint8_t>(recipe.kind);
+  header.wanted_count = recipe.wanted.size();
+  header.link_count = is_main(header) ? 0 : view.entries().size();
+  const Parts parts(header, view.header().size);
+  header.size = parts.size;
+
+  std::vector<uint8_t> record(parts.size);
+  std::memcpy(record.data(), &header, sizeof header);
+  std::memcpy(record.data() + sizeof header, unit.bytes.data(), view.header().size);
+  std::ranges::copy(recipe.wanted, reinterpret_cast<uint64_t*>(record.data() + parts.wanted));
+  auto newest = image.buckets;
+  for (uint32_t index = 0; index < header.link_count; ++index) {
+    const uint64_t address = view.header().guest_base + view.entries()[index].guest_offset;
+    const uint32_t place = parts.links + (index * sizeof(Link));
+    const Link link = {.address = static_cast<uint32_t>(address),
+                       .record = offset,
+                       .next = std::exchange(newest[abi::bucket_of(address)], offset + place)};
+    std::memcpy(record.data() + place, &link, sizeof link);
+  }
+  std::ranges::copy(digest_of(image, offset, record), record.begin());
+  return record;
+}
+
+void commit_record(ImageHeader& image, std::span<const uint8_t> record) {
+  const auto& header = *reinterpret_cast<const RecordHeader*>(record.data());
+  const uint32_t offset = image.size;
+  release(image.size, offset + header.size);
+  if (is_main(header)) release(image.main, offset);
+  const uint64_t first_link = Parts(header).links;
+  for (uint32_t index = 0; index < header.link_count; ++index) {
+    const uint64_t place = first_link + (index * sizeof(Link));
+    release(image.buckets[abi::bucket_of(reinterpret_cast<const Link&>(record[place]).address)],
+            offset + place);
+  }
+}
+
+std::vector<uint32_t> record_offsets(abi::ImageView image) {
+  std::vector<uint32_t> offsets;
+  for (uint32_t offset = sizeof(ImageHeader); offset < image.size();
+       offset += image.at<RecordHeader>(offset).size) {
+    offsets.push_back(offset);
+  }
+  return offsets;
+}
+
+Recipe recipe_of(abi::ImageView image, uint32_t record) {
+  const auto& header = image.at<RecordHeader>(record);
+  const uint64_t* wanted = &image.at<uint64_t>(record + Parts(header).wanted);
+  return {static_cast<RecordKind>(header.kind), header.scope, {wanted, wanted + header.wanted_count}};
+}
+
+bool is_sound_image(std::span<const uint8_t> bytes, const ImageHeader& empty) {
+  if (bytes.size() < sizeof(ImageHeader)) return false;
+  const abi::ImageView view(bytes.data());
+  const ImageHeader& image = view.header();
+  if (!std::ranges::equal(identity(image), identity(empty))) return false;
+  if (image.size > std::min<uint64_t>(bytes.size(), image.room)) return false;
+
+  // A daemon that died while committing may have left `main` or a bucket behind, which only hides entries.
+  std::vector<uint32_t> links = {0};
+  bool main_is_sound = image.main == 0;
+  bool published_size_is_sound = image.published_size == sizeof image;
+  uint64_t offset = sizeof image;
+  while (offset + sizeof(RecordHeader) + sizeof(abi::UnitHeader) <= image.size) {
+    const auto& record = view.at<RecordHeader>(offset);
+    const Parts parts(record);
+    if (record.size != parts.size || record.size > image.size - offset) return false;
+    if (record.digest != digest_of(image, offset, bytes.subspan(offset, record.size))) return false;
+    for (uint32_t index = 0; index < record.link_count; ++index) {
+      links.push_back(offset + parts.links + (index * sizeof(Link)));
+    }
+    main_is_sound |= image.main == offset && is_main(record);
+    offset += record.size;
+    published_size_is_sound |= image.published_size == offset;
+  }
+  return offset == image.size && main_is_sound && published_size_is_sound &&
+         std::ranges::all_of(image.buckets,
+                             [&](uint32_t link) { return std::ranges::binary_search(links, link); });
+}
+
+}  // namespace transom::cache

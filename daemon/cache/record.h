@@ -1,0 +1,47 @@
+// The records of an image (loader/abi/image.h), as bytes: making, reading and checking them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "daemon/translator/translator.h"
+#include "loader/abi/image.h"
+
+namespace transom::cache {
+
+enum class RecordKind : uint8_t {
+  kDemanded,     // in the log
+  kWhatRan,      // a main record with only the functions that were in a log
+  kWholeModule,  // a main record with all that can be found
+};
+
+// What a record was made from. With the module and the records before it, that decides its bytes.
+struct Recipe {
+  RecordKind kind = RecordKind::kDemanded;
+  abi::Scope scope = abi::Scope::kFunctions;
+  std::vector<uint64_t> wanted = {};
+};
+
+// The header of an image with no records.
+abi::ImageHeader empty_image(const abi::ModuleId& module, abi::Variant variant, const abi::Layout& layout);
+
+// Follows a recipe for the record at `offset` in `image`, of which only the records below that are read.
+translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,
+                                  const Recipe& recipe, std::function<bool()> should_stop = nullptr);
+
+// The record that would come next in `image`, which lies at `image_address` from its module's bias.
+std::vector<uint8_t> make_record(const abi::ImageHeader& image, int64_t image_address, const Recipe& recipe,
+                                 translator::Unit unit);
+
+// Shows loaders a record that has been written at image.size.
+void commit_record(abi::ImageHeader& image, std::span<const uint8_t> record);
+
+std::vector<uint32_t> record_offsets(abi::ImageView image);
+Recipe recipe_of(abi::ImageView image, uint32_t record);
+
+// Whether `bytes`, whatever they are, hold an undamaged image that began as `empty`.
+bool is_sound_image(std::span<const uint8_t> bytes, const abi::ImageHeader& empty);
+
+}  // namespace transom::cache

@@ -1,0 +1,34 @@
+// transomctl's commands. Each returns the exit status, or throws with a line for the user.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/abi/variant.h"
+
+namespace transom::ctl {
+
+struct PrewarmOptions {
+  std::vector<std::string> paths;
+  std::string list;  // a file of paths, one a line, of which those that are modules count
+  bool configured = false;
+  std::string root = "/";
+  std::optional<abi::FeatureLevel> level;
+  std::vector<abi::Ordering> orderings = {abi::Ordering::kSolo, abi::Ordering::kOrdered};
+  bool idle = false;
+  bool json = false;
+};
+
+int status(bool json);
+int wait();
+int stop();
+int prewarm(const PrewarmOptions& options);
+// Without a size, trims to the limits in the settings.
+int collect(const std::string& size);
+int verify(bool json);
+int export_images(const std::string& archive);
+int import_images(const std::string& archive);
+int doctor(bool json);
+
+}  // namespace transom::ctl

@@ -1,0 +1,77 @@
+#include "daemon/ctl/common.h"
+
+#include <grp.h>
+#include <sys/auxv.h>
+
+#include <atomic>
+#include <cstdio>
+#include <thread>
+
+#include "daemon/posix/files.h"
+#include "daemon/service/settings.h"
+#include "loader/abi/host_level.h"
+
+namespace transom::ctl {
+
+std::optional<abi::FeatureLevel> host_level() {
+#ifdef __aarch64__
+  return abi::host_level(getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
+#else
+  return std::nullopt;
+#endif
+}
+
+std::string describe(abi::Variant variant) {
+  return std::string(kLevelNames.at(static_cast<size_t>(variant.level))) +
+         (variant.ordering == abi::Ordering::kSolo ? " solo" : " ordered");
+}
+
+std::string describe_size(uint64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double amount = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  std::array<char, 32> text;
+  std::snprintf(text.data(), text.size(), "%.1f %s", amount, kUnits[unit]);
+  return text.data();
+}
+
+std::string describe_module(const cache::Store& store, const abi::ModuleId& module) {
+  const std::string origin = posix::read_link(store.origin_path(module));
+  return origin.empty() ? cache::name_of(module) : origin;
+}
+
+void complain(std::string_view message) {
+  std::fprintf(stderr, "transomctl: %s\n", posix::printable(message).c_str());
+}
+
+std::string daemon_program() {
+  const char* chosen = std::getenv("TRANSOM_DAEMON");
+  return chosen != nullptr && *chosen != '\0'
+             ? chosen
+             : posix::parent_of(posix::read_link("/proc/self/exe")) + "/transomd";
+}
+
+cache::Cache::Options cache_options(const service::Place& place) {
+  const service::Settings settings = service::load_settings(service::kSettingsPath);
+  return {place.root, place.system, settings.cache_size, settings.user_cache_size};
+}
+
+bool become_owner(const service::Place& place) {
+  struct stat root = {};
+  if (stat(place.root.c_str(), &root) != 0) return !place.system;
+  if (root.st_uid == geteuid()) return true;
+  return geteuid() == 0 && setgroups(0, nullptr) == 0 && setgid(root.st_gid) == 0 && setuid(root.st_uid) == 0;
+}
+
+void parallel_for(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> pool;
+  while (pool.size() < std::min<size_t>(count, threads)) {
+    pool.emplace_back([&] {
+      for (size_t index = next++; index < count; index = next++) work(index);
+    });
+  }
+}
+
+}  // namespace transom::ctl

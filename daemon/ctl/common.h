@@ -1,0 +1,36 @@
+// What several of transomctl's commands need.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "daemon/cache/cache.h"
+#include "daemon/service/place.h"
+
+namespace transom::ctl {
+
+// By abi::FeatureLevel.
+inline constexpr std::array<std::string_view, 4> kLevelNames = {"base", "crypto", "v8.2", "v8.5"};
+
+// None on a machine that is not AArch64.
+std::optional<abi::FeatureLevel> host_level();
+std::string describe(abi::Variant variant);
+std::string describe_size(uint64_t bytes);
+// The path from which the module was first loaded, or else its id.
+std::string describe_module(const cache::Store& store, const abi::ModuleId& module);
+void complain(std::string_view message);
+
+// $TRANSOM_DAEMON, or transomd beside this program.
+std::string daemon_program();
+// With the limits from the settings.
+cache::Cache::Options cache_options(const service::Place& place);
+// Root turns into the cache's owner, so that files there cannot lead it elsewhere. False for other users.
+bool become_owner(const service::Place& place);
+
+// Calls `work` with 0 to count - 1, on up to `threads` threads. It must not throw.
+void parallel_for(size_t count, unsigned threads, const std::function<void(size_t)>& work);
+
+}  // namespace transom::ctl

@@ -1,0 +1,54 @@
+// wait, stop and gc.
+#include <cstdio>
+
+#include "daemon/cache/inventory.h"
+#include "daemon/ctl/commands.h"
+#include "daemon/ctl/common.h"
+#include "daemon/service/client.h"
+#include "daemon/service/settings.h"
+
+namespace transom::ctl {
+
+int wait() {
+  auto client = service::Client::connect(service::Place::from_environment());
+  if (!client) return 0;
+  const service::Response response = client->call({.op = abi::Op::kWait});
+  if (response.failed()) throw std::runtime_error(response.text());
+  return 0;
+}
+
+int stop() {
+  auto client = service::Client::connect(service::Place::from_environment());
+  if (!client) return 0;
+  try {
+    throw std::runtime_error(client->call({.op = abi::Op::kStop}).text());
+  } catch (const service::Disconnected&) {
+    return 0;
+  }
+}
+
+int collect(const std::string& size) {
+  const service::Place place = service::Place::from_environment();
+  const cache::Cache::Options options = cache_options(place);
+  const uint64_t limit = size.empty() ? options.size_limit : service::parse_size(size);
+  if (!become_owner(place)) throw std::runtime_error("only root or its owner may trim " + place.root);
+
+  const std::vector<cache::Store> stores = cache::list_stores(place.root, place.system);
+  const uint64_t before = cache::total_bytes(cache::list_holdings(stores));
+  for (const cache::Store& store : stores) {
+    std::vector<cache::Holding> stale = cache::list_holdings({store});
+    std::erase_if(stale, [](const cache::Holding& holding) { return !holding.other_build; });
+    cache::evict(std::move(stale), 0);
+    if (store.readers == cache::Store::Readers::kOneUser) {
+      cache::evict(cache::list_holdings({store}), options.user_size_limit);
+    }
+  }
+  cache::evict(cache::list_holdings(stores), limit);
+  for (const cache::Store& store : stores) cache::remove_litter(store);
+  const uint64_t after = cache::total_bytes(cache::list_holdings(stores));
+  std::printf("Freed %s; the cache now takes %s.\n", describe_size(before - std::min(before, after)).c_str(),
+              describe_size(after).c_str());
+  return 0;
+}
+
+}  // namespace transom::ctl

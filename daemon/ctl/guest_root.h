@@ -1,0 +1,37 @@
+// An x86-64 file tree as a guest would see it: this machine's, or an unpacked container image.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/elf/elf_file.h"
+
+namespace transom::ctl {
+
+class GuestRoot {
+ public:
+  struct Dependencies {
+    std::vector<std::string> found;  // resolved
+    std::vector<std::string> missing;
+  };
+
+  explicit GuestRoot(std::string directory);
+
+  // Follows every link in an absolute path without leaving the tree. None if there is no such file.
+  [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const;
+  // Where a resolved path is on this machine.
+  [[nodiscard]] std::string on_host(const std::string& resolved) const { return directory_ + resolved; }
+  [[nodiscard]] bool is_module(const std::string& resolved) const;
+
+  // The interpreter and the libraries that a module names itself. Throws elf::FormatError.
+  [[nodiscard]] Dependencies dependencies(const std::string& resolved) const;
+
+ private:
+  void read_library_folders(const std::string& configuration, int depth);
+
+  std::string directory_;  // with no slash at the end
+  std::vector<std::string> library_folders_;
+};
+
+}  // namespace transom::ctl

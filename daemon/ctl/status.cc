@@ -1,0 +1,133 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "daemon/cache/build.h"
+#include "daemon/cache/inventory.h"
+#include "daemon/ctl/commands.h"
+#include "daemon/ctl/common.h"
+#include "daemon/elf/elf_file.h"
+#include "daemon/posix/files.h"
+#include "daemon/service/client.h"
+
+namespace transom::ctl {
+namespace {
+
+constexpr size_t kBiggestShown = 5;
+
+struct Image {
+  const cache::Holding* holding;
+  abi::Variant variant;
+  uint64_t size;
+
+  [[nodiscard]] std::string module() const { return describe_module(holding->store, holding->module); }
+};
+
+struct Status {
+  service::Place place;
+  bool running = false;
+  service::Report report;
+  std::vector<cache::Holding> holdings;
+  std::vector<Image> images;  // the biggest first
+  uint64_t size_limit = 0;
+
+  [[nodiscard]] std::span<const Image> biggest() const {
+    return std::span(images).first(std::min(images.size(), kBiggestShown));
+  }
+  [[nodiscard]] uint64_t image_bytes() const {
+    uint64_t total = 0;
+    for (const Image& image : images) total += image.size;
+    return total;
+  }
+  [[nodiscard]] const char* event_loop() const { return report.uses_io_uring != 0 ? "io_uring" : "poll"; }
+  [[nodiscard]] double hit_rate() const {
+    const service::Counters& counters = report.counters;
+    const uint64_t requests = std::max<uint64_t>(1, counters.opens + counters.demands);
+    return static_cast<double>(counters.open_hits + counters.demand_hits) / static_cast<double>(requests);
+  }
+};
+
+Status gather() {
+  Status status;
+  status.place = service::Place::from_environment();
+  status.size_limit = cache_options(status.place).size_limit;
+  status.report.counters = status.place.saved_counters();
+  if (auto client = service::Client::connect(status.place)) {
+    const service::Response response = client->call({.op = abi::Op::kStatus});
+    if (response.failed()) throw std::runtime_error(response.text());
+    status.running = true;
+    status.report = elf::read<service::Report>(response.payload);
+  }
+  status.holdings = cache::list_holdings(cache::list_stores(status.place.root, status.place.system));
+  for (const cache::Holding& holding : status.holdings) {
+    for (const auto& image : holding.images) status.images.push_back({&holding, image.variant, image.size});
+  }
+  std::ranges::sort(status.images, std::greater(), &Image::size);
+  return status;
+}
+
+void print_text(const Status& status) {
+  const service::Report& report = status.report;
+  const service::Counters& counters = report.counters;
+  fmt::print("Cache         {} ({})\n", posix::printable(status.place.root),
+             status.place.system ? "system" : "private");
+  if (status.running) {
+    fmt::print("Daemon        running on {}, with {} connections\n", status.event_loop(), report.connections);
+    fmt::print("Queue         {} demands, {} background tasks\n", report.demand_queue, report.background_queue);
+  } else {
+    fmt::print("Daemon        not running\n");
+  }
+  fmt::print("Images        {}, of {}\n", status.images.size(), describe_size(status.image_bytes()));
+  fmt::print("Size          {} of {}\n", describe_size(total_bytes(status.holdings)),
+             describe_size(status.size_limit));
+  fmt::print("Translations  {}, of {} functions and {} instructions; {} failures\n", counters.translations,
+             counters.functions, counters.guest_instructions, counters.failures);
+  fmt::print("Hit rate      {:.0f}% of {} requests (a warm launch makes none)\n", 100 * status.hit_rate(),
+             counters.opens + counters.demands);
+  if (!status.images.empty()) fmt::print("Biggest images\n");
+  for (const Image& image : status.biggest()) {
+    fmt::print("  {:>10}  {:<14}  {}\n", describe_size(image.size), describe(image.variant),
+               posix::printable(image.module()));
+  }
+}
+
+void print_json(const Status& status) {
+  using Json = nlohmann::ordered_json;
+  const service::Report& report = status.report;
+  const service::Counters& counters = report.counters;
+  Json biggest = Json::array();
+  for (const Image& image : status.biggest()) {
+    biggest.push_back(
+        {{"module", image.module()}, {"variant", describe(image.variant)}, {"bytes", image.size}});
+  }
+  const Json all = {{"cache", status.place.root},
+                    {"system", status.place.system},
+                    {"build", cache::build_name()},
+                    {"running", status.running},
+                    {"event_loop", status.running ? Json(status.event_loop()) : Json()},
+                    {"connections", report.connections},
+                    {"demand_queue", report.demand_queue},
+                    {"background_queue", report.background_queue},
+                    {"images", status.images.size()},
+                    {"image_bytes", status.image_bytes()},
+                    {"bytes", total_bytes(status.holdings)},
+                    {"byte_limit", status.size_limit},
+                    {"translations", counters.translations},
+                    {"functions", counters.functions},
+                    {"guest_instructions", counters.guest_instructions},
+                    {"failures", counters.failures},
+                    {"requests", counters.opens + counters.demands},
+                    {"hit_rate", status.hit_rate()},
+                    {"biggest", biggest}};
+  fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace
+
+int status(bool json) {
+  (json ? print_json : print_text)(gather());
+  return 0;
+}
+
+}  // namespace transom::ctl

@@ -1,0 +1,117 @@
+#include "daemon/elf/unwind.h"
+
+namespace transom::elf {
+namespace {
+
+// Pointer encodings (DW_EH_PE_*): a format in the low nibble, and what the value is relative to in the high.
+enum Encoding : uint8_t {
+  kAbsolute = 0,
+  kUnsignedLeb = 1,
+  kUnsigned2 = 2,
+  kUnsigned4 = 3,
+  kSigned2 = 10,
+  kSigned4 = 11,
+  kFormatMask = 0x0f,
+  kPcRelative = 0x10,
+  kBaseMask = 0x70,
+};
+
+// Reads zeros once the bytes run out.
+class Cursor {
+ public:
+  Cursor(Bytes bytes, uint64_t address) : bytes_(bytes), address_(address) {}
+
+  [[nodiscard]] uint64_t address() const { return address_; }
+
+  void skip(uint64_t size) {
+    bytes_ = slice(bytes_, size);
+    address_ += size;
+  }
+
+  template <typename T>
+  T take() {
+    const T value = read<T>(bytes_);
+    skip(sizeof value);
+    return value;
+  }
+
+  uint64_t take_leb() {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const auto byte = take<uint8_t>();
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) break;
+    }
+    return value;
+  }
+
+  uint64_t take_pointer(uint8_t encoding) {
+    const uint64_t base = (encoding & kBaseMask) == kPcRelative ? address_ : 0;
+    switch (encoding & kFormatMask) {
+      case kUnsignedLeb: return base + take_leb();
+      case kUnsigned2: return base + take<uint16_t>();
+      case kUnsigned4: return base + take<uint32_t>();
+      case kSigned2: return base + take<int16_t>();
+      case kSigned4: return base + take<int32_t>();
+      default: return base + take<uint64_t>();
+    }
+  }
+
+ private:
+  Bytes bytes_;
+  uint64_t address_;
+};
+
+// How the entries that share a CIE encode their addresses.
+uint8_t address_encoding(Cursor cie) {
+  cie.skip(9);  // length, id and version
+  const auto augmentation = Cursor(cie).take<std::array<char, 8>>();
+  std::string_view letters(augmentation.data(), augmentation.size());
+  letters = letters.substr(0, letters.find('\0'));
+  if (!letters.starts_with('z')) return kAbsolute;
+  cie.skip(letters.size() + 1);
+  for (int field = 0; field < 4; ++field) cie.take_leb();  // two alignments, return column, augmentation size
+  for (const char letter : letters) {
+    if (letter == 'R') return cie.take<uint8_t>();
+    if (letter == 'L') cie.skip(1);
+    if (letter == 'P') cie.take_pointer(cie.take<uint8_t>());
+  }
+  return kAbsolute;
+}
+
+Cursor find_table(const ElfFile& file) {
+  if (const auto section = file.find_section(".eh_frame")) {
+    return {file.at(section->sh_addr, section->sh_size), section->sh_addr};
+  }
+  const auto segment = file.find_segment(PT_GNU_EH_FRAME);
+  if (!segment) return {{}, 0};
+  Cursor index(file.contents(*segment), segment->p_vaddr);
+  const auto version_and_encodings = index.take<std::array<uint8_t, 4>>();
+  const uint64_t address = index.take_pointer(version_and_encodings[1]);
+  return {file.at(address), address};
+}
+
+}  // namespace
+
+std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
+  std::vector<frontend::AddressRange> ranges;
+  Cursor table = find_table(file);
+  uint64_t last_cie = UINT64_MAX;
+  uint8_t encoding = kAbsolute;
+  while (const auto length = table.take<uint32_t>()) {
+    Cursor entry = table;
+    table.skip(length);
+    const uint64_t here = entry.address();
+    const auto distance_to_cie = entry.take<uint32_t>();
+    if (distance_to_cie == 0) continue;
+    if (const uint64_t cie = here - distance_to_cie; cie != last_cie) {
+      encoding = address_encoding({file.at(cie), cie});
+      last_cie = cie;
+    }
+    const uint64_t begin = entry.take_pointer(encoding);
+    ranges.push_back({begin, begin + entry.take_pointer(encoding & kFormatMask)});
+  }
+  return ranges;
+}
+
+}  // namespace transom::elf

@@ -1,0 +1,89 @@
+#include "daemon/posix/socket.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstring>
+
+#include "daemon/posix/files.h"
+
+namespace transom::posix {
+namespace {
+
+// Calls bind or connect, by way of the open directory if the path does not fit an address.
+int reach(decltype(&connect) call, const Descriptor& socket, std::string path) {
+  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
+  Descriptor directory;
+  if (path.size() >= sizeof address.sun_path) {
+    directory = Descriptor(open(parent_of(path).c_str(), O_PATH | O_CLOEXEC));
+    if (!directory) return -1;
+    path = directory.proc_path() + "/" + std::string(last_component(path));
+  }
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+}
+
+struct Message {
+  Message(void* data, size_t size) : part{.iov_base = data, .iov_len = size} {
+    header.msg_iov = &part;
+    header.msg_iovlen = 1;
+  }
+
+  // Space for exactly one descriptor: the kernel drops any others.
+  void add_control() {
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+
+  iovec part;
+  msghdr header = {};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
+};
+
+}  // namespace
+
+Descriptor listen_at(const std::string& path) {
+  Descriptor listener(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  unlink(path.c_str());
+  check(reach(bind, listener, path), "cannot create " + path);
+  check(chmod(path.c_str(), 0666), path);
+  check(listen(listener.get(), SOMAXCONN), path);
+  return listener;
+}
+
+Descriptor connect_to(const std::string& path) {
+  Descriptor connection(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  if (reach(connect, connection, path) == 0) return connection;
+  if (errno != ENOENT && errno != ECONNREFUSED) check(-1, "cannot connect to " + path);
+  return {};
+}
+
+ssize_t send_some(const Descriptor& socket, std::span<const uint8_t> bytes, int passed, int flags) {
+  Message message(const_cast<uint8_t*>(bytes.data()), bytes.size());
+  if (passed >= 0) {
+    message.add_control();
+    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+    rights->cmsg_len = CMSG_LEN(sizeof passed);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+  }
+  return sendmsg(socket.get(), &message.header, flags | MSG_NOSIGNAL);
+}
+
+ssize_t receive_some(const Descriptor& socket, std::span<uint8_t> bytes, Descriptor& received, int flags) {
+  Message message(bytes.data(), bytes.size());
+  if (!received) message.add_control();
+  const ssize_t count = recvmsg(socket.get(), &message.header, flags | MSG_CMSG_CLOEXEC);
+  const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
+    int number = -1;
+    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+    received = Descriptor(number);
+  }
+  return count;
+}
+
+}  // namespace transom::posix

@@ -1,0 +1,73 @@
+// Work that no guest is waiting for. A task starts once guests have been quiet for a while, runs at the lowest
+// priority, and pauses when they speak again. While somebody waits for it, it starts at once and runs normally.
+// Safe to call from many threads.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace transom::service {
+
+using Clock = std::chrono::steady_clock;
+using ShouldStop = std::function<bool()>;
+
+class Background {
+ public:
+  struct Task {
+    // Returns false if it gave up because ShouldStop said so, and is then run again later. It must not throw.
+    std::function<bool(const ShouldStop&)> run;
+    uid_t user = 0;
+    // A task with a name is a chore: it is dropped if it is already queued, or if its user has too many.
+    std::string name = {};
+    bool urgent = false;
+    Clock::time_point not_before = {};
+  };
+
+  explicit Background(unsigned workers, Clock::duration quiet_period = std::chrono::seconds(3))
+      : workers_(workers), quiet_period_(quiet_period) {}
+  ~Background() { stop(std::chrono::hours(1)); }
+
+  void submit(Task task);
+  void note_demand() { last_demand_ = Clock::now(); }
+  // Makes every task urgent until none is left, and then calls `done`.
+  void drain(std::function<void()> done);
+  // Starts the tasks whose time has come. Call it often while size() is not zero.
+  void tick();
+  // Drops the queue, asks running tasks to give up, and gives them some time to.
+  void stop(Clock::duration patience);
+
+  // Tasks waiting or running.
+  [[nodiscard]] size_t size() const;
+
+ private:
+  using Tasks = std::list<Task>;
+
+  [[nodiscard]] bool is_quiet(Clock::duration period) const {
+    return Clock::now() - last_demand_.load() >= period;
+  }
+  void advance();
+  Tasks::iterator choose();
+  void run(Tasks::iterator task, bool urgent);
+
+  const unsigned workers_;
+  const Clock::duration quiet_period_;
+  std::atomic<Clock::time_point> last_demand_ = Clock::now();
+  std::atomic<bool> draining_ = false;
+  std::atomic<bool> stopping_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable ended_;
+  Tasks waiting_;
+  Tasks running_;
+  std::vector<std::function<void()>> waiters_;
+};
+
+}  // namespace transom::service

@@ -1,0 +1,53 @@
+// Finds the module that a request means, among those that its user may have, and keeps the memo and the queue
+// of compilations. Safe to call from many threads.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "daemon/service/module.h"
+#include "daemon/service/server.h"
+
+namespace transom::service {
+
+class Library {
+ public:
+  Library(cache::Cache& cache, Background& background, Counters& counters)
+      : cache_(cache), background_(background), counters_(counters) {}
+
+  Response open_file(const std::shared_ptr<Incoming>& incoming);
+  Response open_module(const Incoming& incoming);
+  Response translate(const Incoming& incoming);
+  // Responds later, unless it throws.
+  void prewarm(const std::shared_ptr<Incoming>& incoming, const Respond& respond);
+
+  // Queues a look through the cache, for litter and for logs that an earlier daemon did not get to compile.
+  void schedule_sweep();
+  // Frees the memory of modules that are not in use.
+  void release_modules(size_t keep_count, size_t keep_bytes);
+
+ private:
+  struct Opened {
+    std::shared_ptr<Module> module;
+    posix::Descriptor image;
+  };
+
+  std::shared_ptr<Module> module_in(const cache::Store& store, const abi::ModuleId& id);
+  std::shared_ptr<Module> named_module(const Incoming& incoming);
+  std::optional<Opened> open_by_memo(const Incoming& incoming);
+  Opened open(const std::shared_ptr<Incoming>& incoming);
+  Opened open_by_content(const Incoming& incoming, cache::Snapshot& snapshot);
+  void schedule_memo(const std::shared_ptr<Incoming>& incoming, const abi::FileIdentity& identity);
+  void schedule_compilation(const cache::Store& store, const abi::ModuleId& id, abi::Variant variant);
+  // Turns an exception into a line in the log.
+  void schedule(Background::Task task);
+
+  cache::Cache& cache_;
+  Background& background_;
+  Counters& counters_;
+  std::mutex mutex_;                            // for modules_
+  std::list<std::shared_ptr<Module>> modules_;  // the most recently used first; one for each store and id
+};
+
+}  // namespace transom::service

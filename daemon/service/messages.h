@@ -1,0 +1,58 @@
+// Replies as the daemon and transomctl hold them. loader/abi/protocol.h says how they travel.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/posix/descriptor.h"
+#include "loader/abi/protocol.h"
+
+namespace transom::service {
+
+struct Response {
+  abi::Status status = abi::Status::kDone;
+  std::vector<uint8_t> payload = {};
+  posix::Descriptor descriptor = {};
+
+  static Response failure(abi::Status status, std::string_view cause) {
+    cause = cause.substr(0, abi::kMaxFailureText);
+    return {status, {cause.begin(), cause.end()}};
+  }
+  [[nodiscard]] bool failed() const { return status >= abi::Status::kBusy; }
+  [[nodiscard]] std::string text() const { return {payload.begin(), payload.end()}; }
+};
+
+// Totals over the life of a cache. A warm launch never reaches the daemon, so it is in none of them.
+struct Counters {
+  uint64_t opens = 0;         // requests for an image
+  uint64_t open_hits = 0;     // those that found translations in it
+  uint64_t demands = 0;       // requests for code
+  uint64_t demand_hits = 0;   // those that needed no translation
+  uint64_t translations = 0;  // units made, on demand or in the background
+  uint64_t functions = 0;
+  uint64_t guest_instructions = 0;
+  uint64_t failures = 0;
+};
+
+inline void count(uint64_t& counter, uint64_t amount = 1) {
+  std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed);
+}
+
+// The payload of the reply to Op::kStatus.
+struct Report {
+  Counters counters;
+  uint64_t uses_io_uring = 0;
+  uint64_t connections = 0;
+  uint64_t demand_queue = 0;
+  uint64_t background_queue = 0;
+};
+
+// Op::kPrewarm is kOpenFile, answered once the whole module is compiled. This in `address` makes it idle work.
+inline constexpr uint64_t kPrewarmWhenIdle = 1;
+// Its reply has one byte, which is this if there was nothing to do.
+inline constexpr uint8_t kAlreadyCurrent = 0;
+
+}  // namespace transom::service

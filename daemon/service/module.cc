@@ -1,0 +1,235 @@
+#include "daemon/service/module.h"
+
+#include <algorithm>
+
+#include "daemon/cache/digest.h"
+#include "daemon/cache/inventory.h"
+#include "daemon/elf/guest_code.h"
+#include "daemon/service/generated_code.h"
+#include "daemon/service/log.h"
+
+namespace transom::service {
+namespace {
+
+using cache::Recipe;
+using cache::RecordKind;
+
+// Most of a module with more code than this never runs.
+constexpr uint64_t kHugeCodeSize = 8 << 20;
+
+RecordKind main_kind(abi::ImageView image) {
+  return image.main() == 0 ? RecordKind::kDemanded
+                           : static_cast<RecordKind>(image.at<abi::RecordHeader>(image.main()).kind);
+}
+
+bool is_worth_compiling(abi::ImageView image, RecordKind kind) {
+  if (main_kind(image) == RecordKind::kWholeModule) return false;
+  if (kind == RecordKind::kWholeModule) return true;
+  // Growth by a fixed share keeps the total work linear in what runs.
+  const uint32_t published = image.header().published_size;
+  return image.size() - published > published / 4;
+}
+
+// What was asked for, and the callees that came with it and may have run unannounced.
+std::vector<uint64_t> addresses_that_ran(abi::ImageView image) {
+  std::vector<uint64_t> addresses;
+  for (const uint32_t record : cache::record_offsets(image)) {
+    const Recipe recipe = cache::recipe_of(image, record);
+    if (recipe.scope != abi::Scope::kFunctions) continue;
+    addresses.insert(addresses.end(), recipe.wanted.begin(), recipe.wanted.end());
+    if (recipe.kind != RecordKind::kDemanded) continue;
+    const abi::UnitView unit(&image.unit_of(record));
+    for (const abi::Entry& entry : unit.entries()) {
+      if (!entry.inner()) addresses.push_back(unit.header().guest_base + entry.guest_offset);
+    }
+  }
+  std::ranges::sort(addresses);
+  addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
+  return addresses;
+}
+
+frontend::GuestCode moved_by(frontend::GuestCode code, uint64_t bias) {
+  code.position_independent = false;
+  for (frontend::Segment& segment : code.executable) segment.address += bias;
+  for (frontend::Segment& segment : code.data) segment.address += bias;
+  for (frontend::AddressRange& range : code.functions) range = {range.begin + bias, range.end + bias};
+  for (uint64_t& pointer : code.code_pointers) pointer += bias;
+  return code;
+}
+
+}  // namespace
+
+void Module::provide(cache::Snapshot& snapshot) {
+  const std::scoped_lock lock(source_mutex_);
+  if (source_) return;
+  elf::ElfFile file(snapshot.copy.bytes());
+  memory_ = snapshot.copy.bytes().size();
+  source_.emplace(std::move(snapshot.copy), std::move(file), snapshot.origin);
+}
+
+posix::Descriptor Module::open_image(abi::Variant variant) {
+  const std::scoped_lock lock(slot_of(variant).mutex);
+  const cache::ImageFile& image = current_image(variant);
+  count(counters_.opens);
+  if (image.view().size() > sizeof(abi::ImageHeader)) count(counters_.open_hits);
+  return image.open_for_reading();
+}
+
+Response Module::translate(const abi::Request& request) {
+  const uint64_t address = request.address - request.base;
+  require_code_at(code(), address);
+  try {
+    const std::scoped_lock lock(slot_of(request.variant).mutex);
+    cache::ImageFile& image = current_image(request.variant);
+    const bool mapped = image.is(request.image_device, request.image_inode);
+    if (!image.view().find(address, request.scope)) {
+      append_demand(image, address, request.scope);
+    } else if (mapped) {
+      count(counters_.demand_hits);
+    }
+    if (mapped) return {abi::Status::kInImage};
+  } catch (const std::exception& error) {
+    // A full disk, say. The guest can still go on; if the translator was at fault, it will be again below.
+    log(source().origin + ": " + error.what());
+  }
+  return {abi::Status::kUnit, translate_for_process(moved_by(code(), request.base), request, counters_)};
+}
+
+Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
+  const bool huge = source().file.layout().code_size > kHugeCodeSize;
+  Recipe recipe = {.kind = huge && !whole ? RecordKind::kWhatRan : RecordKind::kWholeModule};
+  std::unique_lock lock(slot_of(variant).mutex);
+  const abi::ImageView image = current_image(variant).view();
+  if (!is_worth_compiling(image, recipe.kind)) return Compiled::kAlready;
+  recipe.wanted = addresses_that_ran(image);
+  lock.unlock();
+
+  bool stopped = false;
+  const abi::ImageHeader empty = empty_image(variant);
+  translator::Unit unit = cache::translate_record(code(), abi::ImageView(&empty), empty.size, recipe,
+                                                  [&] { return stopped = stopped || should_stop(); });
+  if (stopped) return Compiled::kStopped;
+  count_translation(counters_, unit);
+
+  lock.lock();
+  if (main_kind(current_image(variant).view()) == RecordKind::kWholeModule) return Compiled::kAlready;
+  publish(variant, recipe, std::move(unit));
+  return Compiled::kNow;
+}
+
+Module::Slot& Module::slot_of(abi::Variant variant) {
+  return slots_.at((2 * static_cast<size_t>(variant.level)) + static_cast<size_t>(variant.ordering));
+}
+
+const Module::Source& Module::source() {
+  const std::scoped_lock lock(source_mutex_);
+  if (source_) return *source_;
+  const std::string path = store_.source_path(id_);
+  posix::Buffer copy = posix::exists(path) ? posix::read_file(path) : posix::Buffer();
+  if (cache::sha256({copy.bytes()}) != id_) {
+    // With the images gone too, the next launch sends the file again.
+    std::vector<cache::Holding> holdings = cache::list_holdings({store_});
+    std::erase_if(holdings, [&](const cache::Holding& holding) { return holding.module != id_; });
+    cache::evict(std::move(holdings), 0);
+    throw UnknownModule();
+  }
+  elf::ElfFile file(copy.bytes());
+  memory_ = copy.bytes().size();
+  return source_.emplace(std::move(copy), std::move(file), posix::read_link(store_.origin_path(id_)));
+}
+
+const frontend::GuestCode& Module::code() {
+  const elf::ElfFile& file = source().file;
+  const std::scoped_lock lock(source_mutex_);
+  if (!code_) code_ = elf::guest_code(file);
+  return *code_;
+}
+
+void Module::store_source() {
+  const std::span<const uint8_t> bytes = source().copy.bytes();
+  const std::string path = store_.source_path(id_);
+  struct stat status = {};
+  if (stat(path.c_str(), &status) == 0 && std::cmp_equal(status.st_size, bytes.size())) return;
+  cache_.reserve(store_, cache::footprint(bytes.size()) + cache::kBlockSize);
+  store_.create();
+  posix::Draft draft(path);
+  posix::write_all(draft.file(), bytes);
+  draft.publish();
+  std::ignore = symlink(source().origin.c_str(), store_.origin_path(id_).c_str());
+}
+
+abi::ImageHeader Module::empty_image(abi::Variant variant) {
+  return cache::empty_image(id_, variant, source().file.layout());
+}
+
+cache::ImageFile& Module::current_image(abi::Variant variant) {
+  std::unique_ptr<cache::ImageFile>& image = slot_of(variant).image;
+  if (image && image->is_current()) return *image;
+  // The link vouches for the file that it was made for, which a held image that has gone bad is not.
+  const std::string link = store_.memo_path(id_, variant);
+  const bool checked = !image && posix::exists(link);
+  image.reset();
+  const abi::ImageHeader empty = empty_image(variant);
+  const std::string path = store_.image_path(id_, variant);
+  if (!checked) {
+    cache_.reserve(store_, 2 * cache::kBlockSize);
+    store_.create();
+  }
+  store_source();
+  auto found = cache::ImageFile::open(path, empty, checked);
+  if (!found) {
+    if (posix::exists(path)) log("replacing the damaged image " + path);
+    found = cache::ImageFile::draft(path, empty);
+    found->publish();
+  }
+  store_.link(link, store_, id_, variant);
+  image = std::move(found);
+  return *image;
+}
+
+void Module::append(cache::ImageFile& image, const Recipe& recipe, translator::Unit unit) {
+  const abi::ImageHeader& header = image.view().header();
+  const std::vector<uint8_t> record =
+      cache::make_record(header, source().file.layout().image_address(), recipe, std::move(unit));
+  cache_.reserve(store_, cache::footprint(header.size + record.size()) - cache::footprint(header.size));
+  image.append(record);
+}
+
+void Module::append_demand(cache::ImageFile& image, uint64_t address, abi::Scope scope) {
+  const Recipe recipe = {.scope = scope, .wanted = {address}};
+  translator::Unit unit = cache::translate_record(code(), image.view(), image.view().size(), recipe);
+  if (abi::UnitView(unit.bytes.data()).find_entry(address) == nullptr) {
+    throw std::logic_error("the translator left out the wanted address");
+  }
+  count_translation(counters_, unit);
+  append(image, recipe, std::move(unit));
+}
+
+void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Unit unit) {
+  std::unique_ptr<cache::ImageFile>& image = slot_of(variant).image;
+  const abi::ImageView old = image->view();
+  auto fresh = cache::ImageFile::draft(store_.image_path(id_, variant), empty_image(variant));
+  append(*fresh, recipe, unit);
+  // Precise blocks, and whatever was demanded meanwhile, must still be there for the next run.
+  for (const uint32_t record : cache::record_offsets(old)) {
+    const Recipe demand = cache::recipe_of(old, record);
+    for (const uint64_t address : demand.wanted) {
+      if (!fresh->view().find(address, demand.scope)) append_demand(*fresh, address, demand.scope);
+    }
+  }
+  store_source();
+  fresh->publish();
+
+  // Running guests keep the old file, which now has no name. Give them the new code too, if it fits.
+  const std::unique_ptr<cache::ImageFile> retired = std::exchange(image, std::move(fresh));
+  store_.link(store_.memo_path(id_, variant), store_, id_, variant);
+  if (old.size() == sizeof(abi::ImageHeader)) return;
+  try {
+    retired->append(
+        cache::make_record(old.header(), source().file.layout().image_address(), recipe, std::move(unit)));
+  } catch (const std::runtime_error&) {
+    // They get what they lack one unit at a time.
+  }
+}
+
+}  // namespace transom::service

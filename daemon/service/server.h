@@ -1,0 +1,94 @@
+// The event loop: accepts connections, frames requests, sends replies, and holds each user to the limits.
+//
+// A connection is reading, with the handler, or writing, and never blocks. Everything here runs on the loop's
+// thread, except a Respond, which any thread may call, once.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "daemon/service/messages.h"
+#include "daemon/service/poller.h"
+
+namespace transom::service {
+
+struct Incoming {
+  uid_t user = 0;
+  abi::Request request;
+  std::vector<uint8_t> payload;
+  posix::Descriptor descriptor;
+};
+
+using Respond = std::function<void(Response)>;
+
+struct UserLimits {
+  size_t connections = 4096;
+  size_t requests = 1024;               // being read, queued or answered
+  size_t buffered_bytes = 64ULL << 20;  // in those requests and their replies
+};
+
+class Server {
+ public:
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    virtual void handle(std::shared_ptr<Incoming> incoming, Respond respond) = 0;
+    // Closing a client's file can block on its file system, so the loop leaves that to the handler too.
+    virtual void discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) = 0;
+  };
+
+  Server(std::unique_ptr<Poller> poller, Handler& handler, UserLimits limits = {});
+
+  void listen(posix::Descriptor listener);
+  // Serves what is ready, or becomes so within `timeout`.
+  void step(std::chrono::milliseconds timeout);
+  [[nodiscard]] size_t connections() const { return connections_.size(); }
+
+ private:
+  struct Usage {
+    size_t connections = 0;
+    size_t requests = 0;
+    size_t buffered_bytes = 0;
+  };
+
+  struct Connection {
+    posix::Descriptor socket;
+    uid_t user = 0;
+    std::shared_ptr<Incoming> incoming;  // while reading
+    Response response;                   // while writing, when its payload starts with the Reply
+    size_t done = 0;                     // bytes of either
+    bool in_request = false;
+    size_t buffered_bytes = 0;
+    bool closing = false;
+  };
+
+  void accept_from(int listener);
+  void adopt(posix::Descriptor socket, uid_t user);
+  void read(Connection& connection);
+  bool admit_payload(Connection& connection);
+  void refuse(Connection& connection, abi::Status status, std::string_view cause);
+  Respond responder(const Connection& connection);
+  void reply(Connection& connection, Response response);
+  void write(Connection& connection);
+  void set_buffered(Connection& connection, size_t bytes);
+  void end_request(Connection& connection);
+  void drop(Connection& connection);
+
+  std::unique_ptr<Poller> poller_;
+  Handler& handler_;
+  UserLimits limits_;
+  std::vector<posix::Descriptor> listeners_;
+  std::vector<int> resting_listeners_;  // for want of descriptors
+  std::unordered_map<int, Connection> connections_;
+  std::unordered_map<uid_t, Usage> usage_;
+
+  posix::Descriptor doorbell_;
+  std::mutex mutex_;  // for finished_
+  std::vector<std::pair<int, Response>> finished_;
+};
+
+}  // namespace transom::service

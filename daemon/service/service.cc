@@ -1,0 +1,157 @@
+#include "daemon/service/service.h"
+
+#include <malloc.h>
+
+#include "daemon/cache/build.h"
+#include "daemon/service/log.h"
+
+namespace transom::service {
+namespace {
+
+using namespace std::chrono_literals;
+using abi::Op;
+using abi::Status;
+
+// Twice the largest address space that a guest is given, which leaves sums far from overflow.
+constexpr uint64_t kAddressLimit = uint64_t{1} << 48;
+
+void check_request(const Incoming& incoming) {
+  const abi::Request& request = incoming.request;
+  if (request.abi != cache::abi_id()) {
+    throw cache::Refusal("the daemon is of another version of Transom; start the program again");
+  }
+  if (request.variant.level > abi::FeatureLevel::kV85 || request.variant.ordering > abi::Ordering::kOrdered ||
+      request.scope > abi::Scope::kInstruction) {
+    throw cache::Refusal("unknown variant or scope");
+  }
+  if (request.address >= kAddressLimit || request.base >= kAddressLimit) {
+    throw cache::Refusal("the address is outside the address space");
+  }
+  if (request.op != Op::kTranslateBytes && !incoming.payload.empty())
+    throw cache::Refusal("unexpected payload");
+}
+
+Response failure(Status status, const std::exception& error) {
+  return Response::failure(status, posix::printable(error.what()));
+}
+
+}  // namespace
+
+Service::Service(const Place& place, const Settings& settings, std::function<bool()> is_writer)
+    : place_(place),
+      counters_(place.saved_counters()),
+      cache_({place.root, place.system, settings.cache_size, settings.user_cache_size, std::move(is_writer)}),
+      generated_code_(counters_),
+      library_(cache_, background_, counters_),
+      server_(choose_poller(), *this),
+      background_(settings.worker_count()),
+      demands_(settings.worker_count()) {
+  library_.schedule_sweep();
+}
+
+void Service::step() {
+  const bool has_background_work = background_.size() != 0;
+  if (has_background_work || server_.connections() != 0) last_busy_ = Clock::now();
+  server_.step(has_background_work ? 100ms : 1000ms);
+  background_.tick();
+  if (server_.connections() != 0) last_busy_ = Clock::now();
+  if (idle_time() > 20s && idle_time() < 25s) {
+    library_.release_modules(0, 0);
+    malloc_trim(0);
+  }
+}
+
+void Service::finish() {
+  background_.stop(2s);
+  try {
+    place_.save(counters());
+  } catch (const std::exception& error) {
+    log(error.what());
+  }
+}
+
+void Service::handle(std::shared_ptr<Incoming> incoming, Respond respond) {
+  last_busy_ = Clock::now();
+  if (!incoming->descriptor && handle_control(*incoming, respond)) return;
+  const uid_t user = incoming->user;
+  demands_.submit(user, [this, incoming = std::move(incoming), respond = std::move(respond)] {
+    try {
+      serve(incoming, respond);
+    } catch (const cache::Refusal& error) {
+      respond(failure(Status::kRefused, error));
+    } catch (const elf::FormatError& error) {
+      respond(failure(Status::kRefused, error));
+    } catch (const UnknownModule& error) {
+      respond(failure(Status::kUnknownModule, error));
+    } catch (const std::exception& error) {
+      count(counters_.failures);
+      log(error.what());
+      respond(failure(Status::kFailed, error));
+    }
+  });
+}
+
+void Service::discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) {
+  const uid_t user = incoming->user;
+  demands_.submit(user, [incoming = std::move(incoming), done = std::move(done)] {
+    incoming->descriptor = {};
+    done();
+  });
+}
+
+// These are answered for any version, so that a new transomctl can stop an old daemon.
+bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
+  switch (incoming.request.op) {
+    case Op::kStatus: {
+      const Report report = {counters(), uses_io_uring_, server_.connections() - 1, demands_.size(),
+                             background_.size()};
+      const auto bytes = posix::bytes_of(report);
+      respond({Status::kDone, {bytes.begin(), bytes.end()}});
+      return true;
+    }
+    case Op::kWait: background_.drain([respond] { respond({}); }); return true;
+    case Op::kStop:
+      // The end of the connection is the reply.
+      if (!place_.system || incoming.user == 0 || incoming.user == geteuid()) {
+        told_to_stop_ = true;
+      } else {
+        respond(Response::failure(Status::kRefused, "only root may stop the system service"));
+      }
+      return true;
+    default: return false;
+  }
+}
+
+void Service::serve(const std::shared_ptr<Incoming>& incoming, const Respond& respond) {
+  check_request(*incoming);
+  const Op op = incoming->request.op;
+  if (op == Op::kTranslate || op == Op::kTranslateBytes) count(counters_.demands);
+  // A JIT may never fall silent, so generated code does not hold background work up.
+  if (op == Op::kOpenFile || op == Op::kOpenModule || op == Op::kTranslate) background_.note_demand();
+  switch (op) {
+    case Op::kOpenFile: return respond(library_.open_file(incoming));
+    case Op::kOpenModule: return respond(library_.open_module(*incoming));
+    case Op::kTranslate: return respond(library_.translate(*incoming));
+    case Op::kTranslateBytes: return respond({Status::kUnit, generated_code_.translate(*incoming)});
+    case Op::kPrewarm: return library_.prewarm(incoming, respond);
+    default: throw cache::Refusal("unknown request");
+  }
+}
+
+std::unique_ptr<Poller> Service::choose_poller() {
+  std::unique_ptr<Poller> poller = Poller::on_io_uring();
+  uses_io_uring_ = poller != nullptr;
+  return poller ? std::move(poller) : Poller::on_poll();
+}
+
+Counters Service::counters() {
+  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
+  Words words;
+  for (size_t index = 0; index < words.size(); ++index) {
+    words[index] =
+        std::atomic_ref(reinterpret_cast<uint64_t*>(&counters_)[index]).load(std::memory_order_relaxed);
+  }
+  return std::bit_cast<Counters>(words);
+}
+
+}  // namespace transom::service

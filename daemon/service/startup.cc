@@ -1,0 +1,157 @@
+#include "daemon/service/startup.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "daemon/posix/socket.h"
+#include "daemon/service/log.h"
+#include "daemon/service/service.h"
+
+namespace transom::service {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kActivationDescriptor = 3;
+
+volatile sig_atomic_t terminated = 0;
+
+// The caller may be any guest, with whatever limits, signal state and descriptors it had.
+void shed_inheritance(bool close_descriptors) {
+  if (close_descriptors) closefrom(STDERR_FILENO + 1);
+  // Nothing of the daemon's may land on a standard descriptor that the caller had closed.
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) posix::check(open("/dev/null", O_RDWR), "/dev/null");
+  }
+  umask(022);
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_NPROC}) {
+    rlimit limit = {};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 16 << 20);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+
+  // SIGIO comes if somebody opens a file for writing in the instant for which the daemon leases it.
+  for (const int number : {SIGPIPE, SIGXFSZ, SIGIO}) signal(number, SIG_IGN);
+  for (const int number : {SIGTERM, SIGINT}) signal(number, [](int) { terminated = 1; });
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+// Whoever can rename things in a private cache can run code as its user.
+void require_own_directory(const std::string& path) {
+  struct stat status = {};
+  posix::check(stat(path.c_str(), &status), path);
+  if (!S_ISDIR(status.st_mode)) throw std::runtime_error(path + " is not a directory");
+  if (status.st_uid != geteuid()) throw std::runtime_error(path + " belongs to another user");
+  if ((status.st_mode & S_IWOTH) != 0) throw std::runtime_error(path + " is writable by everyone");
+}
+
+// Empty if another daemon serves the cache.
+posix::Descriptor take_lock(const Place& place) {
+  // A daemon that holds the lock and does not answer is about to listen, or about to exit.
+  for (const auto deadline = Clock::now() + 30s; Clock::now() < deadline; std::this_thread::sleep_for(5ms)) {
+    for (const std::string& path : {place.root, place.daemon_directory()}) {
+      posix::make_directories(path, place.system ? 0755 : 0700);
+      require_own_directory(path);
+    }
+    posix::Descriptor lock = posix::open_file(place.daemon_directory() + "/lock", O_RDWR | O_CREAT, 0600);
+    if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    if (errno != EWOULDBLOCK) posix::check(-1, "cannot lock " + place.daemon_directory());
+    if (!place.system && posix::connect_to(place.socket)) return {};
+  }
+  throw std::runtime_error("another daemon holds " + place.daemon_directory() + "/lock");
+}
+
+void leave_caller(const Place& place) {
+  const posix::Descriptor nothing = posix::open_file("/dev/null", O_RDWR);
+  const posix::Descriptor log_file(open((place.daemon_directory() + "/log").c_str(),
+                                        O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600));
+  if (posix::check(fork(), "fork") != 0) _exit(0);
+  setsid();
+  dup2(nothing.get(), STDIN_FILENO);
+  dup2(nothing.get(), STDOUT_FILENO);
+  dup2((log_file ? log_file : nothing).get(), STDERR_FILENO);
+  posix::check(chdir("/"), "/");
+}
+
+bool is_socket_activated() {
+  const char* pid = std::getenv("LISTEN_PID");
+  return pid != nullptr && pid == std::to_string(getpid());
+}
+
+// The protocol of sd_notify(3). Its library would add five shared objects to every start of a private daemon.
+void notify_systemd(std::string_view state) {
+  const char* variable = std::getenv("NOTIFY_SOCKET");
+  if (variable == nullptr) return;
+  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
+  const size_t length = std::string_view(variable).copy(address.sun_path, sizeof address.sun_path);
+  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';
+  const posix::Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(sender.get(), state.data(), state.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
+         offsetof(sockaddr_un, sun_path) + length);
+}
+
+bool is_at(const posix::Descriptor& file, const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && posix::same_file(status, posix::status_of(file));
+}
+
+}  // namespace
+
+void run_daemon(const StartOptions& options) {
+  const Place& place = options.place;
+  // What is public is decided by what the daemon can open.
+  if (place.system && geteuid() == 0) throw std::runtime_error("the system service must not run as root");
+  const bool activated = place.system && is_socket_activated();
+  shed_inheritance(!activated);
+  const posix::Descriptor lock = take_lock(place);
+  if (!lock && options.detach) _exit(0);
+  if (!lock) throw std::runtime_error("a daemon already serves " + place.root);
+  posix::Descriptor listener =
+      activated ? posix::Descriptor(kActivationDescriptor) : posix::listen_at(place.socket);
+  if (options.detach) {
+    leave_caller(place);
+    // A client learns its peer from whoever last called listen.
+    listen(listener.get(), SOMAXCONN);
+  }
+
+  // Once the lock has been deleted with the rest of the cache, another daemon may be writing there.
+  const auto is_writer = [&, path = place.daemon_directory() + "/lock"] { return is_at(lock, path); };
+  Service service(place, options.settings, is_writer);
+  service.listen(std::move(listener));
+  if (activated) notify_systemd("READY=1");
+  for (auto last_check = Clock::now(); terminated == 0 && !service.was_told_to_stop();) {
+    service.step();
+    if (Clock::now() - last_check < 1s) continue;
+    last_check = Clock::now();
+    if (activated) notify_systemd("WATCHDOG=1");
+    if (options.idle_limit != 0s && service.idle_time() >= options.idle_limit) break;
+    if (!is_writer()) {
+      // systemd's socket outlives the daemon. A private one is gone, and those still connected cannot come
+      // back.
+      if (activated || service.idle_time() >= 1s) break;
+    } else if (!activated && !posix::exists(place.socket)) {
+      service.listen(posix::listen_at(place.socket));
+    }
+  }
+  if (!activated && is_writer()) unlink(place.socket.c_str());
+  service.finish();
+  // Demands may be stuck on a client's file system. Their clients will ask the next daemon.
+  _exit(0);
+}
+
+}  // namespace transom::service
