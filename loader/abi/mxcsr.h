@@ -1,10 +1,10 @@
 // How MXCSR lives on the host.
 //
-// ThreadState::mxcsr holds its controls, and the sticky flags that were last loaded; FPSR holds those raised since.
-// To load MXCSR, set that field, FPCR and kFloatModeRegister from it, and clear FPSR.
+// ThreadState::mxcsr holds its controls, and the sticky flags that were last loaded; FPSR holds those raised
+// since. To load MXCSR, set that field, FPCR and kFloatModeRegister from it, and clear FPSR.
 //
-// FPCR's one flush bit stands for both DAZ and FTZ, and follows DAZ. While the two differ, kFloatModeRegister holds
-// a NaN. Arithmetic compares each result with that register, so it then takes its exact path every time.
+// FPCR's one flush bit stands for both DAZ and FTZ, and follows DAZ. While the two differ, kFloatModeRegister
+// holds a NaN. Arithmetic compares each result with that register, so it then takes its exact path every time.
 #pragma once
 
 #include <cstdint>

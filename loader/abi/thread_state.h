@@ -5,6 +5,7 @@
 
 #include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
+#include "loader/abi/vector_constants.h"
 #include "loader/abi/x87_state.h"
 
 namespace transom::abi {
@@ -46,6 +47,7 @@ struct ThreadState {
   Vector operands[4] = {};  // a helper's arguments and results
   X87State x87;
   Vector spills[kSpillSlots] = {};
+  alignas(16) std::array<VectorConstant, kVectorConstants.size()> vector_constants = kVectorConstants;
 };
 
 }  // namespace transom::abi

@@ -1,0 +1,125 @@
+// Selection of the floating-point ops.
+#include <bit>
+
+#include "backends/aarch64/vector/select.h"
+#include "loader/abi/float_operation.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using abi::FloatOperation;
+using ir::Op;
+using enum Opcode;
+
+class FloatSelector {
+ public:
+  FloatSelector(Selector& s, const ir::Instruction& instruction)
+      : s_(s), i_(instruction), scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger) {
+    for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i) args_[i] = s.use(i_.args[i]);
+  }
+
+  Reg select() {
+    constexpr std::array kRoundings = {kVFrintn, kVFrintm, kVFrintp, kVFrintz, kVFrinti, kVFrintx};
+    const auto [a, b, c] = args_;
+    switch (i_.op) {
+      case Op::kFloatAdd: return arithmetic(FloatOperation::kAdd);
+      case Op::kFloatMul: return arithmetic(FloatOperation::kMultiply);
+      case Op::kFloatDiv: return has(ir::kAnyNan) ? define(kVFdiv, a, b) : arithmetic(FloatOperation::kDivide);
+      case Op::kFloatMulAdd: return arithmetic(FloatOperation::kMultiplyAdd);
+      case Op::kFloatNarrow: return arithmetic(FloatOperation::kNarrow);
+      case Op::kFloatSqrt: return define(kVFsqrt, a);
+      case Op::kFloatEqual: return define(kVFcmeq, a, b);
+      case Op::kFloatGreater: return define(kVFcmgt, a, b);
+      case Op::kFloatNotLess: return define(kVFcmge, a, b);
+      case Op::kFloatFlush: return define(kVFlush, kNoReg, kNoReg, a);
+      case Op::kFloatRound: return define(kRoundings[i_.imm], a);
+      case Op::kFloatWiden: return define(scalar_ ? kVFcvt : has(ir::kUpper) ? kVFcvtl2 : kVFcvtl, a);
+      case Op::kFloatFromLanes: return define(kVScvtf, a);
+      case Op::kFloatFromInteger:
+        return define_vector(s_, {.opcode = kVScvtfGeneral, .size = i_.size, .amount = integer_size(), .n = a});
+      case Op::kFloatToInteger: {
+        const Reg source = ready_to_truncate(integer_size());
+        return s_.emit({.opcode = kVFcvtzsGeneral,
+                        .size = i_.size,
+                        .amount = integer_size(),
+                        .d = s_.new_gpr(),
+                        .n = source});
+      }
+      case Op::kFloatToLanes: {
+        const Reg integers = define(kVFcvtzs, ready_to_truncate(4));
+        return i_.size == 8 ? define(kVSqxtn, integers) : integers;
+      }
+      case Op::kReadFloatStatus: return s_.emit({.opcode = kReadFpsr, .d = s_.new_gpr()});
+      case Op::kWriteFloatStatus: return s_.emit({.opcode = kWriteFpsr, .n = a});
+      default: s_.emit({.opcode = kWriteFpcr, .n = a}); return s_.emit({.opcode = kWriteFloatMode, .n = b});
+    }
+  }
+
+ private:
+  [[nodiscard]] bool has(ir::VectorOption option) const { return (i_.aux & option) != 0; }
+  [[nodiscard]] uint8_t integer_size() const { return i_.imm; }
+
+  Reg define(Opcode opcode, Reg n, Reg m = kNoReg, Reg a = kNoReg) {
+    return define_vector(
+        s_, {.opcode = opcode, .size = i_.size, .n = n, .m = m, .a = a, .imm = scalar_ ? ir::kScalar : 0});
+  }
+
+  Reg arithmetic(FloatOperation::Kind kind) {
+    FloatOperation operation = {.kind = kind,
+                                .is_double = i_.size == 8,
+                                .is_scalar = scalar_,
+                                .negate_product = has(ir::kNegateProduct),
+                                .negate_even = has(ir::kNegateEven),
+                                .negate_odd = has(ir::kNegateOdd)};
+    if (kind == FloatOperation::kNarrow) operation.rounding = i_.imm;
+    const bool keeps_nzcv =
+        kind == FloatOperation::kNarrow || (i_.live_flags & ~(ir::kParity | ir::kAdjust)) != 0;
+    if (!keeps_nzcv) s_.clobber_nzcv();
+    return define_vector(s_, {.opcode = keeps_nzcv ? kVArithmeticKeepingNzcv : kVArithmetic,
+                              .size = i_.size,
+                              .n = args_[0],
+                              .m = args_[1],
+                              .a = args_[2],
+                              .imm = operation.parameter()});
+  }
+
+  Reg constant(double number) {
+    const uint64_t bits = i_.size == 8 ? std::bit_cast<uint64_t>(number)
+                                       : ir::repeat(4, std::bit_cast<uint32_t>(static_cast<float>(number)));
+    return select_vector_constant(s_, {bits, bits});
+  }
+
+  // What the host's saturating truncation turns into x86's result and flags. Where the argument does not fit,
+  // that is something hugely negative.
+  Reg ready_to_truncate(unsigned result_size) {
+    const Reg source = args_[0];
+    const bool truncates = has(ir::kTruncate);
+    if (s_.target().has(abi::FeatureLevel::kV85)) {
+      constexpr Opcode kOpcodes[][2] = {{kVFrint32x, kVFrint32z}, {kVFrint64x, kVFrint64z}};
+      return define(kOpcodes[result_size == 8][truncates], source);
+    }
+    const double limit = result_size == 8 ? 0x1p63 : 0x1p31;
+    // Only here can a number with a fraction be out of range, and it must not count as inexact.
+    const bool fractions_overflow = i_.size > result_size && !(truncates && scalar_);
+    const Reg rounded = fractions_overflow ? define(truncates ? kVFrintz : kVFrinti, source) : source;
+    Reg fits = define(kVFcmgt, constant(limit), rounded);
+    if (fractions_overflow) fits = define(kVAnd, fits, define(kVFcmge, rounded, constant(-limit)));
+    // The top byte all ones: one instruction makes it.
+    const uint64_t huge = ir::repeat(i_.size, uint64_t{0xff} << (8 * i_.size - 8));
+    const Reg safe = define(kVSelect, source, select_vector_constant(s_, {huge, huge}), fits);
+    return truncates ? safe : define(kVFrintx, safe);
+  }
+
+  Selector& s_;
+  const ir::Instruction& i_;
+  bool scalar_;
+  std::array<Reg, 3> args_ = {};
+};
+
+}  // namespace
+
+Reg select_float(Selector& s, const ir::Instruction& instruction) {
+  return FloatSelector(s, instruction).select();
+}
+
+}  // namespace transom::aarch64

@@ -1,0 +1,134 @@
+// Selection of Shuffle: one permuting instruction if any will do, then two, and only then a table.
+#include <algorithm>
+
+#include "backends/aarch64/vector/permutes.h"
+#include "backends/aarch64/vector/select.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using ir::kNoValue;
+using ir::kVectorBytes;
+using ir::Op;
+using ir::Value;
+
+// A shuffle that names no source twice and none that it does not use. A source of zeros comes second.
+struct Arrangement {
+  std::array<Value, 2> sources = {};
+  ir::Bytes pattern = {};
+  bool second_is_zero = false;
+
+  [[nodiscard]] bool is_identity() const {
+    return pattern == ir::lane_pattern(kVectorBytes, [](unsigned) { return 0; });
+  }
+};
+
+struct Origin {
+  Value source;
+  uint8_t byte;
+};
+using Origins = std::array<Origin, kVectorBytes>;
+
+Origin origin_of(const Selector& s, const ir::Instruction& shuffle, unsigned byte) {
+  const uint8_t index = ir::pattern_of(s, shuffle)[byte];
+  return {shuffle.args[1 + index / kVectorBytes], static_cast<uint8_t>(index % kVectorBytes)};
+}
+
+// Nothing, if there are more than two sources.
+std::optional<Arrangement> arrange(const Selector& s, const Origins& origins) {
+  Arrangement result;
+  for (const auto [source, byte] : origins) {
+    if (source == result.sources[0] || source == result.sources[1]) continue;
+    if (result.sources[1] != kNoValue) return std::nullopt;
+    result.sources[result.sources[0] == kNoValue ? 0 : 1] = source;
+  }
+  const auto is_zero = [&](unsigned side) {
+    return ir::vector_constant_of(s, result.sources[side]) == ir::kAllZeros;
+  };
+  if (result.sources[1] != kNoValue && is_zero(0)) std::swap(result.sources[0], result.sources[1]);
+  result.second_is_zero = is_zero(1);
+  std::ranges::transform(origins, result.pattern.begin(), [&](Origin origin) {
+    return origin.byte + (origin.source == result.sources[0] ? 0 : kVectorBytes);
+  });
+  return result;
+}
+
+// Takes in the shuffles that only this one uses, for as long as one instruction does the work of all.
+Arrangement absorb_shuffles(const Selector& s, const ir::Instruction& shuffle) {
+  constexpr unsigned kDeepest = 16;
+  Origins origins;
+  for (unsigned i = 0; i < kVectorBytes; ++i) origins[i] = origin_of(s, shuffle, i);
+  Arrangement best = *arrange(s, origins);
+  for (unsigned depth = 0; depth < kDeepest; ++depth) {
+    bool deeper = false;
+    for (Origin& origin : origins) {
+      if (!s.can_absorb(origin.source, Op::kShuffle)) continue;
+      origin = origin_of(s, s[origin.source], origin.byte);
+      deeper = true;
+    }
+    const auto composed = deeper ? arrange(s, origins) : std::nullopt;
+    if (!composed) break;
+    if (composed->is_identity() || find_one_step(composed->pattern, composed->second_is_zero)) best = *composed;
+  }
+  return best;
+}
+
+Reg take_step(Selector& s, const Arrangement& arrangement, const Step& step, Reg previous = kNoReg) {
+  const Permute& permute = *step.permute;
+  const auto input = [&](unsigned operand) {
+    const unsigned which = step.inputs[operand];
+    return which == 2 ? previous
+                      : s.use(arrangement.sources[arrangement.sources[which] == kNoValue ? 0 : which]);
+  };
+  Inst inst = {
+      .opcode = permute.opcode, .size = permute.size, .amount = permute.amount, .imm = permute.source_lane};
+  const ir::Instruction& source = s[arrangement.sources[0]];
+  if (permute.opcode == Opcode::kVDup && previous == kNoReg && step.inputs[0] == 0 && permute.amount == 0 &&
+      s.can_absorb(arrangement.sources[0], Op::kVectorFromInteger) && source.size >= permute.size) {
+    return define_vector(s, {.opcode = Opcode::kVDupGeneral, .size = permute.size, .n = s.use(source.args[0])});
+  }
+  (permute.operands == Permute::kInto ? inst.a : inst.n) = input(0);
+  if (permute.operands == Permute::kInto) inst.n = input(1);
+  if (permute.operands == Permute::kTwo) inst.m = input(1);
+  return define_vector(s, inst);
+}
+
+Reg with_constant(Selector& s, const Arrangement& arrangement) {
+  const auto constant = [&](auto of_index) {
+    ir::Bytes bytes;
+    std::ranges::transform(arrangement.pattern, bytes.begin(), of_index);
+    return select_vector_constant(s, ir::halves_of(bytes));
+  };
+  const Reg first = s.use(arrangement.sources[0]);
+  const bool one_source = arrangement.sources[1] == kNoValue || arrangement.second_is_zero;
+  const Reg second = one_source ? kNoReg : s.use(arrangement.sources[1]);
+
+  bool in_place = true;
+  for (unsigned i = 0; i < kVectorBytes; ++i) in_place &= arrangement.pattern[i] % kVectorBytes == i;
+  if (in_place) {
+    const Reg mask = constant([](uint8_t index) { return index < kVectorBytes ? 0xff : 0; });
+    if (one_source) return define_vector(s, {.opcode = Opcode::kVAnd, .n = first, .m = mask});
+    return define_vector(s, {.opcode = Opcode::kVSelect, .n = first, .m = second, .a = mask});
+  }
+  const Reg indices = constant([](uint8_t index) { return index; });
+  const Reg from_first = define_vector(s, {.opcode = Opcode::kVTbl, .n = first, .m = indices});
+  if (one_source) return from_first;
+  const Reg others = constant([](uint8_t index) { return index ^ kVectorBytes; });
+  return define_vector(s, {.opcode = Opcode::kVTbx, .n = second, .m = others, .a = from_first});
+}
+
+}  // namespace
+
+Reg select_shuffle(Selector& s, const ir::Instruction& shuffle) {
+  const Arrangement arrangement = absorb_shuffles(s, shuffle);
+  if (arrangement.is_identity()) return s.use(arrangement.sources[0]);
+  if (const auto step = find_one_step(arrangement.pattern, arrangement.second_is_zero)) {
+    return take_step(s, arrangement, *step);
+  }
+  if (const auto steps = find_two_steps(arrangement.pattern)) {
+    return take_step(s, arrangement, (*steps)[1], take_step(s, arrangement, (*steps)[0]));
+  }
+  return with_constant(s, arrangement);
+}
+
+}  // namespace transom::aarch64

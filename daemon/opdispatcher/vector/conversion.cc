@@ -1,0 +1,95 @@
+// Conversions between floating-point formats, and to and from integers.
+#include "daemon/opdispatcher/vector/vectors.h"
+
+namespace transom::opdispatcher::vector {
+namespace {
+
+using ir::kScalar;
+using ir::kTruncate;
+
+constexpr auto kCurrentRounding = static_cast<uint64_t>(ir::Rounding::kCurrent);
+
+void scalar_from_integer(Vectors& v) {
+  const Value converted = v.emit(kFloatFromInteger, v.size, {v.d.read(v.second())}, 0, v.second().size);
+  v.write_scalar(converted, v.size, v.first());
+}
+
+void scalar_to_integer(Vectors& v) {
+  const Value source = v.read_scalar(v.d.operand(1), v.size);
+  v.d.write(0, v.emit(kFloatToInteger, v.size, {source}, v.row.options, v.destination().size));
+}
+
+void resize_scalar(Vectors& v) {
+  const Value converted =
+      v.emit(v.row.op, v.size, {v.read_scalar(v.second(), v.size)}, kScalar, kCurrentRounding);
+  v.write_scalar(converted, v.row.op == kFloatWiden ? 8 : 4, v.first());
+}
+
+void widen(Vectors& v) {
+  const Value source = v.read(v.d.operand(1));
+  v.write(v.each_half([&](unsigned half) { return v(kFloatWiden, {source}, half * ir::kUpper); }));
+}
+
+void doubles_from_integers(Vectors& v) {
+  const Value source = v.read(v.d.operand(1));
+  v.write(v.each_half([&](unsigned half) {
+    return v.emit(kFloatFromLanes, 8, {v.emit(kVWidenSigned, 4, {source}, half * ir::kUpper)});
+  }));
+}
+
+// The row's op makes 64 bits of each half.
+void narrow_by(Vectors& v, uint64_t rounding) {
+  const Pair source = v.read_halves(v.d.operand(1));
+  const Pair parts = v.each_half(
+      [&](unsigned half) { return v.emit(v.row.op, v.size, {source[half]}, v.row.options, rounding); });
+  v.write({v.halves() == 2 ? v.zip(8, parts) : parts[0]});
+}
+
+void narrow(Vectors& v) { narrow_by(v, kCurrentRounding); }
+void narrow_to_halves(Vectors& v) {
+  narrow_by(v, (v.immediate() & 4) != 0 ? kCurrentRounding : v.immediate() & 3);
+}
+
+void two_singles_from_integers(Vectors& v) {
+  v.write_scalar(v(kFloatFromLanes, {v.read(v.second())}), 8, v.first());
+}
+
+void two_singles_to_integers(Vectors& v) {
+  v.write({v(kFloatToLanes, {v.keep_low(8, v.read(v.second()))}, v.row.options)});
+}
+
+constexpr Row kRows[] = {
+    {BOTH(CVTSI2SS), scalar_from_integer, 4},
+    {BOTH(CVTSI2SD), scalar_from_integer, 8},
+    {BOTH(CVTSS2SI), scalar_to_integer, 4},
+    {BOTH(CVTSD2SI), scalar_to_integer, 8},
+    {BOTH(CVTTSS2SI), scalar_to_integer, 4, kNop, kTruncate},
+    {BOTH(CVTTSD2SI), scalar_to_integer, 8, kNop, kTruncate},
+
+    {BOTH(CVTSS2SD), resize_scalar, 4, kFloatWiden},
+    {BOTH(CVTSD2SS), resize_scalar, 8, kFloatNarrow},
+    {BOTH(CVTPS2PD), widen, 4},
+    {BOTH(CVTPD2PS), narrow, 8, kFloatNarrow},
+    {ONLY(VCVTPH2PS), widen, 2},
+    {ONLY(VCVTPS2PH), narrow_to_halves, 4, kFloatNarrow},
+
+    {BOTH(CVTDQ2PS), unary<op_of_one>, 4, kFloatFromLanes},
+    {BOTH(CVTPS2DQ), unary<op_of_one>, 4, kFloatToLanes},
+    {BOTH(CVTTPS2DQ), unary<op_of_one>, 4, kFloatToLanes, kTruncate},
+    {BOTH(CVTDQ2PD), doubles_from_integers},
+    {BOTH(CVTPD2DQ), narrow, 8, kFloatToLanes},
+    {BOTH(CVTTPD2DQ), narrow, 8, kFloatToLanes, kTruncate},
+
+    {ONLY(CVTPI2PS), two_singles_from_integers, 4},
+    {ONLY(CVTPS2PI), two_singles_to_integers, 4},
+    {ONLY(CVTTPS2PI), two_singles_to_integers, 4, kNop, kTruncate},
+    {ONLY(CVTPI2PD), doubles_from_integers},
+    {ONLY(CVTPD2PI), narrow, 8, kFloatToLanes},
+    {ONLY(CVTTPD2PI), narrow, 8, kFloatToLanes, kTruncate},
+};
+
+}  // namespace
+
+std::span<const Row> conversion_rows() { return kRows; }
+
+}  // namespace transom::opdispatcher::vector

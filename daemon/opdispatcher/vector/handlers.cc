@@ -1,0 +1,42 @@
+// The one handler of all vector instructions: it finds the row, and does what MMX does to the x87 unit.
+#include "daemon/opdispatcher/vector/vectors.h"
+
+namespace transom::opdispatcher {
+namespace {
+
+using RowTable = std::array<const vector::Row*, ZYDIS_MNEMONIC_MAX_VALUE + 1>;
+
+const RowTable& rows() {
+  static const RowTable kRows = [] {
+    using namespace vector;
+    RowTable table = {};
+    for (const auto family : {conversion_rows(), crypto_rows(), float_rows(), integer_rows(), mask_rows(),
+                              move_rows(), mxcsr_rows(), shuffle_rows(), string_rows()}) {
+      for (const Row& row : family) table[row.legacy] = table[row.vex] = &row;
+    }
+    return table;
+  }();
+  return kRows;
+}
+
+void vector_instruction(Dispatcher& d) {
+  vector::Vectors v(d, *rows()[d.instruction().mnemonic]);
+  if (!v.is_mmx()) return v.row.define(v);
+
+  constexpr size_t kStatus = offsetof(abi::ThreadState, x87.status);
+  const Value status = d.load_state(2, kStatus);
+  d.trap_if(d.bit_and(4, status, d.constant(abi::kX87ErrorSummary)), abi::Trap::kX87Exception);
+  v.row.define(v);
+  d.store_state(2, kStatus, d.bit_and(4, status, d.constant(~uint32_t{abi::kX87Top})));
+  d.store_state(1, offsetof(abi::ThreadState, x87.in_use), d.constant(0xff));
+}
+
+}  // namespace
+
+void add_vector_handlers(HandlerTable& table) {
+  for (size_t mnemonic = 0; mnemonic < table.size(); ++mnemonic) {
+    if (rows()[mnemonic] != nullptr) table[mnemonic] = vector_instruction;
+  }
+}
+
+}  // namespace transom::opdispatcher

@@ -1,0 +1,153 @@
+#include "daemon/opdispatcher/vector/vectors.h"
+
+#include <algorithm>
+
+#include "loader/abi/vector_constants.h"
+
+namespace transom::opdispatcher::vector {
+namespace {
+
+size_t mmx_offset(unsigned number) {
+  return offsetof(abi::ThreadState, x87.registers) + number * sizeof(abi::X87Register);
+}
+
+}  // namespace
+
+Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(row), size(row.size) {
+  for (unsigned i = 0; i < d.instruction().operand_count; ++i) {
+    const Operand& operand = d.operand(i);
+    mmx_ |= operand.kind == OperandKind::kMmx;
+    if (operand.wide || operand.size == 2 * kVectorBytes) halves_ = 2;
+  }
+}
+
+Value Vectors::read(const Operand& source, unsigned half) {
+  if (source.is_memory()) {
+    const Value address = d.offset(d.address_of(source), int64_t{kVectorBytes} * half);
+    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address});
+  }
+  if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
+  return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
+}
+
+Pair Vectors::read_halves(const Operand& source) {
+  return each_half([&](unsigned half) { return read(source, half); });
+}
+
+Value Vectors::read_scalar(const Operand& source, unsigned bytes) {
+  // Taking a scalar from before its merge lets the merge go, if the register is soon written again.
+  if (source.kind == OperandKind::kVector) {
+    const ir::Instruction& merge = d[d.last_stored(ir::vector_slot(source.number))];
+    if (merge.op == kShuffle && ir::pattern_of(d, merge) == ir::merge_pattern(bytes) &&
+        ir::result_bytes(d[merge.args[2]]) == bytes) {
+      return merge.args[2];
+    }
+  }
+  return read(source);
+}
+
+void Vectors::write(const Operand& target, Pair value) {
+  if (target.is_memory()) {
+    const Value address = d.address_of(target);
+    emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes), {address, value[0]});
+    if (target.size > kVectorBytes)
+      emit(kStoreVector, kVectorBytes, {d.offset(address, kVectorBytes), value[1]});
+  } else if (target.kind == OperandKind::kMmx) {
+    const size_t offset = mmx_offset(target.number);
+    emit(kStoreStateVector, 8, {value[0]}, 0, offset);
+    d.store_state(2, offset + offsetof(abi::X87Register, sign_and_exponent), d.constant(0xffff));
+  } else {
+    d.store_context(ir::vector_slot(target.number), value[0]);
+    if (d.instruction().vex) d.store_context(ir::upper_slot(target.number), target.wide ? value[1] : zero());
+  }
+}
+
+void Vectors::write_scalar(Value value, unsigned bytes, const Operand& rest) {
+  write({shuffle({read(rest), value}, ir::merge_pattern(bytes))});
+}
+
+void Vectors::set_flags_if_zero(Value for_zero, Value for_carry) {
+  const Value one = d.constant(1);
+  d.store_flags(ir::kParity | ir::kAdjust, emit(kParityFlags, 4, {one, one}));
+  d.store_flag(ir::kSign | ir::kOverflow, d.constant(0));
+  d.store_flags(ir::kZero, emit(kSubFlags, 8, {for_zero, d.constant(0)}));
+  d.store_flags(ir::kCarry, emit(kSubFlags, 8, {for_carry, one}));
+}
+
+void Vectors::apply(Kernel kernel, Pair a, Pair b) {
+  write(each_half([&](unsigned half) { return kernel(*this, a[half], b[half]); }));
+}
+
+Value Vectors::constant(ir::Halves halves) {
+  return emit(kVectorConstant, kVectorBytes, {d.constant(halves[0]), d.constant(halves[1])});
+}
+
+Value Vectors::splat(unsigned lane_size, uint64_t lane) {
+  return constant({ir::repeat(lane_size, lane), ir::repeat(lane_size, lane)});
+}
+
+Value Vectors::mask_bits(unsigned lane_size, Pair mask) {
+  const bool wide = mask[1] != kNoValue;
+  if (wide && lane_size > 1) return mask_bits(lane_size / 2, {unzip(lane_size / 2, mask, 0)});
+  const Value weights = constant(abi::lane_weights(lane_size));
+  Value bits = emit(kVAnd, kVectorBytes, {mask[0], weights});
+  if (lane_size > 1) return emit(kExtractLane, 2, {emit(kVAddAcross, lane_size, {bits})});
+  bits = emit(kVAddPairs, 1, {bits, wide ? emit(kVAnd, kVectorBytes, {mask[1], weights}) : bits});
+  bits = emit(kVAddPairs, 1, {bits, bits});
+  return emit(kExtractLane, wide ? 4 : 2, {emit(kVAddPairs, 1, {bits, bits})});
+}
+
+Value Vectors::shuffle(Pair sources, const ir::Bytes& pattern) {
+  const auto [low, high] = ir::halves_of(pattern);
+  return emit(kShuffle, 1, {d.constant(high), sources[0], sources[1]}, 0, low);
+}
+
+Value Vectors::broadcast(unsigned lane_size, Value value, unsigned lane) {
+  return shuffle(lane_size, {value}, [&](unsigned) { return lane; });
+}
+
+Value Vectors::unzip(unsigned lane_size, Pair sources, unsigned odd) {
+  return shuffle(lane_size, sources, [&](unsigned i) { return 2 * i + odd; });
+}
+
+Value Vectors::zip(unsigned lane_size, Pair sources, unsigned upper) {
+  const unsigned count = kVectorBytes / lane_size;
+  return shuffle(lane_size, sources, [&](unsigned i) { return i % 2 * count + (upper * count + i) / 2; });
+}
+
+Value Vectors::window(Pair sources, unsigned first_byte) {
+  return shuffle(1, sources, [&](unsigned i) { return first_byte + i; });
+}
+
+Value Vectors::blend(unsigned lane_size, Pair sources, unsigned choice) {
+  return shuffle(lane_size, sources,
+                 [&](unsigned i) { return i + (choice >> i & 1) * kVectorBytes / lane_size; });
+}
+
+void unary_form(Vectors& v, Kernel kernel) {
+  const Pair source = v.read_halves(v.d.operand(1));
+  v.apply(kernel, source, source);
+}
+
+void binary_form(Vectors& v, Kernel kernel) {
+  const Pair b = v.read_halves(v.second());
+  v.apply(kernel, v.first().is_same_register(v.second()) ? b : v.read_halves(v.first()), b);
+}
+
+void packing_form(Vectors& v, Kernel kernel) {
+  if (!v.is_mmx()) return binary_form(v, kernel);
+  const Value both = v.zip(8, {v.read(v.first()), v.read(v.second())});
+  v.apply(kernel, {both}, {both});
+}
+
+void scalar_form(Vectors& v, Kernel kernel) {
+  const Value b = v.read_scalar(v.second(), v.size);
+  const Value a = v.read_scalar(v.first(), v.size);
+  v.write_scalar(kernel(v, a, b), v.size, v.first());
+}
+
+Value op_of_neighbours(Vectors& v, Value a, Value b) {
+  return v(v.row.op, {v.unzip(v.size, {a, b}, 0), v.unzip(v.size, {a, b}, 1)}, v.row.options);
+}
+
+}  // namespace transom::opdispatcher::vector

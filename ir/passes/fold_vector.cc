@@ -1,0 +1,161 @@
+// Identities of vector ops: the idioms that make constants, and shuffles and shifts that change nothing.
+#include <algorithm>
+
+#include "ir/passes/passes.h"
+#include "ir/vector.h"
+
+namespace transom::ir {
+namespace {
+
+constexpr unsigned kSearchDepth = 4;
+
+// A bit for each byte that is known to be zero.
+uint16_t zero_bytes(const Function& function, Value value, unsigned depth = kSearchDepth) {
+  const Instruction& instruction = function[value];
+  const auto of_argument = [&](unsigned index) -> uint32_t {
+    const Value argument = instruction.args[index];
+    return depth == 0 || argument == kNoValue ? 0 : zero_bytes(function, argument, depth - 1);
+  };
+  const auto where = [](const Bytes& bytes, auto holds) {
+    uint16_t mask = 0;
+    for (unsigned i = 0; i < kVectorBytes; ++i) mask |= uint16_t{holds(bytes[i])} << i;
+    return mask;
+  };
+  switch (instruction.op) {
+    case Op::kVectorConstant:
+      return where(bytes_of(*vector_constant_of(function, value)), [](uint8_t byte) { return byte == 0; });
+    case Op::kShuffle: {
+      const uint32_t sources = of_argument(1) | of_argument(2) << kVectorBytes;
+      return where(pattern_of(function, instruction), [&](uint8_t byte) { return (sources >> byte & 1) != 0; });
+    }
+    case Op::kVAnd: return of_argument(0) | of_argument(1);
+    case Op::kVAndNot: return of_argument(0);
+    case Op::kVOr:
+    case Op::kVXor: return of_argument(0) & of_argument(1);
+    case Op::kVSelect: return (of_argument(0) | of_argument(1)) & of_argument(2);
+    default: return ~low_bits(result_bytes(instruction));
+  }
+}
+
+// Whether each lane is known to be all ones or all zeros.
+bool is_mask(const Function& function, Value value, unsigned size, unsigned depth = kSearchDepth) {
+  const Instruction& instruction = function[value];
+  switch (instruction.op) {
+    case Op::kVectorConstant: {
+      const auto constant = vector_constant_of(function, value);
+      return constant == kAllZeros || constant == kAllOnes;
+    }
+    case Op::kVEqual:
+    case Op::kVAbove:
+    case Op::kVGreater:
+    case Op::kFloatEqual:
+    case Op::kFloatGreater:
+    case Op::kFloatNotLess: return instruction.size >= size;
+    case Op::kVSar: return instruction.size >= size && instruction.aux == 8 * instruction.size - 1;
+    case Op::kVPackSigned:
+      if (instruction.size != 2 * size) return false;
+      size *= 2;
+      [[fallthrough]];
+    case Op::kVAnd:
+    case Op::kVAndNot:
+    case Op::kVOr:
+    case Op::kVXor:
+      return depth > 0 && is_mask(function, instruction.args[0], size, depth - 1) &&
+             is_mask(function, instruction.args[1], size, depth - 1);
+    default: return false;
+  }
+}
+
+void make_constant(Function& function, Value value, Halves halves) {
+  const std::array<Value, 3> args = {function.add_constant(halves[0]), function.add_constant(halves[1])};
+  Instruction& instruction = function[value];
+  instruction.op = Op::kVectorConstant;
+  instruction.args = args;
+  instruction.size = kVectorBytes;
+  instruction.aux = 0;
+  instruction.imm = 0;
+}
+
+void fold_shuffle(Function& function, Value value) {
+  const Instruction shuffle = function[value];
+  const Bytes pattern = pattern_of(function, shuffle);
+  const std::array sources = {shuffle.args[1], shuffle.args[shuffle.args[2] == kNoValue ? 1 : 2]};
+  const std::array zeros = {zero_bytes(function, sources[0]), zero_bytes(function, sources[1])};
+  for (unsigned side = 0; side < 2; ++side) {
+    bool unchanged = true;
+    for (unsigned i = 0; i < kVectorBytes && unchanged; ++i) {
+      const unsigned from = pattern[i] / kVectorBytes;
+      const unsigned byte = pattern[i] % kVectorBytes;
+      unchanged =
+          (sources[from] == sources[side] && byte == i) || (zeros[from] >> byte & zeros[side] >> i & 1) != 0;
+    }
+    if (unchanged) return replace(function[value], sources[side]);
+  }
+  const std::array constants = {vector_constant_of(function, sources[0]),
+                                vector_constant_of(function, sources[1])};
+  if (!constants[0] || !constants[1]) return;
+  Bytes result;
+  std::ranges::transform(pattern, result.begin(), [&](uint8_t byte) {
+    return bytes_of(*constants[byte / kVectorBytes])[byte % kVectorBytes];
+  });
+  make_constant(function, value, halves_of(result));
+}
+
+void fold_extract(Function& function, Value value) {
+  Instruction& extract = function[value];
+  const unsigned bits = 8 * extract.size;
+  const unsigned first_bit = bits * extract.aux;
+  extract.width = bits;
+  const Instruction& source = function[extract.args[0]];
+  if (const auto constant = vector_constant_of(function, extract.args[0])) {
+    const Value lane = function.add_constant((*constant)[first_bit / 64] >> first_bit % 64 & low_bits(bits));
+    replace(function[value], lane);
+  } else if (source.op == Op::kVectorFromInteger && first_bit == 0 && source.size == 8 && extract.size == 8) {
+    replace(extract, source.args[0]);
+  }
+}
+
+void fold_with_same_arguments(Function& function, Value value) {
+  Instruction& instruction = function[value];
+  switch (instruction.op) {
+    case Op::kVAnd:
+    case Op::kVOr: return replace(instruction, instruction.args[0]);
+    case Op::kVAndNot:
+    case Op::kVXor:
+    case Op::kVSub:
+    case Op::kVGreater: return make_constant(function, value, kAllZeros);
+    case Op::kVEqual: return make_constant(function, value, kAllOnes);
+    default: return;
+  }
+}
+
+}  // namespace
+
+void fold_vector(Function& function, Value value) {
+  Instruction& instruction = function[value];
+  const auto [a, b, c] = instruction.args;
+  if (a == b && a != kNoValue) return fold_with_same_arguments(function, value);
+  switch (instruction.op) {
+    case Op::kShuffle: return fold_shuffle(function, value);
+    case Op::kExtractLane: return fold_extract(function, value);
+    case Op::kFloatToInteger: instruction.width = 8 * instruction.imm; return;
+    case Op::kVectorFromInteger:
+      if (function[a].op != Op::kConstant) return;
+      return make_constant(function, value, {function[a].imm & low_bits(8 * instruction.size), 0});
+    case Op::kVSar:
+      if (is_mask(function, a, instruction.size)) replace(instruction, a);
+      return;
+    case Op::kVOr:
+    case Op::kVXor:
+    case Op::kVAdd:
+      if (vector_constant_of(function, a) == kAllZeros) return replace(instruction, b);
+      [[fallthrough]];
+    case Op::kVSub:
+    case Op::kVAndNot:
+      if (vector_constant_of(function, b) == kAllZeros) replace(instruction, a);
+      return;
+    default: return;
+  }
+}
+
+}  // namespace transom::ir
