@@ -1,9 +1,13 @@
 #include "tests/support/arm_box.h"
 
 #include <elf.h>
+#include <fcntl.h>
+#include <linux/landlock.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +19,7 @@
 namespace transom::test {
 namespace {
 
+constexpr const char* kDebianQemu = "/usr/bin/qemu-aarch64";
 constexpr size_t kExemptByte = EI_NIDENT - 1;  // padding in the ELF header, which the box's rules want zero
 
 std::string binfmt_rule(const std::string& name, const char* machine, const std::string& interpreter) {
@@ -50,6 +55,21 @@ void unshare_with_all_users() {
   waitpid(outsider, nullptr, 0);
 }
 
+void allow_only_programs(const std::vector<std::string>& paths) {
+  // Landlock forbids moving files between folders unless a rule allows it.
+  const landlock_ruleset_attr handled = {LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_REFER};
+  const int rules = checked(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0),
+                            "the tests need a private binfmt_misc (Linux 6.7) or Landlock (5.19)");
+  const auto allow = [&](const std::string& path, uint64_t access) {
+    const landlock_path_beneath_attr rule = {access, checked(open(path.c_str(), O_PATH | O_CLOEXEC), path)};
+    checked(syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0), path);
+  };
+  allow("/", LANDLOCK_ACCESS_FS_REFER);
+  for (const std::string& path : paths) allow(path, LANDLOCK_ACCESS_FS_EXECUTE);
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  checked(syscall(SYS_landlock_restrict_self, rules, 0), "landlock_restrict_self");
+}
+
 }  // namespace
 
 std::string_view name_of(Core core) {
@@ -67,7 +87,7 @@ ArmBox::ArmBox() {
   if (!kHostIsX86) return;
   chmod(folder_.path().c_str(), 0755);
   const char* chosen = std::getenv("TRANSOM_TEST_QEMU");
-  qemu_ = chosen ? chosen : "/usr/bin/qemu-aarch64";
+  qemu_ = chosen ? chosen : kDebianQemu;
   if (read_file(qemu_).at(kExemptByte) == 0) {
     copy_exempt(qemu_, folder_ / "qemu-aarch64");
     qemu_ = folder_ / "qemu-aarch64";
@@ -77,14 +97,21 @@ ArmBox::ArmBox() {
   chmod((folder_ / "refuse.log").c_str(), 0666);
   models_n2_ =
       run_natively({{qemu_, "-cpu", "help"}}).out.find(name_of(Core::kNeoverseN2)) != std::string::npos;
+  const auto try_rules = [&](Command&) { register_rules(); };
+  has_binfmt_ =
+      !std::getenv("TRANSOM_TEST_NO_BINFMT") && Process({{qemu_, "-version"}}, try_rules).wait().status == 0;
 }
 
-void ArmBox::enter(Core core) const {
+void ArmBox::enter(Core core, std::vector<std::string>& arguments) const {
   if (!kHostIsX86) return;
   // QEMU 7.2 has no Neoverse N2, but its "max" has all of that core's features that Transom uses.
   const bool modelled = core != Core::kNeoverseN2 || models_n2_;
   setenv("QEMU_CPU", modelled ? std::string(name_of(core)).c_str() : "max,sve=off,sme=off,pauth=off", 1);
 
+  has_binfmt_ ? register_rules() : confine(arguments);
+}
+
+void ArmBox::register_rules() const {
   const uid_t user = getuid();
   const gid_t group = getgid();
   if (user == 0) {
@@ -92,11 +119,17 @@ void ArmBox::enter(Core core) const {
   } else {
     unshare_as(0, 0);  // binfmt_misc's files belong to the namespace's root
   }
-  checked(mount("none", "/proc/sys/fs/binfmt_misc", "binfmt_misc", 0, nullptr),
-          "a private binfmt_misc, which needs Linux 6.7");
+  checked(mount("none", "/proc/sys/fs/binfmt_misc", "binfmt_misc", 0, nullptr), "a private binfmt_misc");
   write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("aarch64", R"(\xb7)", qemu_));
   write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("refuse", R"(\x3e)", folder_ / "refuse"));
   if (user != 0) unshare_as(user, group);
+}
+
+// The loader finds that the kernel cannot run it again, and starts Debian's QEMU itself.
+void ArmBox::confine(std::vector<std::string>& arguments) const {
+  const std::string programs = arguments[0].substr(0, arguments[0].rfind('/'));
+  allow_only_programs({qemu_, kDebianQemu, "/lib64/ld-linux-x86-64.so.2", programs});
+  arguments.insert(arguments.begin(), qemu_);
 }
 
 void ArmBox::check_nothing_escaped() const {

@@ -35,6 +35,8 @@ class Machine {
   [[nodiscard]] std::string program(const std::string& name) const { return folder_ / ("bin/" + name); }
   [[nodiscard]] std::string cache_directory() const { return folder_ / "cache"; }
 
+  [[nodiscard]] const ArmBox& box() const { return box_; }
+
  private:
   ScratchFolder folder_;
   ArmBox box_;

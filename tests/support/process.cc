@@ -36,7 +36,7 @@ void write_all(int descriptor, std::string_view bytes, const std::string& name) 
   while (!bytes.empty()) bytes.remove_prefix(checked(write(descriptor, bytes.data(), bytes.size()), name));
 }
 
-[[noreturn]] void become(Command command, const std::function<void()>& prepare) {
+[[noreturn]] void become(Command command, const std::function<void(Command&)>& prepare) {
   try {
     setpgid(0, 0);
     for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
@@ -47,14 +47,10 @@ void write_all(int descriptor, std::string_view bytes, const std::string& name) 
     setenv("PATH", "/usr/bin:/bin", 1);
     setenv("LC_ALL", "C", 1);
     for (std::string& setting : command.environment) putenv(setting.data());
-    if (prepare) prepare();
+    if (prepare) prepare(command);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close_range(3, ~0U, 0);
-    std::vector<char*> arguments;
-    arguments.reserve(command.arguments.size() + 1);
-    for (std::string& argument : command.arguments) arguments.push_back(argument.data());
-    arguments.push_back(nullptr);
-    checked(execv(arguments[0], arguments.data()), arguments[0]);
+    execute(command.arguments);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "cannot start the test's command: %s\n", error.what());
   }
@@ -68,7 +64,15 @@ int checked(long result, const std::string& what) {
   return static_cast<int>(result);
 }
 
-Process::Process(const Command& command, const std::function<void()>& prepare)
+void execute(std::vector<std::string> arguments) {
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  checked(execvp(pointers[0], pointers.data()), arguments[0]);
+}
+
+Process::Process(const Command& command, const std::function<void(Command&)>& prepare)
     : timeout_seconds_(command.timeout_seconds), out_(nameless_file()), err_(nameless_file()) {
   for (const std::string& argument : command.arguments) name_ += argument + ' ';
   const int in = nameless_file();

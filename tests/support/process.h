@@ -45,7 +45,7 @@ struct Outcome {
 class Process {
  public:
   // `prepare` runs in the child, just before the program.
-  explicit Process(const Command& command, const std::function<void()>& prepare = nullptr);
+  explicit Process(const Command& command, const std::function<void(Command&)>& prepare = nullptr);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
@@ -87,6 +87,9 @@ class ScratchFolder {
 std::string runfile(std::string_view path);
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0644);
+
+// Replaces this process with a program.
+void execute(std::vector<std::string> arguments);
 
 // Passes on the result of a system call, or throws with `what` and errno if it is negative.
 int checked(long result, const std::string& what);

@@ -6,5 +6,5 @@
 int main(int argc, char** argv) {
   if (argc == 1) return std::puts("end of the chain") < 0 ? 1 : 0;
   execv(argv[1], argv + 1);
-  return 127;
+  return 126;
 }

@@ -1,0 +1,107 @@
+#include "tests/bench/code_file.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "loader/abi/image.h"
+#include "tests/support/process.h"
+
+namespace transom::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The cache keeps no paths, but its memo links a module's identity to its image.
+std::string module_of(const fs::path& image, const std::vector<std::string>& candidates) {
+  const fs::path memo = image.parent_path() / test::read_file(abi::kBootIdPath).substr(0, abi::kBootNameLength);
+  for (const std::string& candidate : candidates) {
+    struct statx status = {};
+    if (statx(AT_FDCWD, candidate.c_str(), 0, abi::kIdentityMask, &status) != 0) continue;
+    std::array<char, abi::kMaxLinkName> identity = {};
+    abi::write_name(identity.data(), abi::identity_of(status));
+    for (const char* ordering : {"s", "o"}) {
+      const std::string link = identity.data() + image.extension().string().substr(0, 2) + ordering;
+      std::error_code missing;
+      if (fs::read_symlink(memo / link, missing).stem() == image.stem()) return candidate;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+CodeFile::CodeFile(const std::string& path, const std::vector<std::string>& mapped_files)
+    : name_(path.empty() ? "(anonymous)" : fs::path(path).filename().string()) {
+  if (!fs::is_regular_file(path)) return;
+  std::string bytes = test::read_file(path);
+  if (bytes.starts_with(ELFMAG)) {
+    read_elf(path);
+  } else if (bytes.size() >= sizeof(abi::ImageHeader) &&
+             abi::ImageView(bytes.data()).header().magic == abi::kImageMagic) {
+    image_ = std::move(bytes);
+    const std::string module = module_of(path, mapped_files);
+    name_ = "image of " + (module.empty() ? name_.substr(0, 8) : fs::path(module).filename().string());
+    if (!module.empty()) read_elf(module);
+  }
+}
+
+void CodeFile::read_elf(const std::string& path) {
+  elf_ = test::read_file(path);
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(elf_.data());
+  for (const Elf64_Phdr& each :
+       std::span(reinterpret_cast<const Elf64_Phdr*>(&elf_[header->e_phoff]), header->e_phnum)) {
+    if (each.p_type == PT_LOAD) segments_.push_back({each.p_offset, each.p_vaddr, each.p_filesz});
+  }
+  for (const char* table : {"--dynamic", "--no-sort"}) {
+    std::istringstream lines(test::run_natively({{"/usr/bin/nm", "--defined-only", "-CS", table, path}}).out);
+    for (std::string line; std::getline(lines, line);) {
+      // "ADDRESS SIZE T name", or "ADDRESS T name" for a label of assembly code.
+      const bool has_size = line[18] != ' ';
+      const std::string name = line.substr(has_size ? 36 : 19);
+      const uint64_t address = std::stoull(line, nullptr, 16);
+      const uint64_t end = has_size ? address + std::stoull(line.substr(17), nullptr, 16) : UINT64_MAX;
+      symbols_.try_emplace(address, end, name.substr(0, 140));
+    }
+  }
+}
+
+std::optional<uint64_t> CodeFile::state_point(uint64_t offset) const {
+  const abi::UnitHeader* unit = image_.empty() ? nullptr : abi::ImageView(image_.data()).unit_at(offset);
+  if (!unit) return std::nullopt;
+  const auto point =
+      abi::UnitView(unit).find_state_point(&image_[offset] - reinterpret_cast<const char*>(unit));
+  return point ? std::optional(unit->guest_base + point->guest_offset) : std::nullopt;
+}
+
+std::span<const uint8_t> CodeFile::guest_code(uint64_t address) const {
+  for (const Segment& segment : segments_) {
+    const uint64_t skip = address - segment.address;
+    if (skip < segment.size)
+      return {reinterpret_cast<const uint8_t*>(&elf_[segment.offset + skip]), segment.size - skip};
+  }
+  return {};
+}
+
+std::string CodeFile::function_at(uint64_t offset) const {
+  std::optional<uint64_t> address;
+  if (image_.empty()) {
+    for (const Segment& segment : segments_) {
+      if (offset - segment.offset < segment.size) address = offset - segment.offset + segment.address;
+    }
+  } else {
+    for (uint64_t at = offset; !address && at < std::min<uint64_t>(offset + 400, image_.size()); at += 4) {
+      address = state_point(at);
+    }
+  }
+  if (!address) return "?";
+  auto symbol = symbols_.upper_bound(*address);
+  if (symbol != symbols_.begin() && *address < (--symbol)->second.end) return symbol->second.name;
+  return fmt::format("near {:#x}", *address & ~0x3ffULL);
+}
+
+}  // namespace transom::bench
