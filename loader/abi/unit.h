@@ -88,30 +88,41 @@ class UnitView {
     return found != all.end() && found->guest_offset == offset ? &*found : nullptr;
   }
 
-  [[nodiscard]] std::optional<StatePoint> find_state_point(uint32_t host_offset) const {
+  // Calls visit(host offset, point) for each point at or above `from`, in order, while it returns true.
+  template <typename Visit>
+  void for_each_state_point(uint32_t from, Visit visit) const {
     const auto all = regions();
-    auto region = std::ranges::lower_bound(all, host_offset, {}, &MapRegion::host_offset);
-    if (region == all.begin()) return std::nullopt;
-    --region;
-    uint32_t host = region->host_offset;
-    uint32_t guest = region->guest_offset;
-    const uint8_t* next = map().data() + region->map_offset;
-    uint8_t bits = 0;
-    while (host < host_offset && next < map().data() + map().size()) {
-      const uint8_t first = *next++;
-      if (first & kLongPoint) {
-        bits = first;
-        host += 4 * read_varint(next);
-        const uint32_t zigzag = read_varint(next);
-        guest += (zigzag >> 1) ^ -(zigzag & 1);
-      } else {
-        bits = 0;
-        host += 4 * ((first >> 4) + 1);
-        guest += first & 15;
+    auto region = std::ranges::lower_bound(all, from, {}, &MapRegion::host_offset);
+    if (region != all.begin()) --region;
+    for (; region != all.end(); ++region) {
+      uint32_t host = region->host_offset;
+      uint32_t guest = region->guest_offset;
+      const uint8_t* next = map().data() + region->map_offset;
+      const uint8_t* end = map().data() + (region + 1 == all.end() ? map().size() : region[1].map_offset);
+      while (next < end) {
+        uint8_t bits = *next++;
+        if (bits & kLongPoint) {
+          host += 4 * read_varint(next);
+          const uint32_t zigzag = read_varint(next);
+          guest += (zigzag >> 1) ^ -(zigzag & 1);
+        } else {
+          host += 4 * ((bits >> 4) + 1);
+          guest += bits & 15;
+          bits = 0;
+        }
+        const StatePoint point = {guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0};
+        if (host >= from && !visit(host, point)) return;
       }
     }
-    if (host != host_offset) return std::nullopt;
-    return StatePoint{guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0};
+  }
+
+  [[nodiscard]] std::optional<StatePoint> find_state_point(uint32_t host_offset) const {
+    std::optional<StatePoint> found;
+    for_each_state_point(host_offset, [&](uint32_t host, StatePoint point) {
+      if (host == host_offset) found = point;
+      return false;
+    });
+    return found;
   }
 
  private:

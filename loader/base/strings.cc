@@ -30,7 +30,8 @@ void* memcpy(void* destination, const void* source, size_t size) {
 void* memmove(void* destination, const void* source, size_t size) {
   auto* to = static_cast<char*>(destination);
   const auto* from = static_cast<const char*>(source);
-  if (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from) >= size) return memcpy(to, from, size);
+  if (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from) >= size)
+    return memcpy(to, from, size);
   while (size >= sizeof(Pair)) {
     size -= sizeof(Pair);
     *reinterpret_cast<Pair*>(to + size) = *reinterpret_cast<const Pair*>(from + size);

@@ -1,20 +1,35 @@
 // The way to the cache and its daemon. Normally that is a path, and the loader holds no descriptor.
 #pragma once
 
+#include <array>
+
 namespace transom::cache {
 
-// Call before anything after which paths may lead elsewhere or be refused: chroot, pivot_root, setns, unshare or
-// clone with a new user or mount namespace, the setuid family, landlock, lowering RLIMIT_NOFILE or RLIMIT_NPROC.
-// From then on the loader holds a few descriptors with high numbers, and hands them on across execve.
+// What a process holds once paths may lead elsewhere. Each is -1 until then.
+struct Held {
+  enum { kConnection, kLoader };
+  std::array<int, 2> descriptors = {-1, -1};
+};
+
+// The calling thread's: a vfork child has its own. loader/runtime defines it.
+Held& held();
+
+// Call before anything after which paths may lead elsewhere or be refused: chroot, pivot_root, setns, unshare
+// or clone with a new user or mount namespace, the setuid family, landlock, lowering RLIMIT_NOFILE or
+// RLIMIT_NPROC. From then on the loader holds a few descriptors with high numbers, and hands them on across
+// execve.
 void secure_access();
 
-// The lowest of those descriptors that is at least `from`, or -1. The guest must not see them: close, fcntl and dup
-// say EBADF, close_range steps around them, /proc/self/fd leaves them out.
+// The lowest of those descriptors that is at least `from`, or -1. The guest must not see them: close, fcntl and
+// dup say EBADF, close_range steps around them, /proc/self/fd leaves them out.
 int next_held_descriptor(unsigned from);
 
 inline bool holds_descriptor(int fd) { return fd >= 0 && next_held_descriptor(fd) == fd; }
 
 // The guest is about to dup2 onto `fd`: if that is one of them, moves it.
 void vacate_descriptor(int fd);
+
+// They are closed by execve, except around one that starts the loader again.
+void keep_descriptors_across_exec(bool keep);
 
 }  // namespace transom::cache

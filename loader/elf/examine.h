@@ -1,5 +1,7 @@
 #pragma once
 
+#include "loader/base/descriptor.h"
+
 namespace transom::elf {
 
 struct Verdict {
@@ -11,5 +13,8 @@ struct Verdict {
 // Looks at a file as execveat would. If it is not the guest's, leave it, and any error, to the kernel.
 // Interpreters are looked for in the rootfs first; `path` is taken as it is.
 Verdict examine(int directory, const char* path, int flags);
+
+// Opens the file that these arguments of execveat name, for reading.
+Descriptor open_to_run(int directory, const char* path, int flags);
 
 }  // namespace transom::elf

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <span>
 
+#include "loader/abi/cache_layout.h"
 #include "loader/base/bits.h"
+#include "loader/memory/region_table.h"
 
 namespace transom::memory {
 
@@ -23,18 +25,19 @@ long shmdt(uint64_t address);
 void end_solitude();
 
 // The loader write-protects writable pages that hold translated code, so the kernel's own writes to them fail.
-// Call this when a system call returns EFAULT, or before one that cannot be repeated: it lifts the protection from
-// the range (pass {0, kGuestAddressLimit} if unknown), and says whether there was any, and a retry is worthwhile.
+// Call this when a system call returns EFAULT, or before one that cannot be repeated: it lifts the protection
+// from the range (pass {0, kGuestAddressLimit} if unknown), and says whether there was any, and a retry is
+// worthwhile.
 bool allow_kernel_writes(Range range);
+// Whether any page is so protected now.
+bool protects_code();
 
 // The guest's code in this range changed behind the loader's back: /proc/self/mem, process_vm_writev.
 void code_changed(Range range);
 
-// Maps a copy of an ELF image that the loader carries (the vDSO) as readable, executable guest memory. Returns
-// its address, or 0.
-uint64_t map_builtin(std::span<const uint8_t> image);
-
-enum class Role : uint8_t { kOrdinary, kStack, kHeap, kBuiltin };
+// Maps a copy of an ELF image that the loader carries (the vDSO) as readable, executable guest memory. `sha256`
+// is that of the image. Returns its address, or 0.
+uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256);
 
 struct Mapping {
   Range range;

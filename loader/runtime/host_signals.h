@@ -1,6 +1,6 @@
 // What the host's signal handlers call. The handlers run on Thread::signal_stack with every signal blocked, and
-// return normally afterwards. SIGSEGV, SIGBUS and SIGTRAP must be handled and unblocked whenever guest code or a
-// guest copy runs.
+// return normally afterwards. SIGSEGV, SIGBUS and SIGTRAP must be handled and unblocked whenever guest code or
+// a guest copy runs.
 #pragma once
 
 #include <signal.h>
@@ -8,9 +8,9 @@
 
 namespace transom::runtime {
 
-// For a SIGSEGV, SIGBUS or SIGTRAP that an instruction raised (si_code > 0). Deals with those of the loader's own
-// making; for one of the guest's, arranges that os::raise_fault is called once the handler has returned. A crash of
-// the loader itself is reported, and kills the process.
+// For a SIGSEGV, SIGBUS or SIGTRAP that an instruction raised (si_code > 0). Deals with those of the loader's
+// own making; for one of the guest's, arranges that os::raise_fault is called once the handler has returned. A
+// crash of the loader itself is reported, and kills the process.
 void handle_fault(const siginfo_t& info, ucontext_t& context);
 
 // For any other signal, after setting Thread::signal_pending. If the thread was in the guest, this steers it to

@@ -1,5 +1,5 @@
-// What the core of the loader needs from loader/linux, which defines these functions. All run on the loader stack,
-// outside any host signal handler, and with no lock held.
+// What the core of the loader needs from loader/linux, which defines these functions. All run on the loader
+// stack, outside any host signal handler, and with no lock held.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,8 @@ void start_process(runtime::Thread& thread);
 // Once: the address of the guest's vDSO, for AT_SYSINFO_EHDR, or 0. See memory::map_builtin.
 uint64_t map_vdso();
 
-// The guest ran `syscall`. rip is the next instruction, and rcx and r11 are already set. Leave the result in rax.
-// Any register may be changed, rip included (to restart the call, or for sigreturn).
+// The guest ran `syscall`. rip is the next instruction, and rcx and r11 are already set. Leave the result in
+// rax. Any register may be changed, rip included (to restart the call, or for sigreturn).
 void system_call(runtime::Thread& thread);
 
 // Thread::signal_pending is set, and thread.registers are exact. Clears it, and builds the guest's frames.
@@ -23,5 +23,9 @@ void deliver_signals(runtime::Thread& thread);
 
 // The guest's instruction at rip faulted, or the one before it trapped. Builds the frame or ends the process.
 void raise_fault(runtime::Thread& thread, const runtime::GuestFault& fault);
+
+// The host's execveat, with the guest's signal state handed over. It may ask for a restart, so pass its result
+// on.
+long host_exec(int directory, const char* path, uint64_t argv, uint64_t envp, int flags);
 
 }  // namespace transom::os

@@ -1,8 +1,9 @@
 // A guest thread, as the loader sees it.
 //
-// A thread is either IN THE GUEST (translated code or a stub, with sp on the return stack) or IN THE LOADER (C++,
-// with sp on the loader stack). In the loader, the guest's general registers and flags are in `registers`, while
-// xmm0-xmm15, FPCR and FPSR stay live in the host's own. Host signal handlers run on a third stack.
+// A thread is either IN THE GUEST (translated code or a stub, with sp on the return stack) or IN THE LOADER
+// (C++, with sp on the loader stack). In the loader, the guest's general registers and flags are in
+// `registers`, while xmm0-xmm15, FPCR and FPSR stay live in the host's own. Host signal handlers run on a third
+// stack.
 #pragma once
 
 #include <atomic>
@@ -11,6 +12,7 @@
 
 #include "loader/abi/thread_state.h"
 #include "loader/base/bits.h"
+#include "loader/code/readers.h"
 #include "loader/runtime/guest_fault.h"
 
 namespace transom::runtime {
@@ -24,27 +26,26 @@ struct Registers {
 struct ThreadInternals;
 
 struct Thread {
-  abi::ThreadState state;  // first, so that x28 points at both
+  // The stubs reach all that comes before `state` from x28: see stub_layout.h.
   Registers registers = {};
+  uint64_t lookup_slot = 0;
+  uint64_t return_stack_pointer = 0;
+  uint64_t return_pair[2] = {};
+  uint64_t loader_stack_top = 0;
+  uint64_t return_stack_top = 0;
+  uint64_t second_way = 0;
   // While this is nonzero, the thread calls os::deliver_signals before it goes back to the guest.
   std::atomic<uint32_t> signal_pending = 0;
+  abi::ThreadState state;
 
-  // What the stubs use: see stub_layout.h.
-  std::atomic<uint32_t> in_guest = 0;
-  uint64_t return_pair[2] = {};
-  uint64_t return_stack_pointer = 0;
-  uint64_t loader_stack_top = 0;
-  uint64_t lookup_slot = 0;
-  uint64_t second_way = 0;
-  uint64_t code_epoch = 0;
-
+  code::Reader reader;
   Range signal_stack;  // for the host's sigaltstack
   ThreadInternals* internals = nullptr;
   alignas(16) std::byte os_data[2048] = {};  // loader/linux's part; zeros at first
 
   [[nodiscard]] uint64_t rflags() const {
-    return abi::to_rflags(registers.flags) | (state.direction < 0 ? abi::kDirectionFlag : 0) | state.inert_flags |
-           abi::kAlwaysSetFlags;
+    return abi::to_rflags(registers.flags) | (state.direction < 0 ? abi::kDirectionFlag : 0) |
+           state.inert_flags | abi::kAlwaysSetFlags;
   }
   void set_rflags(uint64_t value) {
     registers.flags = abi::from_rflags(value);
@@ -56,13 +57,15 @@ struct Thread {
 // Also valid in a host signal handler. It lives in TPIDR_EL0.
 inline Thread& current_thread() { return *static_cast<Thread*>(__builtin_thread_pointer()); }
 
-// A thread with a copy of `parent`'s state and registers, and stacks of its own; null if memory is short. A vfork
-// child needs one too. For a child that runs beside its parent, call memory::end_solitude first.
+// The process's first, which this makes the current one.
+Thread& start_main_thread();
+
+// A thread with a copy of `parent`'s state and registers, and stacks of its own; null if memory is short. A
+// vfork child needs one too. For a child that runs beside its parent, call memory::end_solitude first.
 Thread* create_thread(const Thread& parent);
 
 // The host's clone, with `flags` in the host's terms; CLONE_SETTLS is added. The child starts on its own loader
-// stack with the caller's vector registers, as current_thread(), and calls entry(child, argument). Block signals
-// around this: until the child calls sigaltstack, it has no stack for handlers.
+// stack with the caller's vector registers, as current_thread(), and calls entry(child, argument).
 long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
                   void (*entry)(Thread&, void*), void* argument);
 
@@ -78,6 +81,9 @@ void after_fork(bool in_child);
 
 // Goes on at thread.registers.rip, after any pending signals. The loader stack is abandoned.
 [[noreturn]] void resume(Thread& thread);
+
+// The same, for sigreturn: it is quicker if the handler left the guest as the signal found it.
+[[noreturn]] void resume_after_signal(Thread& thread);
 
 // xmm0-xmm15, which are live in the host's registers.
 void read_vector_registers(abi::Vector (&vectors)[abi::kGuestRegisters]);

@@ -1,0 +1,35 @@
+// Images and translations, from the memo where it has them and otherwise from the daemon. These block, so call
+// them with no lock held. If the daemon cannot be reached, they end the process with a message.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "loader/abi/protocol.h"
+#include "loader/base/array.h"
+#include "loader/base/function_ref.h"
+
+namespace transom::cache {
+
+struct OpenImage {
+  int fd;
+  uint64_t device;
+  uint64_t inode;
+};
+
+// Maps the image, and says whether it was the right one. It may be called on another host thread, where the
+// guest's memory must not be touched.
+using ImageUser = FunctionRef<bool(const OpenImage&)>;
+
+// Each says whether an image was found and used.
+bool use_image_of_file(int fd, const abi::FileIdentity& identity, bool owned_by_root, abi::Variant variant,
+                       ImageUser use);
+bool use_image_of_module(const abi::ModuleId& module, abi::Variant variant, ImageUser use);
+// For a module that the loader carries; `module` is the SHA-256 of `bytes`.
+bool use_image_of_bytes(std::span<const uint8_t> bytes, const abi::ModuleId& module, abi::Variant variant,
+                        ImageUser use);
+
+// Op::kTranslate or Op::kTranslateBytes. The caller resets `reply`.
+abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply);
+
+}  // namespace transom::cache

@@ -1,0 +1,48 @@
+// From guest addresses to host code and back, over modules and generated code alike.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "loader/abi/unit.h"
+#include "loader/abi/variant.h"
+#include "loader/code/arena.h"
+
+namespace transom::code {
+
+// The host address of the entry for this guest address, with abi::Entry::kInner; 0 if the guest may not run
+// code there. It takes space.mutex, and may wait for the daemon.
+uint64_t find_entry(uint64_t guest_address, abi::Scope scope);
+
+// Hold space.mutex for the rest.
+
+struct GuestPoint {
+  uint64_t rip;
+  bool replay = false;
+  bool direct_carry = false;
+};
+
+// What lies at a host address.
+struct Site {
+  const abi::UnitHeader* unit = nullptr;  // null outside all units
+  PrivateUnit* private_unit = nullptr;
+  bool in_gate = false;
+  std::optional<GuestPoint> point = std::nullopt;
+  uint64_t next_point = UINT64_MAX;  // the first state point above the address, if it is not one itself
+};
+
+Site locate(uint64_t host_address);
+
+// Sends this process around one instruction of translated code, for good. False if it cannot.
+bool replace_instruction(uint64_t host_address, const Replacement& replacement);
+// The instruction that the replacement at this address stands in for, or else the address itself.
+uint64_t replaced_site(uint64_t host_address);
+
+// Call before the bytes in `range` go or change.
+void forget(Range range);
+// Call before its protection changes to this.
+void reprotect(Range range, int protection);
+
+void switch_to_ordered();
+
+}  // namespace transom::code

@@ -1,0 +1,278 @@
+#include "loader/code/generated.h"
+
+#include <algorithm>
+
+#include "loader/base/host.h"
+#include "loader/base/statistics.h"
+#include "loader/base/syscall.h"
+#include "loader/code/readers.h"
+#include "loader/memory/space.h"
+
+namespace transom::code {
+namespace {
+
+using abi::Scope;
+using memory::space;
+using State = PrivateUnit::State;
+
+constexpr uint64_t kLongestInstruction = 15;
+constexpr uint64_t kBlockWindow = 512;
+constexpr uint64_t kWindowBefore = kKiB;
+constexpr uint64_t kWindowAfter = 8 * kKiB;
+
+// A page that faults this often within the period is checked for the time given.
+constexpr uint32_t kTooManyFaults = 48;
+constexpr uint64_t kFaultPeriodMs = 250;
+constexpr uint64_t kCheckedMs = 2000;
+
+// A host page with private units in it.
+struct Page {
+  uint64_t address;
+  bool watched = false;
+  uint32_t faults = 0;
+  uint64_t first_fault = 0;
+  uint64_t checked_until = 0;
+  Array<PrivateUnit*> units = {};
+};
+
+constinit Array<Page*> pages;  // ascending
+constinit uint64_t next_expiry = UINT64_MAX;
+
+uint64_t milliseconds() {
+  uint64_t ticks = 0;
+  uint64_t frequency = 0;
+  asm volatile("mrs %0, cntvct_el0; mrs %1, cntfrq_el0" : "=r"(ticks), "=r"(frequency));
+  return ticks / std::max<uint64_t>(frequency / 1000, 1);
+}
+
+std::span<Page*> pages_in(Range range) {
+  const auto first_from = [](uint64_t address) {
+    return std::ranges::lower_bound(pages, address, {}, &Page::address);
+  };
+  return {first_from(align_down(range.begin, host.page_size)), first_from(range.end)};
+}
+
+void enlist(PrivateUnit& unit, uint64_t address) {
+  const std::span<Page*> found = pages_in({address, address + 1});
+  Page* page =
+      found.empty() ? *pages.insert(found.data(), create<Page>(align_down(address, host.page_size))) : found[0];
+  if (page->units.empty() || page->units.back() != &unit) page->units.push_back(&unit);
+}
+
+void kill(PrivateUnit& unit) {
+  for (Page* page : pages_in(unit.guest))
+    page->units.erase_if([&](const PrivateUnit* other) { return other == &unit; });
+  unit.kill();
+  count(statistics.invalidations);
+}
+
+// Newest first. `visit` may kill the unit that it is given.
+template <typename Visit>
+void for_each_unit(const Page& page, Visit visit) {
+  for (size_t i = page.units.size(); i-- != 0;) visit(*page.units[i]);
+}
+
+void start_checking(Page& page) {
+  page.checked_until = milliseconds() + kCheckedMs;
+  next_expiry = std::min(next_expiry, page.checked_until);
+}
+
+void expire_checks() {
+  const uint64_t now = next_expiry == UINT64_MAX ? 0 : milliseconds();
+  if (now < next_expiry) return;
+  next_expiry = UINT64_MAX;
+  for (Page* page : pages) {
+    if (page->checked_until > now) {
+      next_expiry = std::min(next_expiry, page->checked_until);
+    } else if (std::exchange(page->checked_until, 0) != 0) {
+      for_each_unit(*page, kill);
+    }
+  }
+}
+
+// The part of `range` around `address` that may run, and whose changes either can be watched or cannot.
+Range executable_around(uint64_t address, Range range, bool watchable) {
+  range.end = space.regions.reach({address, range.end}, PROT_EXEC);
+  if (space.regions.reach({range.begin, address}, PROT_EXEC) != address) {
+    range.begin = std::max(range.begin, align_down(address, kGuestPageSize));
+  }
+  if (!watchable || range.end == address) return {range.begin, range.end};
+  const auto exclude = [&](Range other) {
+    if (other.end <= address) {
+      range.begin = std::max(range.begin, other.end);
+    } else {
+      range.end = std::min(range.end, std::max(other.begin, address));
+    }
+  };
+  for (const memory::Region& region : space.regions.overlapping(range)) {
+    if (region.shared || region.role == memory::Role::kStack) exclude(region.range);
+  }
+  for (const Page* page : pages_in(range)) {
+    if (page->checked_until != 0) exclude({page->address, page->address + host.page_size});
+  }
+  return range;
+}
+
+bool watch(Page& page) {
+  const int protection = memory::page_protection(page.address);
+  if (page.watched || (protection & PROT_WRITE) == 0) return true;
+  page.watched = !failed(sys(SYS_mprotect, page.address, host.page_size, PROT_READ));
+  if (page.watched) {
+    ++watched_pages;
+  } else {
+    start_checking(page);
+  }
+  return page.watched;
+}
+
+// Its units are stopped first, so that none runs once a write can go unseen.
+void stop_watching(std::span<Page*> some) {
+  synchronise_threads();
+  for (Page* page : some) {
+    if (!std::exchange(page->watched, false)) continue;
+    sys(SYS_mprotect, page->address, host.page_size, memory::page_protection(page->address) & ~PROT_EXEC);
+    --watched_pages;
+  }
+}
+
+bool unchanged(const PrivateUnit& unit) {
+  return executable_around(unit.guest.begin, unit.guest, !unit.gated()) == unit.guest &&
+         std::memcmp(unit.source, to_pointer(unit.guest.begin), unit.guest.size()) == 0;
+}
+
+// Says whether the unit is true now, and will be stopped when it no longer is.
+bool arm(const PrivateUnit& unit) {
+  if (!unchanged(unit)) return false;
+  if (unit.gated()) return true;
+  const uint32_t watched_before = watched_pages;
+  // Another thread may have written just before a new watch began.
+  return std::ranges::all_of(pages_in(unit.guest), [](Page* page) { return watch(*page); }) &&
+         (watched_pages == watched_before || unchanged(unit));
+}
+
+void suspend_all(const Page& page) {
+  for_each_unit(page, [](PrivateUnit& unit) {
+    if (unit.source != nullptr && !unit.gated()) unit.suspend();
+  });
+}
+
+void count_fault(Page& page) {
+  const uint64_t now = milliseconds();
+  if (now - page.first_fault > kFaultPeriodMs) {
+    page.first_fault = now;
+    page.faults = 0;
+  }
+  if (++page.faults == kTooManyFaults) start_checking(page);
+}
+
+}  // namespace
+
+uint64_t find_private(uint64_t guest_address, Scope scope) {
+  for (const Page* page : pages_in({guest_address, guest_address + 1})) {
+    for (size_t i = page->units.size(); i-- != 0;) {
+      PrivateUnit& unit = *page->units[i];
+      const uint64_t found = unit.find(guest_address);
+      if (found == 0 || (unit.scope != scope && unit.scope != choose_window(guest_address, scope).scope))
+        continue;
+      if (unit.gated() && !unchanged(unit)) {
+        kill(unit);
+      } else if (revalidate(unit)) {
+        return found;
+      }
+    }
+  }
+  return 0;
+}
+
+Window choose_window(uint64_t guest_address, Scope scope) {
+  if (guest_address >= kGuestAddressLimit) return {{}, scope};
+  if (scope == Scope::kFunctions) {
+    const Range wide = {guest_address - std::min(guest_address, kWindowBefore), guest_address + kWindowAfter};
+    const Range range = executable_around(guest_address, wide, true);
+    // The first instruction must be whole, if it is whole in memory.
+    const Range first = {guest_address, guest_address + kLongestInstruction};
+    if (range.end > guest_address && range.end >= space.regions.reach(first, PROT_EXEC)) return {range, scope};
+    scope = Scope::kPreciseBlock;
+  }
+  const uint64_t size = scope == Scope::kInstruction ? kLongestInstruction : kBlockWindow;
+  return {executable_around(guest_address, {guest_address, guest_address + size}, false), scope};
+}
+
+void add_generated_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
+                        const uint8_t* source) {
+  expire_checks();
+  if (arena_is_wasteful()) discard_units({0, kGuestAddressLimit});
+  const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
+  const auto gate = window.scope == Scope::kFunctions ? std::nullopt : std::optional(guest_address);
+  PrivateUnit& unit = store_unit(bytes, window.scope, source + (guest_base - window.range.begin), gate);
+  const Range covered = unit.guest.widened(host.page_size);
+  for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) enlist(unit, page);
+  if (!arm(unit)) kill(unit);
+  count(statistics.generated_units);
+}
+
+void add_module_unit(std::span<const uint8_t> bytes, Scope scope) {
+  PrivateUnit& unit = store_unit(bytes, scope, nullptr, std::nullopt);
+  for (const abi::Entry& entry : unit.view().entries()) enlist(unit, unit.guest.begin + entry.guest_offset);
+}
+
+bool revalidate(PrivateUnit& unit) {
+  if (unit.state == State::kSuspended) {
+    if (arm(unit)) {
+      unit.revive();
+    } else {
+      kill(unit);
+    }
+  }
+  return unit.state == State::kLive;
+}
+
+bool allow_writes(Range range) {
+  const std::span<Page*> some = pages_in(range);
+  bool any = false;
+  for (Page* page : some) {
+    if (!page->watched) continue;
+    any = true;
+    suspend_all(*page);
+    count_fault(*page);
+  }
+  if (any) stop_watching(some);
+  return any;
+}
+
+void suspend_units(Range range) {
+  const std::span<Page*> some = pages_in(range);
+  if (some.empty()) return;
+  for (const Page* page : some) {
+    suspend_all(*page);
+    // A gate would not notice that the bytes may no longer run.
+    for_each_unit(*page, [&](PrivateUnit& unit) {
+      if (unit.gated() && unit.guest.overlaps(range)) kill(unit);
+    });
+  }
+  stop_watching(some);
+}
+
+void discard_units(Range range) {
+  const std::span<Page*> some = pages_in(range);
+  if (some.empty()) return;
+  for (const Page* page : some) {
+    for_each_unit(*page, [&](PrivateUnit& unit) {
+      if (unit.guest.overlaps(range)) kill(unit);
+    });
+    suspend_all(*page);
+  }
+  stop_watching(some);
+  Page** kept = some.data();
+  for (Page* page : some) {
+    if (page->units.empty()) {
+      page->units.reset();
+      destroy(page);
+    } else {
+      *kept++ = page;
+    }
+  }
+  pages.erase(kept, some.data() + some.size());
+}
+
+}  // namespace transom::code

@@ -1,0 +1,105 @@
+#include "loader/code/mapped_image.h"
+
+#include "loader/base/host.h"
+#include "loader/base/syscall.h"
+#include "loader/code/readers.h"
+#include "loader/memory/space.h"
+
+namespace transom::code {
+namespace {
+
+using memory::space;
+
+constexpr int kPrivateMemory = MAP_PRIVATE | MAP_ANONYMOUS;
+
+constinit Array<MappedImage*> images;
+
+// Says whether the hint was taken.
+bool landed(long result, Range wanted) {
+  if (!failed(result) && to_word(result) != wanted.begin) sys(SYS_munmap, result, wanted.size());
+  return to_word(result) == wanted.begin;
+}
+
+}  // namespace
+
+uint64_t MappedImage::find(uint64_t guest_address, abi::Scope scope) {
+  const auto found = view().find(guest_address - bias, scope, limit);
+  if (!found) return 0;
+  if (to_address(found.unit) - range.begin >= watermark) {
+    const uint32_t size = std::min(view().size(), limit);
+    publish_instructions({range.begin + watermark, range.begin + size});
+    watermark = size;
+  }
+  return to_address(found.unit) + found.entry->host_and_kind;
+}
+
+bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacement) {
+  if (thunks.area == 0) {
+    const Range area = {room().begin, range.begin};
+    if (!landed(map_for_loader(area.begin, area.size(), memory::kAllAccess, kPrivateMemory), area))
+      return false;
+    thunks.area = area.begin;
+  }
+  const uint32_t branch = thunks.add(site, replacement);
+  if (branch == 0) return false;
+  const long copy = map_for_loader(0, host.page_size, memory::kAllAccess, kPrivateMemory);
+  if (failed(copy)) return false;
+
+  const Range page = Range{site, site + 1}.widened(host.page_size);
+  const uint32_t size = std::min(view().size(), limit);
+  const Range written = page.intersection({range.begin, range.begin + size});
+  if (written != page || page.begin == range.begin) limit = size;
+  std::memcpy(to_pointer(copy), to_pointer(page.begin), written.size());
+  instruction_at(copy + site - page.begin) = branch;
+  // Swapping the page is safe while other threads run in it, as writing the instruction would not be.
+  publish_instructions({to_word(copy), copy + page.size()});
+  if (failed(sys(SYS_mremap, copy, page.size(), page.size(), MREMAP_MAYMOVE | MREMAP_FIXED, page.begin))) {
+    sys(SYS_munmap, copy, page.size());
+    return false;
+  }
+  publish_instructions(page);
+  return true;
+}
+
+MappedImage* map_image(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias) {
+  const auto attempt = [&](uint64_t hint) {
+    return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED, file.fd);
+  };
+  if (address == 0) {
+    const long result = memory::place(size, {.slack = Thunks::kAreaSize}, attempt);
+    if (failed(result)) return nullptr;
+    address = result;
+  } else if (address < Thunks::kAreaSize || address > kGuestAddressLimit || address % host.page_size != 0 ||
+             !space.regions.is_free({address - Thunks::kAreaSize, address + size}) ||
+             !landed(attempt(address), {address, address + size})) {
+    return nullptr;
+  }
+  auto* image = create<MappedImage>(Range{address, address + size}, bias, file.device, file.inode);
+  image->watermark = image->view().header().published_size;
+  space.regions.assign({.range = image->room(), .role = memory::Role::kImage});
+  images.push_back(image);
+  return image;
+}
+
+void unmap_image(MappedImage* image) {
+  const Range mapped = image->thunks.area != 0 ? image->room() : image->range;
+  sys(SYS_munmap, mapped.begin, mapped.size());
+  space.regions.erase(image->room());
+  images.erase(std::ranges::find(images, image));
+  destroy(image);
+}
+
+void retire_image(MappedImage* image) {
+  image->retired = true;
+  if (first_reader()->next != nullptr) sys(SYS_mprotect, image->range.begin, image->range.size(), PROT_READ);
+  retire([](void* object) { unmap_image(static_cast<MappedImage*>(object)); }, image);
+}
+
+MappedImage* image_at(uint64_t host_address) {
+  for (MappedImage* image : images) {
+    if (image->room().contains(host_address)) return image;
+  }
+  return nullptr;
+}
+
+}  // namespace transom::code

@@ -1,0 +1,46 @@
+// The images that this process has mapped. Hold space.mutex.
+#pragma once
+
+#include <cstdint>
+
+#include "loader/abi/image.h"
+#include "loader/cache/client.h"
+#include "loader/code/thunks.h"
+
+namespace transom::code {
+
+struct MappedImage {
+  Range range;  // the area for thunks lies just below
+  uint64_t bias = 0;
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint32_t watermark = 0;       // below this, the instruction cache is up to date
+  uint32_t limit = UINT32_MAX;  // later records are hidden behind a private page
+  bool retired = false;
+  Thunks thunks = {};
+
+  [[nodiscard]] abi::ImageView view() const { return abi::ImageView(to_pointer(range.begin)); }
+  [[nodiscard]] Range room() const { return {range.begin - Thunks::kAreaSize, range.end}; }
+
+  // The entry's host address, with abi::Entry::kInner; or 0.
+  uint64_t find(uint64_t guest_address, abi::Scope scope);
+  // In a private copy of its page.
+  bool replace_instruction(uint64_t site, const Replacement& replacement);
+};
+
+// The most that the image of a module of this size takes up.
+constexpr uint64_t room_below(uint64_t module_size) {
+  return abi::Layout{.code_size = module_size}.image_room() + Thunks::kAreaSize;
+}
+
+// At `address`, or anywhere if that is 0. Null if the place is taken.
+MappedImage* map_image(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias);
+// For one that no thread has seen.
+void unmap_image(MappedImage* image);
+// Threads that still run in it fault.
+void retire_image(MappedImage* image);
+
+// The image, retired or not, in whose room the address lies.
+MappedImage* image_at(uint64_t host_address);
+
+}  // namespace transom::code

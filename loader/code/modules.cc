@@ -1,0 +1,212 @@
+#include "loader/code/modules.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "loader/base/guest_copy.h"
+#include "loader/base/statistics.h"
+#include "loader/base/syscall.h"
+#include "loader/elf/headers.h"
+#include "loader/memory/space.h"
+
+namespace transom::code {
+namespace {
+
+using memory::space;
+
+constinit Array<Module*> modules;  // their spans ascend, and are disjoint
+constinit uint64_t last_serial = 0;
+
+Module** first_ending_above(uint64_t address) {
+  return std::partition_point(modules.begin(), modules.end(),
+                              [&](const Module* module) { return module->span.end <= address; });
+}
+
+bool is_code(const Elf64_Phdr& header) { return abi::Layout::holds_code(header) && header.p_filesz != 0; }
+
+// The bias that `range`, mapped from `offset`, gives the first code that it holds.
+std::optional<uint64_t> bias_of(std::span<const Elf64_Phdr> headers, Range range, uint64_t offset) {
+  for (const Elf64_Phdr& header : headers) {
+    if (is_code(header) && header.p_offset >= offset && header.p_filesz <= range.size() &&
+        header.p_offset - offset <= range.size() - header.p_filesz) {
+      return range.begin + header.p_offset - offset - header.p_vaddr;
+    }
+  }
+  return std::nullopt;
+}
+
+void drop_image(Module& module) {
+  if (module.image != nullptr) retire_image(module.image);
+  module.image = nullptr;
+}
+
+bool use_image(uint64_t serial, const cache::OpenImage& file) {
+  const Lock lock(space.mutex);
+  Module* module = module_by_serial(serial);
+  if (module == nullptr || !module->complete() || module->image != nullptr) return true;
+  const uint64_t address = module->fixed ? 0 : module->bias + module->layout.image_address();
+  MappedImage* image = map_image(file, address, module->layout.image_room(), module->bias);
+
+  // With no room for the image, the module's name still gets it private translations.
+  abi::ImageHeader unmapped;
+  if (image == nullptr && sys(SYS_pread64, file.fd, &unmapped, sizeof unmapped, 0) != sizeof unmapped)
+    return false;
+  const abi::ImageView view = image != nullptr ? image->view() : abi::ImageView(&unmapped);
+  if (!view.matches(variant, module->layout)) {
+    if (image != nullptr) unmap_image(image);
+    return false;
+  }
+  module->image = image;
+  module->id = view.header().module;
+  module->named = true;
+  return true;
+}
+
+}  // namespace
+
+Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
+                      uint64_t offset) {
+  const std::optional<uint64_t> bias = bias_of(headers, range, offset);
+  if (!bias || (fixed && *bias != 0) || *bias % kGuestPageSize != 0) return nullptr;
+  auto* module = create<Module>(++last_serial, file, *bias, fixed);
+  module->span = {UINT64_MAX, 0};
+  bool sound = true;
+  for (const Elf64_Phdr& header : headers) {
+    module->layout.add(header);
+    if (!is_code(header)) continue;
+    const Range code = {*bias + header.p_vaddr, *bias + header.p_vaddr + header.p_filesz};
+    sound = sound && !code.empty() && module->segment_count < Module::kMaxSegments;
+    if (!sound) break;
+    module->segments[module->segment_count++] = {code, header.p_offset};
+    module->span = {std::min(module->span.begin, code.begin), std::max(module->span.end, code.end)};
+  }
+
+  Module** position = first_ending_above(module->span.begin);
+  if (sound && (position == modules.end() || !(*position)->span.overlaps(module->span))) {
+    modules.insert(position, module);
+  } else {
+    const bool known = sound && (*position)->bias == *bias && (*position)->file.identity == file.identity;
+    destroy(module);
+    if (!known) return nullptr;
+    module = *position;
+  }
+  for (unsigned i = 0; i < module->segment_count; ++i) {
+    const Module::Segment& segment = module->segments[i];
+    if (range.contains(segment.range) && segment.range.begin - range.begin == segment.offset - offset) {
+      module->mapped_segments |= 1U << i;
+    }
+  }
+  if (!module->complete()) return nullptr;
+  count(statistics.modules);
+  return module;
+}
+
+Module* notice_file(int fd, Range range, uint64_t offset, uint64_t header) {
+  struct statx status = {};
+  if (failed(sys(SYS_statx, fd, "", AT_EMPTY_PATH, abi::kIdentityMask, &status)) || !S_ISREG(status.stx_mode)) {
+    return nullptr;
+  }
+  // Headers that are in memory already save a call. The image vouches for them, as it holds their signature.
+  elf::Headers headers;
+  const auto from_memory = [&](void* to, size_t size, uint64_t at) {
+    return copy_from_guest(to, header + at, size) ? static_cast<long>(size) : -EFAULT;
+  };
+  const auto begins_at_header = [&] {
+    const std::optional<uint64_t> bias = bias_of(headers.segments(), range, offset);
+    return bias && *bias + headers.extent().begin == header;
+  };
+  if ((header == 0 || headers.read(from_memory) != elf::Problem::kNone || !begins_at_header()) &&
+      headers.read(fd) != elf::Problem::kNone) {
+    return nullptr;
+  }
+  return notice_module(ModuleFile::from(status), headers.fixed(), headers.segments(), range, offset);
+}
+
+void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
+  cache::use_image_of_file(fd, file.identity, file.owned_by_root, variant,
+                           [&](const cache::OpenImage& image) { return use_image(serial, image); });
+}
+
+void reattach_image(uint64_t serial) {
+  abi::ModuleId id;
+  std::span<const uint8_t> builtin;
+  {
+    const Lock lock(space.mutex);
+    Module* module = module_by_serial(serial);
+    if (module == nullptr) return;
+    id = module->id;
+    builtin = module->builtin;
+  }
+  const auto use = [&](const cache::OpenImage& image) { return use_image(serial, image); };
+  if (builtin.empty()) {
+    cache::use_image_of_module(id, variant, use);
+  } else {
+    cache::use_image_of_bytes(builtin, id, variant, use);
+  }
+  const Lock lock(space.mutex);
+  if (Module* module = module_by_serial(serial)) module->wants_image = false;
+}
+
+Module* module_at(uint64_t guest_address) {
+  Module** position = first_ending_above(guest_address);
+  if (position == modules.end() || !(*position)->complete()) return nullptr;
+  Module* module = *position;
+  for (unsigned i = 0; i < module->segment_count; ++i) {
+    if (module->segments[i].range.contains(guest_address)) return module;
+  }
+  return nullptr;
+}
+
+Module* module_by_serial(uint64_t serial) {
+  Module** position = std::ranges::find(modules, serial, &Module::serial);
+  return position == modules.end() ? nullptr : *position;
+}
+
+void detach_modules(Range range, FunctionRef<void(Range)> lost) {
+  Module** position = first_ending_above(range.begin);
+  while (position != modules.end() && (*position)->span.begin < range.end) {
+    Module& module = **position;
+    const bool was_complete = module.complete();
+    for (unsigned i = 0; i < module.segment_count; ++i) {
+      if (module.segments[i].range.overlaps(range)) module.mapped_segments &= ~(1U << i);
+    }
+    if (was_complete && !module.complete()) {
+      drop_image(module);
+      lost(module.span);
+    }
+    if (module.mapped_segments == 0) {
+      destroy(&module);
+      position = modules.erase(position);
+    } else {
+      ++position;
+    }
+  }
+}
+
+void evict_images(Range range) {
+  for (Module* module : modules) {
+    if (module->image == nullptr || !module->image->room().overlaps(range)) continue;
+    drop_image(*module);
+    module->wants_image = module->fixed;
+  }
+}
+
+void drop_all_images() {
+  for (Module* module : modules) {
+    module->wants_image = module->wants_image || module->named;
+    drop_image(*module);
+  }
+}
+
+void retry_images_near(Range range) {
+  Module** position = first_ending_above(range.end);
+  if (position == modules.end()) return;
+  Module& module = **position;
+  const uint64_t first_page = module.bias + module.layout.first_page;
+  if (module.named && module.image == nullptr && first_page - range.end < module.layout.image_room()) {
+    module.wants_image = true;
+  }
+}
+
+}  // namespace transom::code

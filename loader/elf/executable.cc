@@ -1,0 +1,116 @@
+#include "loader/elf/executable.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "loader/abi/cache_layout.h"
+#include "loader/linux/rootfs.h"
+
+namespace transom::elf {
+namespace {
+
+constexpr std::string_view kBlanks = " \t";
+constexpr unsigned kAnyoneMayRun = 0111;
+
+// Leaves `problem` for the caller to judge, since the file may be a script.
+Failure inspect(ElfFile& file, Problem& problem) {
+  if (!file.fd.valid()) return {file.fd.get()};
+  const long result = sys(SYS_statx, file.fd.get(), "", AT_EMPTY_PATH, abi::kIdentityMask, &file.status);
+  if (failed(result)) return {result};
+  if (!S_ISREG(file.status.stx_mode)) {
+    return {-EACCES, S_ISDIR(file.status.stx_mode) ? "is a directory" : "not a regular file"};
+  }
+  if ((file.status.stx_mode & kAnyoneMayRun) != kAnyoneMayRun &&
+      sys(SYS_faccessat2, file.fd.get(), "", X_OK, AT_EMPTY_PATH | AT_EACCESS) == -EACCES) {
+    return {-EACCES};
+  }
+  problem = file.headers.read(file.fd.get());
+  if (problem == Problem::kNone && file.headers.needed_size() > file.status.stx_size)
+    problem = Problem::kTruncated;
+  return {};
+}
+
+void open_interpreter(ElfFile& file, const char* name, const char* rootfs) {
+  if (os::in_rootfs(rootfs, name, true, file.path) == name) {
+    file.path.truncate(0);
+    file.path.append(name);
+  }
+  file.fd = Descriptor::open(file.path.c_str(), kOpenToRun);
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  text.remove_suffix(text.size() - (text.find_last_not_of(kBlanks) + 1));
+  return text;
+}
+
+// As the kernel does it: an interpreter, and all the rest of the line as one argument.
+Failure parse_script(std::string_view start, ScriptLine& script) {
+  std::string_view line(start.data(), std::min(start.size(), ScriptLine::kMaxSize - 1));
+  const size_t end = line.find_first_of(std::string_view("\n\0", 2));
+  const bool whole = end != std::string_view::npos || line.size() == start.size();
+  const std::string_view text(line.data() + 2, std::min(end, line.size()) - 2);
+  line = trimmed(text);
+  const size_t name_size = std::min(line.find_first_of(kBlanks), line.size());
+  if (line.empty()) return {-ENOEXEC, "its #! line names no interpreter"};
+  if (!whole && line.data() + name_size == text.data() + text.size())
+    return {-ENOEXEC, "its #! line is too long"};
+  script.interpreter.append(std::string_view(line.data(), name_size));
+  line.remove_prefix(name_size);
+  script.argument.append(trimmed(line));
+  return {};
+}
+
+Failure read_linker_name(const ElfFile& file, Path& name) {
+  const Elf64_Phdr* segment = file.headers.find(PT_INTERP);
+  if (segment == nullptr) return {};
+  const Failure malformed = {-ENOEXEC, "malformed interpreter name"};
+  char buffer[PATH_MAX];
+  if (segment->p_filesz < 2 || segment->p_filesz > sizeof buffer) return malformed;
+  const std::span<const char> start = file.headers.start();
+  const char* text = buffer;
+  if (segment->p_offset < start.size() && segment->p_filesz <= start.size() - segment->p_offset) {
+    text = start.data() + segment->p_offset;
+  } else if (to_word(sys_retry(SYS_pread64, file.fd.get(), buffer, segment->p_filesz, segment->p_offset)) !=
+             segment->p_filesz) {
+    return malformed;
+  }
+  if (text[0] == '\0' || text[segment->p_filesz - 1] != '\0') return malformed;
+  name.append(text);
+  return {};
+}
+
+}  // namespace
+
+Failure Executable::open(Descriptor fd, const char* path, const char* rootfs) {
+  program.fd = std::move(fd);
+  program.path.append(path);
+  Problem problem = Problem::kNone;
+  for (;;) {
+    if (const Failure failure = inspect(program, problem)) {
+      const bool carriage_return =
+          failure.error == -ENOENT && script_count != 0 && program.path.view().ends_with('\r');
+      return carriage_return ? Failure{-ENOENT, "not found; the script has CRLF line endings"} : failure;
+    }
+    if (problem != Problem::kNotElf) break;
+    const std::string_view start(program.headers.start().data(), program.headers.start().size());
+    if (start.starts_with("\xef\xbb\xbf#!")) return {-ENOEXEC, "a byte order mark comes before its #! line"};
+    if (!start.starts_with("#!")) break;
+    if (script_count == kMaxScripts) return {-ELOOP};
+    if (const Failure failure = parse_script(start, scripts[script_count])) return failure;
+    open_interpreter(program, scripts[script_count++].interpreter.c_str(), rootfs);
+  }
+  guest = problem == Problem::kNone || problem == Problem::kMalformed ||
+          (problem == Problem::kTruncated && program.headers.start().size() >= sizeof(Elf64_Ehdr));
+  if (problem != Problem::kNone) return {-ENOEXEC, describe(problem)};
+
+  if (const Failure failure = read_linker_name(program, linker_name); failure || linker_name.empty())
+    return failure;
+  open_interpreter(linker, linker_name.c_str(), rootfs);
+  if (const Failure failure = inspect(linker, problem)) return failure;
+  return problem == Problem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
+}
+
+}  // namespace transom::elf

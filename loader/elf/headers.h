@@ -1,0 +1,68 @@
+// The headers of an x86-64 executable or library, checked.
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <span>
+
+#include "loader/base/bits.h"
+#include "loader/base/function_ref.h"
+
+namespace transom::elf {
+
+enum class Problem : uint8_t {
+  kNone,
+  kUnreadable,
+  kNotElf,
+  kTruncated,
+  k32Bit,
+  kForeign,
+  kNotExecutable,
+  kMalformed,
+};
+
+const char* describe(Problem problem);
+
+class Headers {
+ public:
+  static constexpr size_t kFirstRead = 1024;
+  static constexpr size_t kMaxSegments = 128;
+
+  // Like pread: returns the number of bytes, or an error.
+  using Reader = FunctionRef<long(void* to, size_t size, uint64_t offset)>;
+
+  Headers() {}  // NOLINT: the buffers are large, and read() fills what is used
+  Headers(const Headers&) = delete;
+  Headers& operator=(const Headers&) = delete;
+  ~Headers() = default;
+
+  Problem read(Reader reader);
+  Problem read(int fd);
+
+  // The file's first bytes, whatever it is.
+  [[nodiscard]] std::span<const char> start() const { return {first_.bytes, first_size_}; }
+  [[nodiscard]] const Elf64_Ehdr& file() const { return first_.header; }
+  [[nodiscard]] bool fixed() const { return file().e_type == ET_EXEC; }
+  [[nodiscard]] std::span<const Elf64_Phdr> segments() const { return segments_; }
+  [[nodiscard]] const Elf64_Phdr* find(uint32_t type) const;
+  // Of all PT_LOAD segments, in whole guest pages.
+  [[nodiscard]] Range extent() const { return extent_; }
+  // How long the file must be to hold them.
+  [[nodiscard]] uint64_t needed_size() const { return needed_size_; }
+
+ private:
+  Problem check_segments();
+
+  std::span<const Elf64_Phdr> segments_;
+  Range extent_;
+  uint64_t needed_size_ = 0;
+  size_t first_size_ = 0;
+  union {
+    Elf64_Ehdr header;
+    char bytes[kFirstRead];
+  } first_;
+  Elf64_Phdr distant_[kMaxSegments];
+};
+
+}  // namespace transom::elf

@@ -1,0 +1,110 @@
+#include "loader/main/launch.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "loader/base/host.h"
+#include "loader/base/message.h"
+#include "loader/elf/initial_stack.h"
+#include "loader/linux/rootfs.h"
+#include "loader/memory/program_areas.h"
+#include "loader/memory/space.h"
+#include "loader/runtime/os.h"
+#include "loader/runtime/process.h"
+
+namespace transom {
+namespace {
+
+using runtime::process;
+
+constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
+
+// As execvp looks for it.
+const char* search(const Invocation& invocation) {
+  std::string_view directories =
+      invocation.search_path != nullptr ? invocation.search_path : kDefaultSearchPath;
+  for (bool more = true; more;) {
+    const size_t size = std::min(directories.find(':'), directories.size());
+    const Path name(size == 0 ? "." : std::string_view(directories.data(), size), '/', invocation.program);
+    Path storage;
+    const char* path = os::in_rootfs(process.options.rootfs, name.c_str(), true, storage);
+    struct stat file;
+    if (!failed(sys(SYS_newfstatat, AT_FDCWD, path, &file)) && S_ISREG(file.st_mode) &&
+        !failed(sys(SYS_faccessat, AT_FDCWD, path, X_OK))) {
+      return duplicate(name.view());
+    }
+    more = size < directories.size();
+    directories.remove_prefix(more ? size + 1 : size);
+  }
+  const bool here = !failed(sys(SYS_faccessat, AT_FDCWD, invocation.program, F_OK));
+  fatal(kNotFound, invocation.program, ": not found in PATH", here ? "; for the file here, write ./" : "",
+        here ? invocation.program : "");
+}
+
+[[noreturn]] void refuse(const char* name, const elf::Executable& executable, const elf::Failure& failure) {
+  Message line(name, ": ");
+  if (executable.script_count != 0) {
+    line.append("interpreter ", executable.scripts[executable.script_count - 1].interpreter, ": ");
+  }
+  if (!executable.linker_name.empty()) line.append("interpreter ", executable.linker_name, ": ");
+  if (failure.cause != nullptr) {
+    line.append(failure.cause);
+  } else {
+    line.append(error_text(failure.error));
+  }
+  if (!executable.linker_name.empty() && failure.error == -ENOENT) {
+    line.append("; install the x86-64 libraries (libc6:amd64 on Debian), or use --rootfs");
+  }
+  fatal(failure.error == -ENOENT ? kNotFound : kCannotRun, line);
+}
+
+}  // namespace
+
+void launch(const Invocation& invocation, runtime::Thread& thread) {
+  const char* rootfs = memory::system_root = process.options.rootfs;
+  const std::string_view given = invocation.program;
+  const size_t slash = given.rfind('/');
+  const bool bare = invocation.from_user && slash == std::string_view::npos && !given.empty();
+  const char* name = bare ? search(invocation) : invocation.program;
+  Path storage;
+  const char* path = invocation.from_user ? os::in_rootfs(rootfs, name, true, storage) : name;
+
+  elf::Executable executable;
+  Descriptor file = invocation.fd >= 0 ? Descriptor(invocation.fd) : Descriptor::open(path, elf::kOpenToRun);
+  if (const elf::Failure failure = executable.open(std::move(file), path, rootfs))
+    refuse(name, executable, failure);
+  runtime::set_program(executable.program.path.c_str(), executable.program.fd.get());
+  if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.program + (slash + 1));
+
+  // Like the kernel, leave a position-independent program space for its break.
+  const elf::Loaded program = elf::load(executable.program, memory::space.top / 3 * 2);
+  const bool dynamic = !executable.linker_name.empty();
+  const elf::Loaded linker = dynamic ? elf::load(executable.linker, 0) : elf::Loaded{.entry = program.entry};
+  memory::start_break(align_up(program.end, host.page_size) + (memory::space.top % (32 * kMiB)));
+
+  const char* leading[(2 * elf::Executable::kMaxScripts) + 1];
+  size_t count = 0;
+  for (size_t i = executable.script_count; i-- != 0;) {
+    const elf::ScriptLine& script = executable.scripts[i];
+    leading[count++] = script.interpreter.c_str();
+    if (!script.argument.empty()) leading[count++] = script.argument.c_str();
+  }
+  leading[count++] = executable.script_count != 0 ? name : invocation.argv0;
+  const elf::InitialStack stack = elf::build_stack({.leading_arguments = {leading, count},
+                                                    .arguments = invocation.arguments,
+                                                    .environment = host.environment,
+                                                    .name = name,
+                                                    .headers = &executable.program.headers,
+                                                    .program = program,
+                                                    .linker_base = linker.bias,
+                                                    .vdso = os::map_vdso()});
+  process.arguments = stack.arguments;
+  process.environment = stack.environment;
+  process.auxv = stack.auxv;
+  thread.registers.gpr[abi::kRsp] = stack.pointer;
+  thread.registers.rip = linker.entry;
+}
+
+}  // namespace transom

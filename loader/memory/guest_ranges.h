@@ -1,0 +1,20 @@
+// What the memory system calls have in common.
+#pragma once
+
+#include <optional>
+
+#include "loader/base/bits.h"
+
+namespace transom::memory {
+
+// In whole pages; nothing if it does not lie in the guest's half of the address space.
+constexpr std::optional<Range> guest_range(uint64_t address, uint64_t size) {
+  if (size > kGuestAddressLimit || address > kGuestAddressLimit - align_up(size, kGuestPageSize))
+    return std::nullopt;
+  return Range{address, address + align_up(size, kGuestPageSize)};
+}
+
+// With space.mutex held, before mapping over `range`. False if an image that is in the way cannot go yet.
+bool clear_for_guest(Range range);
+
+}  // namespace transom::memory

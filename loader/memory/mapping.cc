@@ -1,0 +1,192 @@
+// mmap, munmap, mprotect and madvise.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "loader/base/syscall.h"
+#include "loader/base/text.h"
+#include "loader/code/code.h"
+#include "loader/code/generated.h"
+#include "loader/code/modules.h"
+#include "loader/code/readers.h"
+#include "loader/memory/guest_ranges.h"
+#include "loader/memory/large_pages.h"
+#include "loader/memory/memory.h"
+#include "loader/memory/program_areas.h"
+
+namespace transom::memory {
+namespace {
+
+constexpr int kMap32Bit = 0x40;
+constexpr int kMapAbove4G = 0x80;
+constexpr int kProtSem = 8;
+constexpr uint64_t kLargestLibrary = 512 * kMiB;
+
+// glibc maps its gconv cache shared in every UTF-8 locale, and nobody writes to that in place.
+bool is_system_data(int fd) {
+  struct stat file;
+  if ((sys(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY || failed(sys(SYS_fstat, fd, &file)) ||
+      file.st_uid != 0) {
+    return false;
+  }
+  char path[sizeof(Path)];
+  const long size =
+      sys(SYS_readlinkat, AT_FDCWD, Text<32>("/proc/self/fd/", fd).c_str(), path, sizeof path - 1);
+  if (failed(size)) return false;
+  path[size] = '\0';
+  const char* in_root = system_root != nullptr ? after_prefix(path, system_root) : nullptr;
+  return after_prefix(in_root != nullptr ? in_root : path, "/usr/") != nullptr;
+}
+
+// A dynamic linker starts with the whole of a library: from the file, or as a reservation if it must be
+// aligned.
+bool may_start_module(uint64_t size, const Source& source) {
+  if (source.shared() || (source.protection & PROT_WRITE) != 0) return false;
+  if (source.file()) return source.offset == 0;
+  return source.protection == PROT_NONE && (source.flags & (MAP_NORESERVE | MAP_STACK)) == 0 &&
+         size < kLargestLibrary;
+}
+
+uint64_t huge_page_size(int flags) {
+  if ((flags & MAP_HUGETLB) == 0) return 0;
+  const unsigned shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
+  return shift == 0 ? 2 * kMiB : uint64_t{1} << std::min(shift, 40U);
+}
+
+long map(uint64_t address, uint64_t size, int flags, const Source& source) {
+  if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
+    return map_anywhere(size, source,
+                        {.hint = address,
+                         .slack = may_start_module(size, source) ? code::room_below(size) : 0,
+                         .alignment = huge_page_size(flags),
+                         .low = (flags & kMap32Bit) != 0});
+  }
+  if (address % kGuestPageSize != 0) return -EINVAL;
+  const std::optional<Range> range = guest_range(address, size);
+  if (!range) return -ENOMEM;
+  if ((flags & MAP_FIXED_NOREPLACE) != 0) return map_if_free(*range, source);
+  return clear_for_guest(*range) ? map_over(*range, source) : -ENOMEM;
+}
+
+bool discards_contents(int advice) {
+  constexpr int kDontNeedLocked = 24;
+  return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kDontNeedLocked;
+}
+
+}  // namespace
+
+bool clear_for_guest(Range range) {
+  const auto holds_image = [&] {
+    return std::ranges::any_of(space.regions.overlapping(range),
+                               [](const Region& region) { return region.role == Role::kImage; });
+  };
+  if (holds_image()) {
+    code::evict_images(range);
+    code::dispose_of_unreachable();
+    if (holds_image()) return false;
+  }
+  code::forget(range);
+  return true;
+}
+
+long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset) {
+  if (size == 0 || offset % kGuestPageSize != 0) return -EINVAL;
+  if (size > kGuestAddressLimit) return -ENOMEM;
+  size = align_up(size, std::max(kGuestPageSize, huge_page_size(flags)));
+  const Source source = {protection & kAllAccess,
+                         flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | kMap32Bit | kMapAbove4G), fd,
+                         (flags & MAP_ANONYMOUS) != 0 ? 0 : offset};
+  uint64_t serial = 0;
+  code::ModuleFile file;
+  long result = 0;
+  {
+    const Lock lock(space.mutex);
+    result = map(address, size, flags, source);
+    if (failed(result)) return result;
+    const Range range = {to_word(result), result + size};
+    if (source.shared()) {
+      if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
+        code::switch_to_ordered();
+      }
+    } else if (source.file() && (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
+      const Region* below = space.regions.find(range.begin - 1);
+      const uint64_t header = offset == 0                       ? range.begin
+                              : below != nullptr && below->file ? below->range.begin
+                                                                : 0;
+      if (const code::Module* module = code::notice_file(fd, range, offset, header)) {
+        serial = module->serial;
+        file = module->file;
+      }
+    }
+  }
+  if (serial != 0) code::attach_image(serial, file, fd);
+  return result;
+}
+
+long munmap(uint64_t address, uint64_t size) {
+  const std::optional<Range> range = guest_range(address, size);
+  if (address % kGuestPageSize != 0 || size == 0 || !range) return -EINVAL;
+  const Lock lock(space.mutex);
+  code::forget(*range);
+  code::retry_images_near(*range);
+  return unmap(*range);
+}
+
+long mprotect(uint64_t address, uint64_t size, int protection) {
+  if (address % kGuestPageSize != 0 || (protection & PROT_GROWSUP) != 0) return -EINVAL;
+  if (size == 0) return 0;
+  std::optional<Range> range = guest_range(address, size);
+  if (!range) return -ENOMEM;
+  if ((protection & ~(kAllAccess | kProtSem | PROT_GROWSDOWN)) != 0) return -EINVAL;
+  const Lock lock(space.mutex);
+  const Region* first = space.regions.find(address);
+  if (first == nullptr || first->role == Role::kImage) return -ENOMEM;
+  if ((protection & PROT_GROWSDOWN) != 0) {
+    if (first->role != Role::kStack) return -EINVAL;
+    range->begin = first->range.begin;
+  }
+  protection &= kAllAccess;
+  if (first->range.contains(*range) && first->protection == protection) return 0;
+  code::reprotect(*range, protection);
+  return protect(*range, protection);
+}
+
+long madvise(uint64_t address, uint64_t size, int advice) {
+  if (address % kGuestPageSize != 0 || address + size + kGuestPageSize < address) return -EINVAL;
+  const Range range = {address, std::min(address + align_up(size, kGuestPageSize), kGuestAddressLimit)};
+  if (size == 0) return sys(SYS_madvise, align_down(address, host.page_size), 0, advice);
+  if (range.empty()) return -ENOMEM;
+
+  // Like the kernel, advise all that is mapped before saying that there was a hole.
+  long outcome = 0;
+  for (uint64_t next = range.begin; next < range.end;) {
+    Range run;
+    {
+      const Lock lock(space.mutex);
+      run = {next, space.regions.reach({next, range.end}, PROT_NONE)};
+      if (run.empty()) {
+        const auto above = space.regions.overlapping({next, range.end});
+        next = above.empty()                 ? range.end
+               : above[0].range.begin > next ? above[0].range.begin
+                                             : above[0].range.end;
+        outcome = -ENOMEM;
+        continue;
+      }
+      next = run.end;
+      if (advice == MADV_POPULATE_WRITE) code::allow_writes(run);
+      if (discards_contents(advice)) code::discard_units(run);
+      if (discards_contents(advice) && has_large_pages()) {
+        if (const long result = discard_in_large_pages(run, advice); failed(result)) return result;
+        continue;
+      }
+    }
+    // Advice to a part of a host page must not reach the rest. It may also take long, so the lock is not held.
+    run = whole_host_pages(run);
+    const long result = sys(SYS_madvise, align_down(run.begin, host.page_size), run.size(), advice);
+    if (failed(result)) return result;
+  }
+  return outcome;
+}
+
+}  // namespace transom::memory

@@ -1,0 +1,62 @@
+// What the rest of the loader asks of the address space, beside the system calls.
+#include "loader/memory/memory.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "loader/base/syscall.h"
+#include "loader/code/code.h"
+#include "loader/code/generated.h"
+#include "loader/code/modules.h"
+#include "loader/elf/headers.h"
+#include "loader/memory/space.h"
+
+namespace transom::memory {
+
+void end_solitude() {
+  const Lock lock(space.mutex);
+  code::switch_to_ordered();
+}
+
+bool allow_kernel_writes(Range range) {
+  if (!protects_code()) return false;
+  const Lock lock(space.mutex);
+  return code::allow_writes(range.end < range.begin ? Range{range.begin, kGuestAddressLimit} : range);
+}
+
+bool protects_code() { return code::watched_pages.load(std::memory_order_relaxed) != 0; }
+
+void code_changed(Range range) {
+  const Lock lock(space.mutex);
+  if (!range.empty()) code::forget(range);
+}
+
+uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256) {
+  const uint64_t size = align_up(image.size(), kGuestPageSize);
+  const Lock lock(space.mutex);
+  const long address = map_anywhere(size, {.role = Role::kBuiltin}, {.slack = code::room_below(size)});
+  if (failed(address)) return 0;
+  const Range range = {to_word(address), address + size};
+  std::memcpy(to_pointer(address), image.data(), image.size());
+  protect(range, PROT_READ | PROT_EXEC);
+
+  const auto* header = to_pointer<const Elf64_Ehdr>(address);
+  const std::span segments(to_pointer<const Elf64_Phdr>(address + header->e_phoff), header->e_phnum);
+  // Few programs call it, so its image waits until one does.
+  if (code::Module* module = code::notice_module({}, false, segments, range, 0)) {
+    module->builtin = image;
+    module->id = sha256;
+    module->wants_image = true;
+  }
+  return address;
+}
+
+Mapping next_mapping(uint64_t address) {
+  const Lock lock(space.mutex);
+  for (const Region& region : space.regions.from(address)) {
+    if (region.role != Role::kImage) return {region.range, region.protection, region.role};
+  }
+  return {};
+}
+
+}  // namespace transom::memory

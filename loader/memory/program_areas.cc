@@ -1,0 +1,75 @@
+#include "loader/memory/program_areas.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "loader/base/host.h"
+#include "loader/base/syscall.h"
+#include "loader/code/code.h"
+#include "loader/memory/memory.h"
+#include "loader/memory/space.h"
+
+namespace transom::memory {
+namespace {
+
+// A higher limit takes effect as the stack gets there.
+constexpr uint64_t kLargestFirstStack = 256 * kMiB;
+constexpr int kStackFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
+
+constinit Range stack;
+constinit Range heap;  // up to the break
+
+uint64_t stack_limit() {
+  rlimit limit = {};
+  sys(SYS_prlimit64, 0, RLIMIT_STACK, nullptr, &limit);
+  return align_down(std::min<uint64_t>(limit.rlim_cur, space.top - space.area.end - kMiB), host.page_size);
+}
+
+}  // namespace
+
+Range map_main_stack(uint64_t needed, int protection) {
+  const Source source = {.protection = protection, .flags = kStackFlags, .role = Role::kStack};
+  const uint64_t least = align_up(needed + (32 * kKiB), host.page_size);
+  // RLIMIT_AS may leave no room for all of it.
+  for (uint64_t size = std::max(std::min(stack_limit(), kLargestFirstStack), least); size >= least;
+       size = align_down(size / 4, host.page_size)) {
+    const long result = map_anywhere(size, source, {.hint = space.top - size});
+    if (!failed(result)) return stack = {to_word(result), result + size};
+  }
+  return {};
+}
+
+bool grow_main_stack(uint64_t address) {
+  if (address >= stack.begin || address < space.area.end) return false;
+  const uint64_t lowest = stack.end - stack_limit();
+  const Region* region = space.regions.find(stack.begin);
+  if (address < lowest || region == nullptr) return false;
+  const Range more = {std::max(lowest, align_down(address, 8 * kMiB)), stack.begin};
+  if (failed(
+          map_if_free(more, {.protection = region->protection, .flags = kStackFlags, .role = Role::kStack}))) {
+    return false;
+  }
+  stack.begin = more.begin;
+  return true;
+}
+
+void start_break(uint64_t address) { heap = {address, address}; }
+
+long brk(uint64_t address) {
+  const Lock lock(space.mutex);
+  if (address >= heap.begin && address <= kGuestAddressLimit) {
+    const uint64_t old_end = align_up(heap.end, kGuestPageSize);
+    const uint64_t new_end = align_up(address, kGuestPageSize);
+    long result = 0;
+    if (new_end > old_end) result = map_if_free({old_end, new_end}, {.role = Role::kHeap});
+    if (new_end < old_end) {
+      code::forget({new_end, old_end});
+      result = unmap({new_end, old_end});
+    }
+    if (!failed(result)) heap.end = address;
+  }
+  return static_cast<long>(heap.end);
+}
+
+}  // namespace transom::memory

@@ -1,0 +1,72 @@
+// The guest's address space in 4 KiB pages, on whatever pages the host has. These functions keep the host's
+// mappings and the table in step, and know nothing of code. Hold space.mutex around each.
+//
+// The loader chooses guest addresses itself, from the lower half of the host's: that keeps them under 2^47,
+// apart from its own memory, and lets it leave room below each module with no system call.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+
+#include "loader/base/function_ref.h"
+#include "loader/base/lock.h"
+#include "loader/memory/region_table.h"
+
+namespace transom::memory {
+
+struct Space {
+  Mutex mutex;  // also guards all of loader/code
+  RegionTable regions;
+  uint64_t top = 0;     // the main stack ends here
+  Range area;           // for mappings that may go anywhere
+  uint64_t cursor = 0;  // where the search in `area` starts
+};
+
+inline constinit Space space = {};
+
+inline constexpr int kAllAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
+
+struct Source {
+  int protection = PROT_READ | PROT_WRITE;
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS;  // the host's, with none that says where
+  int fd = -1;
+  uint64_t offset = 0;
+  Role role = Role::kOrdinary;
+
+  [[nodiscard]] bool file() const { return (flags & MAP_ANONYMOUS) == 0; }
+  [[nodiscard]] bool shared() const { return (flags & MAP_SHARED) != 0; }
+  [[nodiscard]] Region region(Range range) const {
+    return {range, static_cast<uint8_t>(protection & kAllAccess), role, shared(), file()};
+  }
+};
+
+struct Placement {
+  uint64_t hint = 0;
+  uint64_t slack = 0;  // to leave free below
+  uint64_t alignment = 0;
+  bool low = false;  // MAP_32BIT
+};
+
+void lay_out_space();
+
+// The protection that the host's page needs. x86 cannot deny reading alone, and guest code never runs in place.
+constexpr int host_protection(int guest) { return (guest & kAllAccess) != 0 ? guest | PROT_READ : guest; }
+
+// Finds free addresses, and calls attempt(address) until that returns the same address or an error. It must
+// take the address as a hint, as mmap does; anything that it maps elsewhere is unmapped here.
+long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t address)> attempt);
+
+// Each returns the address or an error.
+long map_anywhere(uint64_t size, const Source& source, const Placement& placement);
+long map_if_free(Range range, const Source& source);
+long map_over(Range range, const Source& source);
+
+// These leave images alone.
+long unmap(Range range);
+long protect(Range range, int protection);
+
+// What the guest's pages within one host page need between them.
+int page_protection(uint64_t host_page);
+
+}  // namespace transom::memory

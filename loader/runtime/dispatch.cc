@@ -1,0 +1,129 @@
+// What the stubs call, and the way back into the guest by address.
+#include <signal.h>
+
+#include <cstring>
+
+#include "loader/abi/helpers.h"
+#include "loader/base/statistics.h"
+#include "loader/code/code.h"
+#include "loader/memory/space.h"
+#include "loader/runtime/internals.h"
+#include "loader/runtime/os.h"
+
+namespace transom::runtime {
+namespace {
+
+using abi::Entry;
+using abi::Scope;
+
+bool signal_pending(const Thread& thread) { return thread.signal_pending.load(std::memory_order_relaxed) != 0; }
+
+void forget_if_stale(Thread& thread) {
+  const uint64_t epoch = code::epoch.load();
+  if (epoch == thread.reader.seen_epoch.load(std::memory_order_relaxed)) return;
+  std::memset(to_pointer(thread.second_way), 0, kSecondWaySize + abi::kLookupTableSize);
+  thread.reader.seen_epoch = epoch;
+}
+
+[[noreturn]] void resume_with(Thread& thread, Scope scope) {
+  for (;; scope = Scope::kFunctions) {
+    thread.reader.leave_guest();
+    if (signal_pending(thread)) {
+      os::deliver_signals(thread);
+      continue;
+    }
+    forget_if_stale(thread);
+    const uint64_t rip = thread.registers.rip;
+    const uint64_t entry = code::find_entry(rip, scope);
+    if (entry == 0) {
+      GuestFault fault;
+      {
+        const Lock lock(memory::space.mutex);
+        fault = page_fault(rip, kFetchAccess);
+      }
+      os::raise_fault(thread, fault);
+    } else if (thread.reader.enter_guest()) {
+      // The one pair suits an inner entry, and does no harm to an outer one.
+      thread.return_stack_pointer = reset_return_stack(thread);
+      thread.return_pair[0] = abi::kNoGuestAddress;
+      thread.return_pair[1] = 0;
+      transom_enter_guest(thread, entry & ~uint64_t{Entry::kInner});
+    }
+  }
+}
+
+// The handler may not change what the interrupted code could hold in a temporary.
+bool left_alone(const Thread& thread, const Interrupted& before) {
+  constexpr uint32_t kStickyFlags = 0x3f;
+  const auto& state = *reinterpret_cast<const abi::ThreadState*>(before.state);
+  const Registers& now = thread.registers;
+  abi::Vector vectors[abi::kGuestRegisters];
+  read_vector_registers(vectors);
+  return now.rip == before.registers.rip &&
+         abi::to_rflags(now.flags) == abi::to_rflags(before.registers.flags) &&
+         std::memcmp(now.gpr, before.registers.gpr, sizeof now.gpr) == 0 &&
+         std::memcmp(vectors, before.vectors, sizeof vectors) == 0 &&
+         std::memcmp(&thread.state, &state, offsetof(abi::ThreadState, mxcsr)) == 0 &&
+         ((thread.state.mxcsr ^ state.mxcsr) & ~kStickyFlags) == 0 &&
+         std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
+}
+
+}  // namespace
+
+uint64_t reset_return_stack(const Thread& thread) {
+  auto* pair = to_pointer<uint64_t>(thread.return_stack_top) - 2;
+  pair[0] = abi::kNoGuestAddress;
+  pair[1] = 0;
+  return to_address(pair);
+}
+
+void resume(Thread& thread) { resume_with(thread, Scope::kFunctions); }
+
+void resume_after_signal(Thread& thread) {
+  const Interrupted& before = thread.internals->interrupted;
+  if (before.valid && !signal_pending(thread) && left_alone(thread, before) && thread.reader.enter_guest() &&
+      before.epoch == thread.reader.seen_epoch) {
+    transom_restore_interrupted();
+  }
+  resume(thread);
+}
+
+void continue_after_handler(Thread& thread) {
+  thread.reader.leave_guest();
+  ThreadInternals& internals = *thread.internals;
+  if (const std::optional<GuestFault> fault = std::exchange(internals.fault, std::nullopt)) {
+    os::raise_fault(thread, *fault);
+  }
+  resume_with(thread, std::exchange(internals.scope, Scope::kFunctions));
+}
+
+// Returns the entry for registers.rip, or does not return.
+extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
+  thread.reader.leave_guest();
+  count(statistics.lookup_misses);
+  const uint64_t target = thread.registers.rip;
+  const uint64_t entry = code::find_entry(target, Scope::kFunctions);
+  if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
+  // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
+  const bool fits =
+      kind == (entry & Entry::kInner) && to_pointer<abi::LookupSlot>(thread.lookup_slot)->host == 0;
+  if (!fits) second_way_slot(thread, target) = {target, entry};
+  return entry;
+}
+
+extern "C" void transom_system_call(Thread& thread) {
+  thread.reader.leave_guest();
+  const uint64_t next = thread.registers.rip;
+  thread.registers.gpr[abi::kR11] = thread.rflags();
+  os::system_call(thread);
+  if (thread.registers.rip != next || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
+}
+
+using Helper = void (*)(abi::ThreadState&, uint32_t);
+extern "C" const Helper transom_helpers[] = {
+#define HELPER(enumerator, function) helpers::function,
+#include "loader/abi/helpers.def"
+#undef HELPER
+};
+
+}  // namespace transom::runtime

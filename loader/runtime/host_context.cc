@@ -1,0 +1,54 @@
+#include "loader/runtime/host_context.h"
+
+#include <cstring>
+
+namespace transom::runtime {
+
+// The kernel's first record is always fpsimd_context: a header, FPSR and FPCR, then the registers.
+void* HostContext::vectors() const { return machine_.__reserved + 16; }
+
+void HostContext::empty_return_stack() {
+  machine_.sp = reset_return_stack(thread_);
+  set(abi::kGuestReturnRegister, abi::kNoGuestAddress);
+}
+
+void HostContext::leave_guest(const code::GuestPoint& point) {
+  Registers& registers = thread_.registers;
+  std::memcpy(registers.gpr, machine_.regs, sizeof registers.gpr);
+  registers.flags = {.nzcv = nzcv() ^ (point.direct_carry ? abi::kHostC : 0),
+                     .parity = get(abi::kParityRegister),
+                     .adjust = get(abi::kAdjustRegister)};
+  registers.rip = point.rip;
+  internals().stepping.exclusive = false;
+  set(0, to_address(&thread_));
+  machine_.sp = thread_.loader_stack_top;
+  jump(to_address(continue_after_handler));
+}
+
+void HostContext::interrupt_guest(const code::GuestPoint& point) {
+  Interrupted& kept = internals().interrupted;
+  kept.valid = true;
+  kept.epoch = thread_.reader.seen_epoch;
+  kept.pc = pc();
+  kept.pstate = machine_.pstate;
+  std::memcpy(kept.host_registers, machine_.regs, sizeof kept.host_registers);
+  std::memcpy(kept.vectors, vectors(), sizeof kept.vectors);
+  std::memcpy(kept.state, &thread_.state, sizeof kept.state);
+  leave_guest(point);
+  kept.registers = thread_.registers;
+}
+
+void HostContext::restore() {
+  Interrupted& kept = internals().interrupted;
+  kept.valid = false;
+  jump(kept.pc);
+  machine_.pstate = kept.pstate;
+  machine_.sp = reset_return_stack(thread_);
+  std::memcpy(machine_.regs, kept.host_registers, sizeof kept.host_registers);
+  std::memcpy(vectors(), kept.vectors, sizeof kept.vectors);
+  const auto& state = *reinterpret_cast<const abi::ThreadState*>(kept.state);
+  std::memcpy(thread_.state.operands, state.operands, sizeof state.operands);
+  std::memcpy(thread_.state.spills, state.spills, sizeof state.spills);
+}
+
+}  // namespace transom::runtime

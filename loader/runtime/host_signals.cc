@@ -1,0 +1,189 @@
+// Tells the loader's own faults and traps from the guest's.
+#include "loader/runtime/host_signals.h"
+
+#include "loader/base/guest_copy.h"
+#include "loader/base/host.h"
+#include "loader/base/message.h"
+#include "loader/base/syscall.h"
+#include "loader/code/generated.h"
+#include "loader/code/traps.h"
+#include "loader/memory/program_areas.h"
+#include "loader/memory/space.h"
+#include "loader/runtime/misaligned.h"
+#include "loader/runtime/stepper.h"
+
+extern "C" const char
+    __ehdr_start[];  // NOLINT(bugprone-reserved-identifier): the linker's name for the loader's start
+
+namespace transom::runtime {
+namespace {
+
+using abi::Scope;
+using code::instruction_at;
+using memory::space;
+
+// The instruction runs again once the handler returns, and then kills the process.
+[[gnu::cold]] void crash(const siginfo_t& info, const HostContext& context) {
+  report("internal error: signal ", info.si_signo, " at 0x", Hex{context.pc()}, " (loader at 0x",
+         Hex{to_address(__ehdr_start)}, "), address 0x", Hex{to_address(info.si_addr)},
+         ", last guest address 0x", Hex{context.thread().registers.rip});
+  const uint64_t default_action[4] = {};
+  sys(SYS_rt_sigaction, info.si_signo, default_action, nullptr, sizeof(uint64_t));
+}
+
+// Says whether the access may be tried again.
+bool repair(uint64_t address, bool write) {
+  if (memory::grow_main_stack(address)) return true;
+  const memory::Region* region = space.regions.find(address);
+  if (region == nullptr || (write ? !region->allows(PROT_WRITE) : region->protection == PROT_NONE))
+    return false;
+  // If there is no watch to lift, another thread has changed the page since the fault. Making sure of its
+  // protection rules out faulting for ever.
+  const uint64_t page = align_down(address, host.page_size);
+  return !write || code::allow_writes({address, address + 1}) ||
+         !failed(sys(SYS_mprotect, page, host.page_size, memory::page_protection(page) & ~PROT_EXEC));
+}
+
+void handle_in_loader(const siginfo_t& info, HostContext& context) {
+  if (!Range{to_address(transom_guarded_copy), to_address(transom_guarded_fault)}.contains(context.pc())) {
+    crash(info, context);
+    return;
+  }
+  // Reads may be made with the lock held, and need no repair.
+  if (info.si_signo == SIGSEGV && writes_memory(instruction_at(context.pc()))) {
+    const Lock lock(space.mutex);
+    if (repair(to_address(info.si_addr), true)) return;
+  }
+  context.jump(to_address(transom_guarded_fault));
+}
+
+void leave_to_run(HostContext& context, const code::GuestPoint& point, Scope scope) {
+  context.internals().scope = scope;
+  context.leave_guest(point);
+}
+
+// For ThreadInternals::fault. A fused instruction is run again unfused, to learn which guest instruction it
+// was.
+void leave_to_fault(HostContext& context, const code::GuestPoint& point) {
+  if (point.replay) context.internals().fault.reset();
+  leave_to_run(context, point, point.replay ? Scope::kPreciseBlock : Scope::kFunctions);
+}
+
+void steer(HostContext& context);
+
+void conclude(HostContext& context, const code::GuestPoint& point, Finish finish) {
+  if (finish == Finish::kFaulted) leave_to_fault(context, point);
+  if (finish == Finish::kStepAside) leave_to_run(context, point, Scope::kInstruction);
+  if (finish == Finish::kLoaded) steer(context);
+}
+
+void steer(HostContext& context) {
+  const std::optional<code::GuestPoint> point = step_to_state_point(context);
+  if (!point) return;
+  if (context.internals().stepping.exclusive) {
+    conclude(context, *point, finish_exclusive(context));
+  } else if (code::locate(context.pc()).in_gate) {
+    context.leave_guest(*point);
+  } else {
+    context.interrupt_guest(*point);
+  }
+}
+
+// The thread goes on by guest address, and its lookup table must not bring it back here.
+void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
+  constexpr abi::LookupSlot kEmpty = {};
+  *to_pointer<abi::LookupSlot>(context.get(abi::kLookupRegister)) = kEmpty;
+  second_way_slot(context.thread(), point.rip) = kEmpty;
+  context.leave_guest(point);
+}
+
+void handle_trap(const siginfo_t& info, HostContext& context) {
+  const code::Site site = code::locate(context.pc());
+  const uint32_t word = instruction_at(context.pc());
+  const uint32_t number = code::field(word, 5, 16);
+  // Another thread may have lifted the trap since.
+  if (!code::is_brk(word)) return;
+  if (number == TRANSOM_TRAP_PENDING) {
+    context.skip();
+  } else if (!site.point) {
+    crash(info, context);
+  } else if (number == TRANSOM_TRAP_STALE) {
+    if (site.in_gate || !code::revalidate(*site.private_unit)) leave_stale_code(context, *site.point);
+  } else {
+    const auto trap = static_cast<abi::Trap>(number);
+    context.internals().fault = trap_fault(trap, site.point->rip, context.thread().state);
+    // The rest of the instruction may be there next time.
+    if (trap == abi::Trap::kTruncatedCode) code::discard_units({site.point->rip, site.point->rip + 1});
+    context.leave_guest(*site.point);
+  }
+}
+
+void handle_access(const siginfo_t& info, HostContext& context) {
+  const uint64_t address = to_address(info.si_addr);
+  const uint64_t guard = context.internals().return_stack.begin;
+  if (Range{guard, guard + host.page_size}.contains(address)) {
+    context.empty_return_stack();
+    return;
+  }
+  const uint32_t word = instruction_at(context.pc());
+  // Another thread may have replaced the instruction, or stopped its unit, since.
+  if (code::is_brk(word) || code::is_branch(word)) return;
+  const bool write = writes_memory(word);
+  const code::Site site = code::locate(code::replaced_site(context.pc()));
+  if (!site.point) {
+    crash(info, context);
+  } else if (site.in_gate) {
+    code::discard_units(site.private_unit->guest);
+    leave_stale_code(context, *site.point);
+  } else if (info.si_signo == SIGBUS && info.si_code == BUS_ADRALN) {
+    conclude(context, *site.point, finish_misaligned(context));
+  } else if (info.si_signo == SIGSEGV && repair(address, write)) {
+    // A store that stops its own unit would only revive it and fault again.
+    if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
+      leave_to_run(context, *site.point, Scope::kInstruction);
+    }
+  } else {
+    GuestFault fault = page_fault(address, write ? kWriteAccess : 0);
+    if (info.si_signo == SIGBUS)
+      fault = {SIGBUS, info.si_code, address, fault.trap_number, fault.error_code & ~1U};
+    context.internals().fault = fault;
+    leave_to_fault(context, *site.point);
+  }
+}
+
+}  // namespace
+
+void handle_fault(const siginfo_t& info, ucontext_t& raw) {
+  HostContext context(raw);
+  const bool was_stepping = context.internals().stepping.origin != 0;
+  leave_copy(context);
+  const bool stepped = was_stepping && info.si_signo == SIGTRAP;
+  if (context.pc() == to_address(transom_restore_interrupted)) {
+    context.restore();
+  } else if (!context.in_guest()) {
+    if (!stepped) handle_in_loader(info, context);
+    return;
+  } else {
+    const Lock lock(space.mutex);
+    if (context.pc() == 0) {
+      context.leave_guest({0});
+    } else if (stepped || (info.si_signo == SIGSEGV && to_address(info.si_addr) == context.pc())) {
+      // The second is an image that has been retired.
+      steer(context);
+    } else if (info.si_signo == SIGTRAP) {
+      handle_trap(info, context);
+    } else {
+      handle_access(info, context);
+    }
+  }
+  if (context.thread().signal_pending != 0) interrupt(raw);
+}
+
+void interrupt(ucontext_t& raw) {
+  HostContext context(raw);
+  if (!context.in_guest() || context.internals().stepping.origin != 0) return;
+  const Lock lock(space.mutex);
+  steer(context);
+}
+
+}  // namespace transom::runtime

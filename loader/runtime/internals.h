@@ -1,0 +1,78 @@
+// The parts of a thread that only loader/runtime sees.
+#pragma once
+
+#include <optional>
+
+#include "loader/abi/variant.h"
+#include "loader/base/array.h"
+#include "loader/cache/access.h"
+#include "loader/runtime/stub_layout.h"
+#include "loader/runtime/thread.h"
+
+extern "C" {
+void transom_outer_miss();
+void transom_inner_miss();
+void transom_return_miss();
+void transom_system_call_stub();
+void transom_helper_stub();
+[[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
+[[noreturn]] void transom_restore_interrupted();
+[[noreturn]] void transom_unmap_and_exit(uint64_t address, uint64_t size, int status);
+void transom_read_vectors(void* vectors);
+void transom_write_vectors(const void* vectors);
+}
+
+namespace transom::runtime {
+
+// The second way of the lookup table, which the miss stubs probe with a hash of their own. `host` has
+// abi::Entry::kInner.
+inline constexpr uint64_t kSecondWaySize = sizeof(abi::LookupSlot) << SECOND_WAY_BITS;
+
+inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_address) {
+  const uint64_t index = (guest_address ^ guest_address >> SECOND_WAY_BITS) % (1 << SECOND_WAY_BITS);
+  return to_pointer<abi::LookupSlot>(thread.second_way)[index];
+}
+
+// See stepper.h.
+struct Stepping {
+  uint64_t buffer = 0;  // a page of executable memory, once one has been needed
+  uint64_t origin = 0;  // what its first instruction is a copy of; 0 unless the thread is in it
+  bool exclusive = false;
+  uint64_t exclusive_value = 0;  // what a misaligned load-exclusive read, while `exclusive`
+};
+
+// The thread as a signal last found it, with all that a state point does not promise.
+struct Interrupted {
+  bool valid = false;
+  uint64_t epoch;
+  uint64_t pc;
+  uint64_t pstate;
+  uint64_t host_registers[31];
+  Registers registers;
+  abi::Vector vectors[32];
+  alignas(abi::ThreadState) std::byte state[offsetof(abi::ThreadState, vector_constants)];
+};
+
+struct ThreadInternals {
+  Range memory;        // empty for the main thread, whose memory is static
+  Range return_stack;  // with its guard page, which is the lowest
+  uint64_t lookup_table = 0;
+
+  Stepping stepping;
+  // Left by a host signal handler, for when it has returned.
+  std::optional<GuestFault> fault;
+  abi::Scope scope = abi::Scope::kFunctions;
+
+  cache::Held* held = nullptr;
+  cache::Held own_held;            // a vfork child's
+  Array<uint64_t> exec_arguments;  // kept here, since a vfork child's execve never returns to free them
+  Interrupted interrupted;
+};
+
+// Leaves the return stack with just one pair, which matches nothing, and returns its pointer.
+uint64_t reset_return_stack(const Thread& thread);
+
+// Where a host signal handler sends a thread, on its loader stack: acts on `fault` and `scope`.
+[[noreturn]] void continue_after_handler(Thread& thread);
+
+}  // namespace transom::runtime

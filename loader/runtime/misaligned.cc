@@ -1,0 +1,205 @@
+#include "loader/runtime/misaligned.h"
+
+#include <signal.h>
+
+#include <cstring>
+
+#include "loader/base/statistics.h"
+#include "loader/code/generated.h"
+#include "loader/memory/space.h"
+
+namespace transom::runtime {
+namespace {
+
+using code::field;
+using Block = unsigned __int128;
+
+constexpr uint32_t kLoadBarrier = 0xd503'39bf;  // dmb ishld
+constexpr uint32_t kFullBarrier = 0xd503'3bbf;  // dmb ish
+constexpr uint32_t kUnscaledStore = 0x3800'0000;
+
+enum class Operation : uint8_t {
+  kAdd,
+  kClear,
+  kToggle,
+  kSet,
+  kSwap,
+  kCompareAndSwap,
+  kLoad,
+  kStore,
+  kLoadExclusive,
+  kStoreExclusive,
+  kNone,  // also for pairs: cmpxchg16b needs alignment on x86 too
+};
+
+struct Access {
+  Operation operation = Operation::kNone;
+  uint32_t load_form = 0;  // opc of a plain load: 1, or 2 and 3 to extend the sign to 64 and 32 bits
+  int64_t offset = 0;
+};
+
+Access decode(uint32_t word) {
+  using enum Operation;
+  const bool load = field(word, 22, 1) != 0;
+  switch (word & 0x3fa0'0000) {
+    case 0x0800'0000: return {load ? kLoadExclusive : kStoreExclusive};
+    case 0x0880'0000: return {load ? kLoad : kStore, field(word, 22, 1)};
+    case 0x08a0'0000: return {kCompareAndSwap};
+    default: break;
+  }
+  if ((word & 0x3f20'0c00) == 0x1900'0000) {  // ldapur, stlur
+    return {field(word, 22, 2) != 0 ? kLoad : kStore, field(word, 22, 2), code::signed_field(word, 12, 9)};
+  }
+  if ((word & 0x3f20'0c00) == 0x3820'0000) {
+    const uint32_t opcode = field(word, 12, 4);
+    if (opcode < 4) return {static_cast<Operation>(opcode)};
+    if (opcode == 8) return {kSwap};
+    if (opcode == 12) return {kLoad, 1};  // ldapr
+  }
+  return {};
+}
+
+// The part of an access that lies in one aligned block of 16 bytes, which the host can change atomically.
+struct Piece {
+  Block* block;
+  unsigned position;  // of its lowest bit in the block
+  unsigned shift;     // and in the access
+  Block mask;
+
+  Piece(Range access, uint64_t block_address) : block(to_pointer<Block>(block_address)) {
+    const Range part = access.intersection({block_address, block_address + sizeof(Block)});
+    position = 8 * (part.begin - block_address);
+    shift = 8 * (part.begin - access.begin);
+    mask = ((Block{1} << 8 * part.size()) - 1) << position;
+  }
+
+  [[nodiscard]] Block placed(uint64_t value) const { return Block{value >> shift} << position & mask; }
+
+  [[nodiscard]] bool exchange(uint64_t expected, uint64_t desired) const {
+    for (;;) {
+      const Block old = *static_cast<volatile Block*>(block);
+      if ((old & mask) != placed(expected)) return false;
+      if (__sync_bool_compare_and_swap(block, old, (old & ~mask) | placed(desired))) return true;
+    }
+  }
+};
+
+uint64_t read(Range access) {
+  uint64_t value = 0;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  std::memcpy(&value, to_pointer(access.begin), access.size());
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return value;
+}
+
+// Across two blocks this is atomic only towards others that come here, and hold the same lock.
+bool exchange(Range access, uint64_t expected, uint64_t desired) {
+  const Range blocks = access.widened(sizeof(Block));
+  const Piece low(access, blocks.begin);
+  if (!low.exchange(expected, desired)) return false;
+  if (blocks.size() == sizeof(Block) ||
+      Piece(access, blocks.begin + sizeof(Block)).exchange(expected, desired)) {
+    return true;
+  }
+  // If the low half cannot be taken back, someone has seen it, and the update stands.
+  return !low.exchange(desired, expected);
+}
+
+uint64_t apply(Operation operation, uint64_t old, uint64_t operand, uint64_t other) {
+  switch (operation) {
+    case Operation::kAdd: return old + operand;
+    case Operation::kClear: return old & ~operand;
+    case Operation::kToggle: return old ^ operand;
+    case Operation::kSet: return old | operand;
+    case Operation::kSwap: return operand;
+    case Operation::kCompareAndSwap: return old == operand ? other : old;
+    default: return other;
+  }
+}
+
+// The barrier form of an ordered load or store, which any address suits.
+code::Replacement with_barrier(uint32_t word, const Access& access) {
+  const uint32_t plain =
+      kUnscaledStore | (word & 0xc000'03ff) | access.load_form << 22 | (access.offset & 0x1ff) << 12;
+  return access.operation == Operation::kLoad ? code::Replacement{plain, kLoadBarrier}
+                                              : code::Replacement{kFullBarrier, plain};
+}
+
+}  // namespace
+
+bool writes_memory(uint32_t word) {
+  if (const Operation operation = decode(word).operation; operation != Operation::kNone) {
+    return operation != Operation::kLoad && operation != Operation::kLoadExclusive;
+  }
+  if ((word & 0xbfa0'0000) == 0x0820'0000) return true;                     // casp
+  if ((word & 0x3c00'0000) == 0x3800'0000) return field(word, 22, 2) == 0;  // one general register
+  return field(word, 22, 1) == 0;
+}
+
+Finish finish_misaligned(HostContext& context) {
+  ThreadInternals& internals = context.internals();
+  const uint32_t word = code::instruction_at(context.pc());
+  const Access access = decode(word);
+  const Operation operation = access.operation;
+  if (operation == Operation::kNone) {
+    internals.fault = kGeneralProtection;
+    return Finish::kFaulted;
+  }
+  count(statistics.misaligned_accesses);
+  if ((operation == Operation::kLoad || operation == Operation::kStore) &&
+      code::replace_instruction(context.pc(), with_barrier(word, access))) {
+    return Finish::kDone;
+  }
+
+  const uint64_t address = context.get(field(word, 5, 5)) + access.offset;
+  const Range range = {address, address + (1U << field(word, 30, 2))};
+  const bool writes = writes_memory(word);
+  const auto allows = [&](uint64_t byte) {
+    const memory::Region* region = memory::space.regions.find(byte);
+    if (region != nullptr && (writes ? region->allows(PROT_WRITE) : region->protection != PROT_NONE))
+      return true;
+    internals.fault = page_fault(byte, writes ? kWriteAccess : 0);
+    return false;
+  };
+  if (!allows(range.begin) || !allows(std::max(range.begin, align_down(range.end - 1, kGuestPageSize)))) {
+    return Finish::kFaulted;
+  }
+  if (writes && code::allow_writes(range)) return Finish::kStepAside;
+
+  const unsigned data = field(word, 0, 5);
+  const unsigned source = field(word, 16, 5);
+  const unsigned unused_bits = 64 - (8 * range.size());
+  uint64_t old = read(range);
+  context.skip();
+  switch (operation) {
+    case Operation::kLoad:
+      if (access.load_form != 1) old = static_cast<int64_t>(old << unused_bits) >> unused_bits;
+      context.set(data, access.load_form == 3 ? static_cast<uint32_t>(old) : old);
+      return Finish::kDone;
+    case Operation::kLoadExclusive:
+      context.set(data, old);
+      internals.stepping.exclusive = true;
+      internals.stepping.exclusive_value = old;
+      return Finish::kLoaded;
+    case Operation::kStoreExclusive: {
+      const bool loaded = std::exchange(internals.stepping.exclusive, false);
+      context.set(source,
+                  loaded && exchange(range, internals.stepping.exclusive_value, context.get(data)) ? 0 : 1);
+      return Finish::kDone;
+    }
+    default: break;
+  }
+  const uint64_t operand = context.get(source) << unused_bits >> unused_bits;
+  while (!exchange(range, old, apply(operation, old, operand, context.get(data)))) old = read(range);
+  if (operation != Operation::kStore) context.set(operation == Operation::kCompareAndSwap ? source : data, old);
+  return Finish::kDone;
+}
+
+Finish finish_exclusive(HostContext& context) {
+  const bool at_store = decode(code::instruction_at(context.pc())).operation == Operation::kStoreExclusive;
+  const Finish finish = at_store ? finish_misaligned(context) : Finish::kDone;
+  context.internals().stepping.exclusive = false;
+  return finish;
+}
+
+}  // namespace transom::runtime

@@ -1,0 +1,27 @@
+// x86 lets any access be misaligned; AArch64's ordered and atomic ones fault. These finish them. Hold
+// space.mutex.
+#pragma once
+
+#include <optional>
+
+#include "loader/runtime/host_context.h"
+
+namespace transom::runtime {
+
+// Whether a load or store instruction writes.
+bool writes_memory(uint32_t word);
+
+enum class Finish : uint8_t {
+  kDone,       // the thread can go on
+  kLoaded,     // a load-exclusive was done: step to the next state point, and call finish_exclusive there
+  kFaulted,    // ThreadInternals::fault says how
+  kStepAside,  // it writes to code: run the guest's instruction by itself
+};
+
+Finish finish_misaligned(HostContext& context);
+
+// The thread has reached the state point after a misaligned load-exclusive. If that is the store, does it: the
+// host might only fail it, for ever.
+Finish finish_exclusive(HostContext& context);
+
+}  // namespace transom::runtime

@@ -1,0 +1,125 @@
+#include "loader/runtime/stepper.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "loader/base/host.h"
+#include "loader/base/message.h"
+#include "loader/base/syscall.h"
+#include "loader/code/traps.h"
+
+namespace transom::runtime {
+namespace {
+
+using code::field;
+using code::instruction_at;
+using code::kInstructionSize;
+using code::signed_field;
+
+constexpr uint64_t kLongestRun = 64 * kInstructionSize;
+
+enum class Kind : uint8_t { kMovable, kBranch, kConditional, kCompare, kTest, kRegister, kAddress, kTrap };
+
+Kind kind_of(uint32_t word) {
+  if (code::is_branch(word)) return Kind::kBranch;
+  if ((word & 0xff00'0000) == 0x5400'0000) return Kind::kConditional;
+  if ((word & 0x7e00'0000) == 0x3400'0000) return Kind::kCompare;
+  if ((word & 0x7e00'0000) == 0x3600'0000) return Kind::kTest;
+  if ((word & 0xff9f'fc1f) == 0xd61f'0000) return Kind::kRegister;
+  if ((word & 0x1f00'0000) == 0x1000'0000) return Kind::kAddress;
+  return code::is_brk(word) ? Kind::kTrap : Kind::kMovable;
+}
+
+bool condition_holds(uint32_t condition, uint64_t nzcv) {
+  const bool n = (nzcv & abi::kHostN) != 0;
+  const bool z = (nzcv & abi::kHostZ) != 0;
+  const bool c = (nzcv & abi::kHostC) != 0;
+  const bool v = (nzcv & abi::kHostV) != 0;
+  const bool even[] = {z, c, n, v, c && !z, n == v, n == v && !z};
+  return condition / 2 == std::size(even) || even[condition / 2] != (condition % 2 != 0);
+}
+
+void carry_out(HostContext& context, uint32_t word, Kind kind) {
+  const uint64_t pc = context.pc();
+  const uint64_t operand = context.get(field(word, 0, 5));
+  const bool top_bit = field(word, 31, 1) != 0;
+  const bool if_nonzero = field(word, 24, 1) != 0;
+  const auto branch_if = [&](bool taken, int64_t instructions) {
+    context.jump(pc + (kInstructionSize * (taken ? instructions : 1)));
+  };
+  switch (kind) {
+    case Kind::kBranch:
+      if (top_bit) context.set(abi::kHostReturnRegister, pc + kInstructionSize);
+      branch_if(true, signed_field(word, 0, 26));
+      break;
+    case Kind::kConditional:
+      branch_if(condition_holds(field(word, 0, 4), context.nzcv()), signed_field(word, 5, 19));
+      break;
+    case Kind::kCompare:
+      branch_if(((top_bit ? operand : static_cast<uint32_t>(operand)) != 0) == if_nonzero,
+                signed_field(word, 5, 19));
+      break;
+    case Kind::kTest:
+      branch_if((operand >> (field(word, 31, 1) << 5 | field(word, 19, 5)) & 1) == if_nonzero,
+                signed_field(word, 5, 14));
+      break;
+    case Kind::kRegister:
+      context.jump(context.get(field(word, 5, 5)));
+      if (field(word, 21, 1) != 0) context.set(abi::kHostReturnRegister, pc + kInstructionSize);
+      break;
+    case Kind::kAddress: {
+      const uint64_t offset = (signed_field(word, 5, 19) * 4) + field(word, 29, 2);
+      context.set(field(word, 0, 5), top_bit ? align_down(pc, 4096) + (offset * 4096) : pc + offset);
+      context.skip();
+      break;
+    }
+    case Kind::kTrap:  // a stub's check for signals: every other trap is a state point
+    case Kind::kMovable: context.skip(); break;
+  }
+}
+
+void run_copy(HostContext& context, uint64_t limit) {
+  Stepping& stepping = context.internals().stepping;
+  if (stepping.buffer == 0) {
+    const long page =
+        map_for_loader(0, host.page_size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS);
+    if (failed(page)) fatal(kCannotRun, "cannot get executable memory to deliver a signal: ", error_text(page));
+    stepping.buffer = page;
+  }
+  stepping.origin = context.pc();
+  limit = std::min(limit, stepping.origin + kLongestRun);
+  uint64_t copy = stepping.buffer;
+  for (uint64_t pc = stepping.origin; pc < limit && kind_of(instruction_at(pc)) == Kind::kMovable;
+       pc += kInstructionSize, copy += kInstructionSize) {
+    instruction_at(copy) = instruction_at(pc);
+  }
+  instruction_at(copy) = code::encode_brk(TRANSOM_TRAP_STEPPED);
+  code::publish_instructions({stepping.buffer, copy + kInstructionSize});
+  context.jump(stepping.buffer);
+}
+
+}  // namespace
+
+std::optional<code::GuestPoint> step_to_state_point(HostContext& context) {
+  // A jump to guest address 0 is left to fault.
+  while (context.in_guest() && context.pc() != 0) {
+    const code::Site site = code::locate(context.pc());
+    if (site.point) return site.point;
+    const uint32_t word = instruction_at(context.pc());
+    const Kind kind = kind_of(word);
+    if (kind == Kind::kMovable) {
+      run_copy(context, site.next_point);
+      break;
+    }
+    carry_out(context, word, kind);
+  }
+  return std::nullopt;
+}
+
+void leave_copy(HostContext& context) {
+  Stepping& stepping = context.internals().stepping;
+  if (stepping.origin != 0) context.jump(std::exchange(stepping.origin, 0) + context.pc() - stepping.buffer);
+}
+
+}  // namespace transom::runtime

@@ -1,0 +1,168 @@
+#include "loader/runtime/thread.h"
+
+#include <sched.h>
+
+#include "loader/base/host.h"
+#include "loader/base/host_clone.h"
+#include "loader/base/syscall.h"
+#include "loader/memory/space.h"
+#include "loader/runtime/internals.h"
+
+namespace transom::runtime {
+namespace {
+
+using memory::space;
+
+constexpr ptrdiff_t from_state(size_t offset) { return static_cast<ptrdiff_t>(offset) - THREAD_STATE; }
+static_assert(offsetof(Thread, state) == THREAD_STATE);
+static_assert(from_state(offsetof(Thread, registers.gpr)) == THREAD_GPRS);
+static_assert(from_state(offsetof(Thread, registers.flags)) == THREAD_FLAGS);
+static_assert(from_state(offsetof(Thread, registers.rip)) == THREAD_FLAGS + 24);
+static_assert(from_state(offsetof(Thread, lookup_slot)) == THREAD_LOOKUP_SLOT);
+static_assert(from_state(offsetof(Thread, return_stack_pointer)) == THREAD_RETURN_STACK_POINTER);
+static_assert(from_state(offsetof(Thread, return_pair)) == THREAD_RETURN_PAIR);
+static_assert(from_state(offsetof(Thread, loader_stack_top)) == THREAD_LOADER_STACK_TOP);
+static_assert(from_state(offsetof(Thread, return_stack_top)) == THREAD_RETURN_STACK_TOP);
+static_assert(from_state(offsetof(Thread, second_way)) == THREAD_SECOND_WAY);
+static_assert(from_state(offsetof(Thread, signal_pending)) == THREAD_SIGNAL_PENDING);
+static_assert(abi::kNoGuestAddress == NO_GUEST_ADDRESS);
+
+// A thread's memory, from the bottom up. Each part is touched from its top, and most of it never.
+//
+//   guard page, return stack | signal stack | loader stack, Thread, ThreadInternals | second way | lookup table
+constexpr uint64_t kLargestPage = 64 * kKiB;
+constexpr uint64_t kReturnStackSize = 256 * kKiB;
+constexpr uint64_t kSignalStackSize = 128 * kKiB;
+constexpr uint64_t kLoaderStackSize = 192 * kKiB - kSecondWaySize;
+constexpr uint64_t kUsedSize =
+    kReturnStackSize + kSignalStackSize + kLoaderStackSize + kSecondWaySize + abi::kLookupTableSize;
+constexpr uint64_t kMemorySize = kUsedSize + kLargestPage;
+static_assert(kUsedSize % kLargestPage == 0 && abi::kLookupTableSize == kLargestPage);
+
+struct Storage {
+  Thread thread;
+  ThreadInternals internals;
+};
+
+char main_thread_memory[kMemorySize];
+constinit cache::Held process_held;
+
+Thread* lay_out(uint64_t memory) {
+  const uint64_t bottom = align_up(memory, kLargestPage);
+  if (failed(sys(SYS_mprotect, bottom, host.page_size, PROT_NONE))) return nullptr;
+  const uint64_t lookup_table = bottom + kUsedSize - abi::kLookupTableSize;
+  const uint64_t second_way = lookup_table - kSecondWaySize;
+  const uint64_t address = align_down(second_way - sizeof(Storage), 64);
+  auto* storage = new (to_pointer(address)) Storage;
+
+  Thread& thread = storage->thread;
+  thread.internals = &storage->internals;
+  thread.lookup_slot = thread.internals->lookup_table = lookup_table;
+  thread.second_way = second_way;
+  thread.loader_stack_top = address;
+  thread.return_stack_top = bottom + kReturnStackSize;
+  thread.internals->return_stack = {bottom, thread.return_stack_top};
+  thread.signal_stack = {thread.return_stack_top, thread.return_stack_top + kSignalStackSize};
+  const Lock lock(space.mutex);
+  code::add_reader(thread.reader);
+  return &thread;
+}
+
+Thread& thread_of(code::Reader& reader) {
+  return *to_pointer<Thread>(to_address(&reader) - offsetof(Thread, reader));
+}
+
+// Frees all but the memory that it returns.
+Range dismantle(Thread& thread) {
+  {
+    const Lock lock(space.mutex);
+    code::remove_reader(thread.reader);
+  }
+  ThreadInternals& internals = *thread.internals;
+  internals.exec_arguments.reset();
+  if (internals.stepping.buffer != 0) sys(SYS_munmap, internals.stepping.buffer, host.page_size);
+  return internals.memory;
+}
+
+}  // namespace
+
+Thread& start_main_thread() {
+  Thread& thread = *lay_out(to_address(main_thread_memory));
+  asm volatile("msr tpidr_el0, %0" : : "r"(&thread) : "memory");
+  thread.internals->held = &process_held;
+  thread.state.stubs = {.outer_miss = to_address(transom_outer_miss),
+                        .inner_miss = to_address(transom_inner_miss),
+                        .return_miss = to_address(transom_return_miss),
+                        .system_call = to_address(transom_system_call_stub),
+                        .helper = to_address(transom_helper_stub)};
+  thread.set_rflags(0);
+  // Every program touches most pages of these, first to read and then to write: one call saves two faults a
+  // page.
+  const uint64_t first = align_down(thread.loader_stack_top - (28 * kKiB), host.page_size);
+  sys(SYS_madvise, first, thread.lookup_slot + abi::kLookupTableSize - first, MADV_POPULATE_WRITE);
+  return thread;
+}
+
+Thread* create_thread(const Thread& parent) {
+  const long memory = map_for_loader(0, kMemorySize, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK);
+  if (failed(memory)) return nullptr;
+  Thread* thread = lay_out(memory);
+  if (thread == nullptr) {
+    sys(SYS_munmap, memory, kMemorySize);
+    return nullptr;
+  }
+  thread->internals->memory = {to_word(memory), memory + kMemorySize};
+  thread->internals->held = parent.internals->held;
+  thread->state = parent.state;
+  thread->registers = parent.registers;
+  return thread;
+}
+
+long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
+                  void (*entry)(Thread&, void*), void* argument) {
+  ThreadInternals& internals = *child.internals;
+  if ((flags & CLONE_FILES) == 0) {
+    internals.own_held = *internals.held;
+    internals.held = &internals.own_held;
+  }
+  return transom_clone(flags | CLONE_SETTLS, child.loader_stack_top, parent_tid, &child, child_tid,
+                       to_address(entry), &child, argument);
+}
+
+void destroy_thread(Thread* thread) {
+  const Range memory = dismantle(*thread);
+  if (!memory.empty()) sys(SYS_munmap, memory.begin, memory.size());
+}
+
+void exit_thread(int status) {
+  const Range memory = dismantle(current_thread());
+  transom_unmap_and_exit(memory.begin, memory.size(), status);
+}
+
+void before_fork() {
+  space.mutex.lock();
+  heap_mutex().lock();
+}
+
+void after_fork(bool in_child) {
+  heap_mutex().unlock();
+  space.mutex.unlock();
+  if (!in_child) return;
+  Thread& own = current_thread();
+  process_held = *own.internals->held;
+  own.internals->held = &process_held;
+  for (code::Reader* reader = code::first_reader(); reader != nullptr;) {
+    Thread& other = thread_of(*std::exchange(reader, reader->next));
+    if (&other != &own) destroy_thread(&other);
+  }
+}
+
+void read_vector_registers(abi::Vector (&vectors)[abi::kGuestRegisters]) { transom_read_vectors(vectors); }
+void write_vector_registers(const abi::Vector (&vectors)[abi::kGuestRegisters]) {
+  transom_write_vectors(vectors);
+}
+
+}  // namespace transom::runtime
+
+transom::cache::Held& transom::cache::held() { return *runtime::current_thread().internals->held; }
