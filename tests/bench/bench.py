@@ -151,7 +151,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--profile", action="store_true", help="show where one whole warm run's instructions go")
     parser.add_argument("--blocks", type=int, default=20, help="how many of the hottest blocks a profile lists")
     parser.add_argument("--command", help="measure this command, as a launch, instead of workloads")
-    parser.add_argument("--cache", type=os.path.abspath, help="use and keep this cache")
+    parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="use and keep this cache")
     parser.add_argument("--core", default="neoverse-n2", choices=("cortex-a53", "neoverse-n1", "neoverse-n2"))
     parser.add_argument("--timeout", type=int, default=900, help="seconds for one run")
     parser.add_argument("--json", type=Path, help="write every count here")
