@@ -1,0 +1,113 @@
+// Takes each guest system call to its row of syscalls.def.
+#include <utility>
+
+#include "loader/cache/access.h"
+#include "loader/linux/arguments.h"
+#include "loader/linux/calls.h"
+#include "loader/linux/host_call.h"
+#include "loader/linux/procfs.h"
+#include "loader/linux/signals.h"
+#include "loader/linux/strace.h"
+#include "loader/linux/syscall_table.h"
+#include "loader/runtime/os.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+namespace {
+
+using runtime::Thread;
+
+constexpr uint64_t kSyscallInstructionSize = 2;
+
+// The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
+constexpr auto kHostNumbers = [] {
+  std::array<uint16_t, kSyscallLimit> table = {};
+#define PASS(number, name, letters) table[number] = __NR_##name;
+#define CONFINE(...)
+#define CONVERT(...)
+#define REFUSE(...)
+#include "loader/linux/syscalls.def"
+  return table;
+}();
+
+[[gnu::always_inline]] inline Arguments arguments_of(const Thread& thread) {
+  const uint64_t* gpr = thread.registers.gpr;
+  return {gpr[abi::kRdi], gpr[abi::kRsi], gpr[abi::kRdx], gpr[abi::kR10], gpr[abi::kR8], gpr[abi::kR9]};
+}
+
+[[gnu::always_inline]] inline long pass(long host_number, const Arguments& words) {
+  return host_call(host_number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+template <typename... Parameters>
+[[gnu::always_inline]] inline long call(long (&function)(Parameters...), const Arguments& words) {
+  return [&]<size_t... Index>(std::index_sequence<Index...>) {
+    return function(static_cast<Parameters>(words[Index])...);
+  }(std::index_sequence_for<Parameters...>());
+}
+
+long confine(long host_number, const Arguments& words) {
+  cache::secure_access();
+  return pass(host_number, words);
+}
+
+long convert(uint32_t number, const Arguments& words) {
+  switch (number) {
+#define PASS(...)
+#define CONFINE(number, name, letters) \
+  case number: return confine(__NR_##name, words);
+#define CONVERT(number, name, letters) \
+  case number: return call(sys_##name, words);
+#define REFUSE(number, name, error) \
+  case number: return -(error);
+#include "loader/linux/syscalls.def"
+    default: return -ENOSYS;
+  }
+}
+
+[[gnu::always_inline]] inline long perform(uint32_t number, const Arguments& words) {
+  if (number < kSyscallLimit && kHostNumbers[number] != 0) return pass(kHostNumbers[number], words);
+  return convert(number, words);
+}
+
+// With all that most processes never need.
+[[gnu::noinline]] long perform_with_care(uint32_t number, Arguments words) {
+  const runtime::Options& options = runtime::process.options;
+  Trace trace;
+  if (options.strace) trace.begin(number, words);
+  PathStorage paths;
+  if (number < kSyscallLimit) {
+    if (options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
+    if (memory::protects_code()) unprotect_results(kSyscalls[number], words);
+  }
+  const long result = perform(number, words);
+  if (own_memory_is_writable) note_memory_write(number, words, result);
+  if (options.strace) trace.end(result);
+  return result;
+}
+
+bool should_repeat(Thread& thread, long result) {
+  if (result == -EFAULT) return memory::allow_kernel_writes({0, kGuestAddressLimit});
+  return result == kRestart || (result == -EINTR && woken_for_nothing(thread));
+}
+
+}  // namespace
+
+void system_call(Thread& thread) {
+  const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
+  const runtime::Options& options = runtime::process.options;
+  const bool careful =
+      options.strace || options.rootfs != nullptr || own_memory_is_writable || memory::protects_code();
+  const long result =
+      careful ? perform_with_care(number, arguments_of(thread)) : perform(number, arguments_of(thread));
+  if (result < 0) [[unlikely]] {
+    if (result == kNoResult) runtime::resume(thread);
+    if (should_repeat(thread, result)) {
+      thread.registers.rip -= kSyscallInstructionSize;
+      return;
+    }
+  }
+  thread.registers.gpr[abi::kRax] = result;
+}
+
+}  // namespace transom::os

@@ -1,0 +1,48 @@
+// execve: an x86-64 program starts the loader afresh, and anything else is the kernel's.
+#include <fcntl.h>
+#include <linux/limits.h>
+
+#include "loader/base/guest_copy.h"
+#include "loader/elf/examine.h"
+#include "loader/linux/calls.h"
+#include "loader/linux/host_call.h"
+#include "loader/linux/procfs.h"
+#include "loader/linux/rootfs.h"
+#include "loader/linux/signals.h"
+#include "loader/runtime/os.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+
+long host_exec(int directory, const char* path, uint64_t argv, uint64_t envp, int flags) {
+  const SignalHandover handover(thread_data().signals);
+  // qemu-user 7 has no execveat.
+  if (directory == AT_FDCWD && flags == 0) return host_call(SYS_execve, path, argv, envp);
+  return host_call(SYS_execveat, directory, path, argv, envp, flags);
+}
+
+long sys_execve(Address path, Address argv, Address envp) {
+  return sys_execveat(AT_FDCWD, path, argv, envp, 0);
+}
+
+long sys_execveat(int directory, Address path, Address argv, Address envp, int flags) {
+  char given[PATH_MAX];
+  if (const long length = copy_string_from_guest(given, path, sizeof given); length < 0) return length;
+  if ((flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
+  const bool follow = (flags & AT_SYMLINK_NOFOLLOW) == 0;
+  Path storage;
+  const char* file = follow && is_executable_link(directory, given)
+                         ? runtime::executable_path()
+                         : in_rootfs(runtime::process.options.rootfs, given, follow, storage);
+
+  const elf::Verdict verdict = elf::examine(directory, file, flags);
+  if (verdict.error != 0) return verdict.error;
+  if (!verdict.guest || verdict.set_id) {
+    // Without a binfmt_misc rule, a set-id program runs as it would from a nosuid mount.
+    const long result = host_exec(directory, file, argv, envp, flags);
+    if (!verdict.guest || result != -ENOEXEC) return result;
+  }
+  return runtime::exec_guest(directory, file, flags, argv, envp);
+}
+
+}  // namespace transom::os

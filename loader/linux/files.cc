@@ -1,0 +1,128 @@
+// Opening and examining files. Each call is made first and corrected afterwards if it met one of the /proc
+// files that would show the loader: by then the kernel has checked the path, so it can be read in place.
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+#include "loader/base/guest_copy.h"
+#include "loader/cache/access.h"
+#include "loader/linux/calls.h"
+#include "loader/linux/extensible.h"
+#include "loader/linux/host_call.h"
+#include "loader/linux/open_flags.h"
+#include "loader/linux/procfs.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+namespace {
+
+struct GuestStat {
+  uint64_t device;
+  uint64_t inode;
+  uint64_t links;
+  uint32_t mode;
+  uint32_t user;
+  uint32_t group;
+  uint32_t padding;
+  uint64_t special_device;
+  int64_t size;
+  int64_t block_size;
+  int64_t blocks;
+  timespec accessed;
+  timespec modified;
+  timespec changed;
+  uint64_t unused[3];
+};
+static_assert(sizeof(GuestStat) == 144);
+
+long write_stat(Address address, const struct stat& host) {
+  const GuestStat guest = {
+      host.st_dev,  host.st_ino,     host.st_nlink,  host.st_mode, host.st_uid,  host.st_gid,  0, host.st_rdev,
+      host.st_size, host.st_blksize, host.st_blocks, host.st_atim, host.st_mtim, host.st_ctim, {}};
+  return write_guest(address, guest) ? 0 : -EFAULT;
+}
+
+bool leads_to_executable(int directory, Address path, int flags) {
+  return (flags & AT_SYMLINK_NOFOLLOW) == 0 && path != 0 &&
+         is_executable_link(directory, to_pointer<char>(path));
+}
+
+}  // namespace
+
+long sys_open(Address path, int flags, int mode) { return sys_openat(AT_FDCWD, path, flags, mode); }
+
+long sys_creat(Address path, int mode) { return sys_open(path, O_CREAT | O_WRONLY | O_TRUNC, mode); }
+
+long sys_openat(int directory, Address path, int flags, int mode) {
+  const int host_flags = exchange_open_flags(flags);
+  const long fd = host_call(SYS_openat, directory, path, host_flags, mode);
+  return fd < 0 ? fd
+                : disguise_opened_file(static_cast<int>(fd), directory, to_pointer<char>(path), host_flags);
+}
+
+long sys_openat2(int directory, Address path, Address how, uint64_t size) {
+  open_how host;
+  if (const long error = read_extensible(host, how, size, sizeof host)) return error;
+  host.flags = exchange_open_flags(host.flags);
+  const long fd = host_call(SYS_openat2, directory, path, &host, sizeof host);
+  if (fd < 0) return fd;
+  return disguise_opened_file(static_cast<int>(fd), directory, to_pointer<char>(path),
+                              static_cast<int>(host.flags));
+}
+
+long sys_open_by_handle_at(int mount, Address handle, int flags) {
+  return host_call(SYS_open_by_handle_at, mount, handle, exchange_open_flags(flags));
+}
+
+long sys_fanotify_init(unsigned flags, int open_flags) {
+  return host_call(SYS_fanotify_init, flags, exchange_open_flags(open_flags));
+}
+
+long sys_stat(Address path, Address status) { return sys_newfstatat(AT_FDCWD, path, status, 0); }
+
+long sys_lstat(Address path, Address status) {
+  return sys_newfstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+}
+
+long sys_fstat(int fd, Address status) {
+  if (cache::holds_descriptor(fd)) return -EBADF;
+  struct stat host;
+  const long result = host_call(SYS_fstat, fd, &host);
+  return result < 0 ? result : write_stat(status, host);
+}
+
+long sys_newfstatat(int directory, Address path, Address status, int flags) {
+  if (cache::holds_descriptor(directory)) directory = -1;
+  struct stat host;
+  long result = host_call(SYS_newfstatat, directory, path, &host, flags);
+  if (result == 0 && leads_to_executable(directory, path, flags)) {
+    result = sys(SYS_newfstatat, AT_FDCWD, runtime::executable_path(), &host, flags);
+  }
+  return result < 0 ? result : write_stat(status, host);
+}
+
+long sys_statx(int directory, Address path, int flags, unsigned mask, Address status) {
+  if (cache::holds_descriptor(directory)) directory = -1;
+  const long result = host_call(SYS_statx, directory, path, flags, mask, status);
+  if (result != 0 || !leads_to_executable(directory, path, flags)) return result;
+  return sys(SYS_statx, AT_FDCWD, runtime::executable_path(), flags, mask, status);
+}
+
+long sys_readlink(Address path, Address buffer, int size) {
+  return sys_readlinkat(AT_FDCWD, path, buffer, size);
+}
+
+long sys_readlinkat(int directory, Address path, Address buffer, int size) {
+  if (size <= 0) return -EINVAL;
+  // Not straight into the guest's buffer: a longer answer would leave its tail there.
+  char host[PATH_MAX];
+  const long result = host_call(SYS_readlinkat, directory, path, host, sizeof host);
+  if (result < 0) return result;
+  std::string_view target(host, result);
+  if (is_executable_link(directory, to_pointer<char>(path))) target = runtime::executable_path();
+  const size_t length = std::min<size_t>(target.size(), size);
+  return copy_to_guest(buffer, target.data(), length) ? static_cast<long>(length) : -EFAULT;
+}
+
+}  // namespace transom::os

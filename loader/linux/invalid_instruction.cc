@@ -1,0 +1,46 @@
+#include "loader/linux/invalid_instruction.h"
+
+#include "loader/base/descriptor.h"
+#include "loader/base/guest_copy.h"
+#include "loader/base/message.h"
+#include "loader/linux/line_reader.h"
+#include "loader/linux/maps_line.h"
+
+namespace transom::os {
+namespace {
+
+constexpr unsigned kBytesShown = 8;
+
+bool is_deliberate(uint64_t address) {
+  constexpr uint8_t kAddressSizePrefix = 0x67;  // Clang's sanitizer traps have it
+  if (read_guest<uint8_t>(address) == kAddressSizePrefix) ++address;
+  const uint16_t opcode = read_guest<uint16_t>(address).value_or(0);
+  return opcode == 0x0b0f || opcode == 0xb90f || opcode == 0xff0f;  // ud2, ud1, ud0
+}
+
+void append_place(Message& message, uint64_t address) {
+  const Descriptor maps = Descriptor::open("/proc/self/maps");
+  LineReader lines(maps.get());
+  while (const auto text = lines.next()) {
+    const auto line = parse_maps_line(*text);
+    if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
+    message.append(" in ", line->name, " at file offset 0x", Hex{line->offset + (address - line->range.begin)});
+    return;
+  }
+  message.append(" at address 0x", Hex{address});
+}
+
+}  // namespace
+
+void report_invalid_instruction(uint64_t address) {
+  if (is_deliberate(address)) return;
+  Message message("unsupported instruction");
+  append_place(message, address);
+  message.append(':');
+  for (unsigned i = 0; i < kBytesShown; ++i) {
+    if (const auto byte = read_guest<uint8_t>(address + i)) message.append(' ', Hex{*byte, 2});
+  }
+  write_message(message.append(" (the guest processor is x86-64-v3)").view());
+}
+
+}  // namespace transom::os

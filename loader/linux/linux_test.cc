@@ -1,0 +1,71 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "loader/linux/maps_line.h"
+#include "loader/linux/open_flags.h"
+#include "loader/linux/syscall_table.h"
+
+namespace transom::os {
+namespace {
+
+struct KernelCall {
+  uint32_t number;
+  const char* name;
+};
+
+constexpr KernelCall kKernelCalls[] = {
+#include "loader/linux/kernel_calls.inc"
+};
+
+TEST_CASE("the table has every x86-64 system call of Linux 6.1, and no other") {
+  int expected = 0;
+  for (const KernelCall& call : kKernelCalls) {
+    if (call.number >= kSyscallLimit) continue;  // from a newer kernel's headers
+    CHECK(std::string(kSyscalls[call.number].name) == call.name);
+    ++expected;
+  }
+  CHECK(expected == 362);
+  CHECK(std::ranges::count_if(kSyscalls, [](const auto& call) { return call.name[0] != '\0'; }) == expected);
+}
+
+TEST_CASE("argument letters are well formed") {
+  for (const SyscallDescription& call : kSyscalls) {
+    const std::string letters = call.letters;
+    INFO(std::string(call.name));
+    CHECK(letters.size() <= Arguments().size());
+    CHECK(letters.find_first_not_of("duxsplaobvmw") == std::string::npos);
+    CHECK(std::ranges::count_if(letters, [](char letter) { return letter == 'p' || letter == 'l'; }) <= 2);
+    CHECK_FALSE((letters.ends_with('b') || letters.ends_with('v')));
+  }
+}
+
+TEST_CASE("open flags change places, both ways") {
+  // O_DIRECT, O_LARGEFILE, O_DIRECTORY and O_NOFOLLOW, on x86-64 and on AArch64.
+  constexpr int kPairs[][2] = {{040000, 0200000}, {0100000, 0400000}, {0200000, 040000}, {0400000, 0100000}};
+  constexpr int kOthers = ~0740000;
+  for (const auto& [guest, host] : kPairs) {
+    CHECK(exchange_open_flags(guest) == host);
+    CHECK(exchange_open_flags(host | kOthers) == (guest | kOthers));
+  }
+}
+
+TEST_CASE("a line of /proc/self/maps is split into its fields") {
+  const auto file = parse_maps_line("7f00a000-7f00c000 r--s 0001f000 fe:01 1234      /tmp/a b (deleted)");
+  REQUIRE(file.has_value());
+  CHECK(file->range == Range{0x7f00a000, 0x7f00c000});
+  CHECK(file->shared);
+  CHECK(file->offset == 0x1f000);
+  CHECK(std::string(file->device) == "fe:01");
+  CHECK(std::string(file->inode) == "1234");
+  CHECK(std::string(file->name) == "/tmp/a b (deleted)");
+  const auto anonymous = parse_maps_line("1000-2000 rw-p 00000000 00:00 0 ");
+  REQUIRE(anonymous.has_value());
+  CHECK(anonymous->name.empty());
+  CHECK_FALSE(parse_maps_line("").has_value());
+  CHECK_FALSE(parse_maps_line("1000-").has_value());
+}
+
+}  // namespace
+}  // namespace transom::os

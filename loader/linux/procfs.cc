@@ -1,0 +1,125 @@
+#include "loader/linux/procfs.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "loader/base/descriptor.h"
+#include "loader/base/text.h"
+#include "loader/linux/proc_contents.h"
+#include "loader/memory/memory.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+namespace {
+
+using Name = Text<96>;  // enough for any that matters here
+
+enum class ProcFile : uint8_t { kOther, kExecutable, kCommandLine, kAuxv, kMaps, kMemory, kCpuinfo };
+
+Name read_link(const char* path) {
+  char target[95];
+  const long size = sys(SYS_readlinkat, AT_FDCWD, path, target, sizeof target);
+  return Name(std::string_view(target, size < 0 ? 0 : size));
+}
+
+Name name_of(int fd) { return read_link(Name("/proc/self/fd/", fd).c_str()); }
+
+// What follows /proc/PID or /proc/PID/task/TID in the kernel's name for a file of this process, or null.
+const char* within_self(const Name& name) {
+  if (after_prefix(name.c_str(), "/proc/") == nullptr) return nullptr;
+  const char* rest = after_prefix(name.c_str(), Name("/proc/", read_link("/proc/self")).view());
+  if (rest == nullptr || (*rest != '/' && *rest != '\0')) return nullptr;
+  if (const char* task = after_prefix(rest, "/task/")) {
+    for (rest = task; *rest != '/' && *rest != '\0';) ++rest;
+  }
+  return rest;
+}
+
+bool is_own(int fd, std::string_view wanted) {
+  const Name name = name_of(fd);
+  const char* rest = within_self(name);
+  return rest != nullptr && rest == wanted;
+}
+
+[[gnu::noinline]] bool lies_in_its_place(ProcFile file, int directory, std::string_view folder) {
+  const bool own = file != ProcFile::kCpuinfo;
+  if (folder == (own ? "/proc/self/" : "/proc/")) return true;
+  const Descriptor opened = Descriptor::open(Path(folder, '.').c_str(), O_PATH, directory);
+  return own ? is_own(opened.get(), "") : name_of(opened.get()).view() == "/proc";
+}
+
+// Every path that a guest opens comes through here, so nearly all must be told apart by their last byte or two.
+ProcFile identify(int directory, std::string_view path) {
+  const auto check = [&](std::string_view name, ProcFile file) {
+    if (!path.ends_with(name)) return ProcFile::kOther;
+    const std::string_view folder(path.data(), path.size() - name.size());
+    const bool found = (folder.empty() || folder.back() == '/') && lies_in_its_place(file, directory, folder);
+    return found ? file : ProcFile::kOther;
+  };
+  if (path.size() < 3) return ProcFile::kOther;
+  switch (path[path.size() - 2]) {
+    case 'x': return path.back() == 'e' ? check("exe", ProcFile::kExecutable) : check("auxv", ProcFile::kAuxv);
+    case 'n': return check("cmdline", ProcFile::kCommandLine);
+    case 'p': return check("maps", ProcFile::kMaps);
+    case 'e': return check("mem", ProcFile::kMemory);
+    case 'f': return check("cpuinfo", ProcFile::kCpuinfo);
+    default: return ProcFile::kOther;
+  }
+}
+
+// The contents are those at the time of opening.
+Descriptor open_disguise(ProcFile file, int original, int flags) {
+  if (file == ProcFile::kExecutable) return Descriptor::open(runtime::executable_path(), flags);
+  Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC));
+  if (!contents.valid()) return contents;
+  switch (file) {
+    case ProcFile::kCommandLine: write_command_line(contents.get()); break;
+    case ProcFile::kAuxv: write_auxv(contents.get()); break;
+    case ProcFile::kMaps: write_maps(contents.get(), original); break;
+    default: write_cpuinfo(contents.get(), original);
+  }
+  sys(SYS_lseek, contents.get(), 0, SEEK_SET);
+  return contents;
+}
+
+[[gnu::noinline]] long disguise(ProcFile file, int fd, int flags) {
+  if (file == ProcFile::kMemory) {
+    if ((flags & O_ACCMODE) != O_RDONLY) own_memory_is_writable = true;
+    return fd;
+  }
+  const bool reaches_contents =
+      file == ProcFile::kExecutable ? (flags & O_NOFOLLOW) == 0 : (flags & (O_PATH | O_ACCMODE)) == O_RDONLY;
+  if (!reaches_contents) return fd;
+  const Descriptor replacement = open_disguise(file, fd, flags);
+  const long result =
+      replacement.valid() ? sys(SYS_dup3, replacement.get(), fd, flags & O_CLOEXEC) : replacement.get();
+  if (result < 0) sys(SYS_close, fd);
+  return result;
+}
+
+}  // namespace
+
+bool is_executable_link(int directory, const char* path) {
+  const std::string_view name = path;
+  return name.ends_with("exe") && identify(directory, name) == ProcFile::kExecutable;
+}
+
+bool lists_own_descriptors(int fd) { return is_own(fd, "/fd") || is_own(fd, "/fdinfo"); }
+
+long disguise_opened_file(int fd, int directory, const char* path, int flags) {
+  const ProcFile file = identify(directory, path);
+  return file == ProcFile::kOther ? fd : disguise(file, fd, flags);
+}
+
+void note_memory_write(uint32_t number, const Arguments& words, long result) {
+  if (result <= 0 || number >= kSyscallLimit) return;
+  const std::string_view name = kSyscalls[number].name;
+  const bool at_offset = name.starts_with("pwrite");
+  const int fd = static_cast<int>(words[0]);
+  if ((!at_offset && !name.starts_with("write")) || !is_own(fd, "/mem")) return;
+  const uint64_t end =
+      at_offset && words[3] != UINT64_MAX ? words[3] + result : sys(SYS_lseek, fd, 0, SEEK_CUR);
+  memory::code_changed({end - result, end});
+}
+
+}  // namespace transom::os

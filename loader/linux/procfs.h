@@ -1,0 +1,26 @@
+// The files of /proc that would show the loader or the host's processor. Paths are in the loader's memory, or
+// have just been accepted by the kernel.
+#pragma once
+
+#include <atomic>
+
+#include "loader/linux/syscall_table.h"
+
+namespace transom::os {
+
+// Is this /proc/self/exe, by whatever name?
+bool is_executable_link(int directory, const char* path);
+
+// Is this open directory /proc/self/fd or fdinfo?
+bool lists_own_descriptors(int fd);
+
+// If `fd`, just opened from this path with the host's `flags`, is one of those files, puts the guest's view of
+// it in its place. Returns fd, or closes it and returns a negated error number.
+long disguise_opened_file(int fd, int directory, const char* path, int flags);
+
+// The guest has opened /proc/self/mem for writing, through which it can change even read-only code. From then
+// on note_memory_write must see every call.
+inline constinit std::atomic<bool> own_memory_is_writable = false;
+void note_memory_write(uint32_t number, const Arguments& words, long result);
+
+}  // namespace transom::os

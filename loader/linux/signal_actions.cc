@@ -1,0 +1,145 @@
+// The guest's signal handlers, and what the host is told in their place.
+#include "loader/base/heap.h"
+#include "loader/base/message.h"
+#include "loader/base/syscall.h"
+#include "loader/linux/calls.h"
+#include "loader/linux/signals.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+namespace {
+
+constexpr uint64_t kExposeTagBits = 0x800;
+constexpr uint64_t kKnownFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART |
+                                 SA_NODEFER | uint64_t{SA_RESETHAND} | kExposeTagBits |
+                                 SignalAction::kHasRestorer;
+// What these ask for is done by the host's kernel.
+constexpr uint64_t kHostFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_RESTART;
+
+constinit SignalActions first_actions = {
+    .mutex = {}, .users = 0, .actions = {}};  // all zeros, so it takes no room in the file
+
+long host_sigaction(int signal, const SignalAction* action, SignalAction* old = nullptr) {
+  return sys(SYS_rt_sigaction, signal, action, old, sizeof(SignalSet));
+}
+
+SignalAction host_action(int signal, const SignalAction& guest) {
+  const uint64_t flags = guest.flags & kHostFlags;
+  if (!guest.has_handler() && (set_of(signal) & kReserved) == 0) return {guest.handler, flags};
+  return {.handler = to_address(handle_host_signal),
+          .flags = SA_SIGINFO | SA_ONSTACK | (guest.has_handler() ? flags : SA_RESTART),
+          .mask = kAllSignals};
+}
+
+// The mutex is held. Returns the action that the signal had.
+SignalAction exchange(SignalActions& table, int signal, const SignalAction* wanted) {
+  SignalAction& slot = table.actions[signal - 1];
+  const bool known = (table.known & set_of(signal)) != 0;
+  const SignalAction host = wanted != nullptr ? host_action(signal, *wanted) : SignalAction{};
+  // Even an unchanged SIG_IGN or SIG_DFL must reach the kernel, which discards pending signals for it.
+  const bool changes = wanted != nullptr && !(slot.has_handler() && wanted->has_handler() &&
+                                              host_action(signal, slot).flags == host.flags);
+  if (changes || !known) {
+    SignalAction inherited;
+    host_sigaction(signal, changes ? &host : nullptr, known ? nullptr : &inherited);
+    if (!known) slot.handler = inherited.handler;
+    table.known |= set_of(signal);
+  }
+  return wanted != nullptr ? std::exchange(slot, *wanted) : slot;
+}
+
+}  // namespace
+
+SignalActions* start_actions() {
+  first_actions.users = 2;  // so that it is never released
+  for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
+    const SignalAction host = host_action(signal, {});
+    SignalAction inherited;
+    host_sigaction(signal, &host, &inherited);
+    first_actions.actions[signal - 1].handler = inherited.handler;
+  }
+  first_actions.known = kReserved;
+  return &first_actions;
+}
+
+SignalActions* inherit_actions(SignalActions& actions, bool shared) {
+  if (shared) {
+    ++actions.users;
+    return &actions;
+  }
+  auto* copy = create<SignalActions>();
+  const Lock lock(actions.mutex);
+  copy->known = actions.known;
+  std::ranges::copy(actions.actions, copy->actions);
+  return copy;
+}
+
+void release_actions(SignalActions* actions) {
+  if (--actions->users == 0) destroy(actions);
+}
+
+void clear_handlers(SignalActions& actions) {
+  const Lock lock(actions.mutex);
+  for (SignalSet left = actions.known; left != 0; left &= left - 1) {
+    const SignalAction& action = actions.actions[first_of(left) - 1];
+    const SignalAction cleared = {action.has_handler() ? SignalAction::kDefault : action.handler};
+    if (action.has_handler() || action.flags != 0) exchange(actions, first_of(left), &cleared);
+  }
+}
+
+SignalAction action_of(SignalActions& actions, int signal) {
+  const Lock lock(actions.mutex);
+  return exchange(actions, signal, nullptr);
+}
+
+SignalAction take_action(SignalActions& actions, int signal) {
+  const Lock lock(actions.mutex);
+  const SignalAction action = exchange(actions, signal, nullptr);
+  if (action.has_handler() && (action.flags & uint64_t{SA_RESETHAND}) != 0) {
+    SignalAction reset = action;
+    reset.handler = SignalAction::kDefault;
+    exchange(actions, signal, &reset);
+  }
+  return action;
+}
+
+void expose_ignored(SignalActions& actions, bool exposed) {
+  const Lock lock(actions.mutex);
+  for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
+    const SignalAction& guest = actions.actions[signal - 1];
+    if (guest.handler != SignalAction::kIgnore) continue;
+    const SignalAction host = exposed ? SignalAction{SignalAction::kIgnore} : host_action(signal, guest);
+    host_sigaction(signal, &host);
+  }
+}
+
+void die_of(int signal) {
+  runtime::before_exit();
+  const SignalAction fatal;
+  host_sigaction(signal, &fatal);
+  const SignalSet others = ~set_of(signal);
+  sys(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof others);
+  sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), signal);
+  // The first process of a pid namespace cannot signal itself to death.
+  exit_process(128 + signal);
+}
+
+long sys_rt_sigaction(int signal, Address action, Address old_action, uint64_t mask_size) {
+  if (mask_size != sizeof(SignalSet)) return -EINVAL;
+  SignalAction wanted;
+  if (action != 0 && !copy_from_guest(&wanted, action, sizeof wanted)) return -EFAULT;
+  if (signal < 1 || signal > kSignalCount || (action != 0 && (set_of(signal) & kUnblockable) != 0))
+    return -EINVAL;
+  wanted.flags &= kKnownFlags;
+  wanted.mask &= ~kUnblockable;
+  SignalState& signals = thread_data().signals;
+  SignalAction old;
+  {
+    const Lock lock(signals.actions->mutex);
+    old = exchange(*signals.actions, signal, action != 0 ? &wanted : nullptr);
+  }
+  if (wanted.handler == SignalAction::kIgnore) signals.deferred &= ~set_of(signal);
+  return old_action == 0 || write_guest(old_action, old) ? 0 : -EFAULT;
+}
+
+}  // namespace transom::os

@@ -1,0 +1,172 @@
+// From the host's handler to the guest's, and back.
+#include "loader/linux/calls.h"
+#include "loader/linux/host_call.h"
+#include "loader/linux/invalid_instruction.h"
+#include "loader/linux/signal_frame.h"
+#include "loader/linux/signals.h"
+#include "loader/runtime/host_signals.h"
+#include "loader/runtime/os.h"
+
+namespace transom::os {
+namespace {
+
+using runtime::Thread;
+
+constexpr uint32_t kDebugTrap = 1;
+constexpr uint32_t kBreakpointTrap = 3;
+constexpr uint32_t kPageFaultTrap = 14;
+
+void install_host_stack(const Thread& thread) {
+  const stack_t stack = {to_pointer(thread.signal_stack.begin), 0, thread.signal_stack.size()};
+  sys(SYS_sigaltstack, &stack, nullptr);
+}
+
+bool enter_handler(Thread& thread, const siginfo_t& info, const SignalAction& action, bool after_fault) {
+  SignalState& signals = thread_data(thread).signals;
+  const SignalSet later_mask = signals.mask_is_temporary ? signals.lasting_mask : signals.mask;
+  if (!push_frame(thread, info, action, later_mask, after_fault)) return false;
+  signals.mask_is_temporary = false;
+  signals.mask |= action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : set_of(info.si_signo));
+  return true;
+}
+
+// What the thread itself caused can be neither blocked nor ignored. Returns false if it must die instead.
+bool force(Thread& thread, const siginfo_t& info, bool after_fault);
+
+void punish_bad_frame(Thread& thread) {
+  siginfo_t info = {};
+  info.si_signo = SIGSEGV;
+  info.si_code = SI_KERNEL;
+  if (!force(thread, info, false)) die_of(SIGSEGV);
+}
+
+void run_handler(Thread& thread, const siginfo_t& info, const SignalAction& action, bool after_fault) {
+  if (enter_handler(thread, info, action, after_fault)) return;
+  if (info.si_signo == SIGSEGV) die_of(SIGSEGV);
+  punish_bad_frame(thread);
+}
+
+bool force(Thread& thread, const siginfo_t& info, bool after_fault) {
+  SignalState& signals = thread_data(thread).signals;
+  if ((signals.mask & set_of(info.si_signo)) != 0) return false;
+  const SignalAction action = take_action(*signals.actions, info.si_signo);
+  if (!action.has_handler()) return false;
+  const SignalSet before = signals.mask;
+  run_handler(thread, info, action, after_fault);
+  // If this is refused, deliver_signals is about to run, and will see to it.
+  if (((signals.mask ^ before) & ~kReserved) != 0) update_host_mask(signals);
+  return true;
+}
+
+void deliver_held(Thread& thread, SignalState& signals) {
+  const siginfo_t& info = signals.held;
+  // A fault's handler may have blocked it since, or another thread taken its handler away.
+  const bool blocked = (signals.mask & set_of(info.si_signo)) != 0;
+  const SignalAction action = blocked ? SignalAction{} : take_action(*signals.actions, info.si_signo);
+  if (action.has_handler()) {
+    run_handler(thread, info, action, false);
+  } else {
+    requeue(info);
+  }
+  signals.holding = false;
+}
+
+void deliver_deferred(Thread& thread, SignalState& signals, int signal) {
+  const siginfo_t info = take_deferred(signals, signal);
+  const SignalAction action = take_action(*signals.actions, signal);
+  if (action.handler == SignalAction::kDefault) die_of(signal);
+  if (action.has_handler()) run_handler(thread, info, action, false);
+}
+
+void record(SignalState& signals, const siginfo_t& info, ucontext_t& context) {
+  const SignalSet signal = set_of(info.si_signo);
+  if ((signal & kReserved) == 0) {
+    signals.held = info;
+    signals.holding = true;
+    context.uc_sigmask.__val[0] = ~kReserved;
+  } else if ((signals.deferred & signal) == 0) {
+    deferred_slot(signals, info.si_signo) = info;
+    signals.deferred |= signal;
+  }
+}
+
+}  // namespace
+
+void handle_host_signal(int signal, siginfo_t* info, void* context) {
+  auto& interrupted = *static_cast<ucontext_t*>(context);
+  auto& pc = interrupted.uc_mcontext.pc;
+  const Range before_call = {to_address(transom_host_call_check), to_address(transom_host_call_done)};
+  // A guest may queue a signal to itself that claims to come from a fault.
+  const bool sent =
+      info->si_code <= 0 || pc == before_call.end || (signal == SIGBUS && info->si_code == BUS_MCEERR_AO);
+  if ((set_of(signal) & kReserved) != 0 && !sent) {
+    runtime::handle_fault(*info, interrupted);
+    return;
+  }
+  Thread& thread = runtime::current_thread();
+  record(thread_data(thread).signals, *info, interrupted);
+  thread.signal_pending = 1;
+  if (before_call.contains(pc)) pc = to_address(transom_host_call_restart);
+  runtime::interrupt(interrupted);
+}
+
+void start_process(Thread& thread) {
+  SignalState& signals = thread_data(thread).signals;
+  install_host_stack(thread);
+  signals.actions = start_actions();
+  sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &kReserved, &signals.mask, sizeof kReserved);
+}
+
+void start_thread_signals(Thread& thread) {
+  install_host_stack(thread);
+  // The parent may have been holding a signal, with all others blocked.
+  update_host_mask(thread_data(thread).signals);
+}
+
+bool woken_for_nothing(Thread& thread) {
+  SignalState& signals = thread_data(thread).signals;
+  if (thread.signal_pending == 0 || signals.holding) return false;
+  for (SignalSet ready = signals.deferred & ~signals.mask; ready != 0; ready &= ready - 1) {
+    if (action_of(*signals.actions, first_of(ready)).handler != SignalAction::kIgnore) return false;
+  }
+  return true;
+}
+
+void deliver_signals(Thread& thread) {
+  SignalState& signals = thread_data(thread).signals;
+  do {
+    thread.signal_pending = 0;
+    if (signals.holding) deliver_held(thread, signals);
+    while (const SignalSet ready = signals.deferred & ~signals.mask) {
+      deliver_deferred(thread, signals, first_of(ready));
+    }
+    if (std::exchange(signals.mask_is_temporary, false)) {
+      signals.mask = signals.lasting_mask;
+      release_deferred(thread, signals.mask);
+    }
+  } while (!update_host_mask(signals));
+}
+
+void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
+  SignalState& signals = thread_data(thread).signals;
+  signals.trap_number = fault.trap_number;
+  signals.error_code = fault.error_code;
+  if (fault.trap_number == kPageFaultTrap) signals.fault_address = fault.address;
+  siginfo_t info = {};
+  info.si_signo = fault.signal;
+  info.si_code = fault.code;
+  info.si_addr = to_pointer(fault.address);
+  if (force(thread, info, fault.trap_number != kDebugTrap && fault.trap_number != kBreakpointTrap)) return;
+  if (fault.signal == SIGILL) report_invalid_instruction(thread.registers.rip);
+  die_of(fault.signal);
+}
+
+long sys_rt_sigreturn() {
+  Thread& thread = runtime::current_thread();
+  const auto mask = saved_mask(thread);
+  if (mask && !set_mask(thread, *mask)) return kRestart;
+  if (!mask || !pop_frame(thread)) punish_bad_frame(thread);
+  return kNoResult;
+}
+
+}  // namespace transom::os

@@ -1,0 +1,28 @@
+// syscalls.def as tables, indexed by x86-64 call number. They hold no pointers, so a launch relocates nothing.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace transom::os {
+
+inline constexpr uint32_t kSyscallLimit = 451;
+
+using Arguments = std::array<uint64_t, 6>;
+
+struct SyscallDescription {
+  char name[24];    // empty for a number that Linux does not use
+  char letters[8];  // one for each argument: see syscalls.def
+};
+
+inline constexpr auto kSyscalls = [] {
+  std::array<SyscallDescription, kSyscallLimit> table = {};
+#define PASS(number, name, letters) table[number] = {#name, letters};
+#define CONFINE PASS
+#define CONVERT PASS
+#define REFUSE(number, name, error) table[number] = {#name, ""};
+#include "loader/linux/syscalls.def"
+  return table;
+}();
+
+}  // namespace transom::os

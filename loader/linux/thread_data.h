@@ -1,0 +1,57 @@
+// What the Linux layer keeps for each thread. All zeros is a valid start.
+#pragma once
+
+#include <signal.h>
+#include <sys/epoll.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "loader/base/array.h"
+#include "loader/runtime/thread.h"
+
+namespace transom::os {
+
+using SignalSet = uint64_t;
+
+struct SignalActions;
+
+// x86-64's stack_t.
+struct AlternateStack {
+  uint64_t base;
+  uint64_t flags;  // an int and its padding
+  uint64_t size;
+};
+
+struct SignalState {
+  SignalSet mask;
+  // Set while a signal that ended a call such as sigsuspend waits to be delivered under that call's mask.
+  bool mask_is_temporary;
+  SignalSet lasting_mask;
+  SignalActions* actions;
+  AlternateStack stack;
+  // Every frame repeats the thread's last exception.
+  uint64_t trap_number;
+  uint64_t error_code;
+  uint64_t fault_address;
+
+  // The host's handler writes these. A signal is HELD from the handler until delivery, and meanwhile the host
+  // blocks all others. A reserved signal that somebody sent is DEFERRED, until the guest's mask lets it in.
+  std::atomic<bool> holding;
+  std::atomic<SignalSet> deferred;
+  siginfo_t held;
+  siginfo_t deferred_info[3];
+};
+
+struct ThreadData {
+  SignalState signals;
+  Array<epoll_event> epoll_events;
+  bool freed_by_parent;  // a vfork child
+};
+static_assert(sizeof(ThreadData) <= sizeof(runtime::Thread::os_data));
+
+inline ThreadData& thread_data(runtime::Thread& thread = runtime::current_thread()) {
+  return *reinterpret_cast<ThreadData*>(thread.os_data);
+}
+
+}  // namespace transom::os

@@ -1,0 +1,121 @@
+// poll, select, epoll and the other calls that wait, perhaps under a signal mask of their own.
+#include <sys/epoll.h>
+#include <sys/time.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "loader/base/guest_copy.h"
+#include "loader/linux/calls.h"
+#include "loader/linux/host_call.h"
+#include "loader/linux/signals.h"
+
+namespace transom::os {
+namespace {
+
+struct [[gnu::packed]] GuestEpollEvent {
+  uint32_t events;
+  uint64_t data;
+};
+
+struct MaskAndSize {
+  Address mask;
+  uint64_t size;
+};
+
+// One wait reports no more. The rest stay ready for the next.
+constexpr int kMostEpollEvents = 1 << 16;
+
+template <typename Wait>
+long wait_under_indirect_mask(Address mask_and_size, Wait wait) {
+  const auto guest = mask_and_size == 0 ? MaskAndSize{} : read_guest<MaskAndSize>(mask_and_size);
+  if (!guest) return -EFAULT;
+  return wait_under_mask(guest->mask, guest->size, [&](const SignalSet* mask) {
+    const MaskAndSize host = {to_address(mask), sizeof *mask};
+    return wait(&host);
+  });
+}
+
+// The host's events are the larger, so they cannot be gathered in the guest's buffer.
+long wait_for_events(long number, int epoll, Address events, int capacity, uint64_t timeout, Address mask,
+                     uint64_t mask_size) {
+  if (capacity <= 0 || static_cast<size_t>(capacity) > INT32_MAX / sizeof(GuestEpollEvent)) return -EINVAL;
+  Array<epoll_event>& host = thread_data().epoll_events;
+  const int wanted = std::min(capacity, kMostEpollEvents);
+  host.resize(0);  // so that growing copies nothing
+  host.resize(wanted);
+  const long count = wait_under_mask(mask, mask_size, [&](const SignalSet* host_mask) {
+    return host_call(number, epoll, host.begin(), wanted, timeout, host_mask, sizeof *host_mask);
+  });
+  for (long i = 0; i < count; ++i) {
+    const GuestEpollEvent event = {host[i].events, host[i].data.u64};
+    if (!write_guest(events + i * sizeof event, event)) return i == 0 ? -EFAULT : i;
+  }
+  return count;
+}
+
+}  // namespace
+
+long sys_pause() { return host_call(SYS_ppoll, nullptr, 0, nullptr, nullptr); }
+
+long sys_poll(Address fds, unsigned count, int milliseconds) {
+  timespec timeout = {milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
+  return host_call(SYS_ppoll, fds, count, milliseconds < 0 ? nullptr : &timeout, nullptr);
+}
+
+long sys_ppoll(Address fds, unsigned count, Address timeout, Address mask, uint64_t mask_size) {
+  return wait_under_mask(mask, mask_size, [&](const SignalSet* host_mask) {
+    return host_call(SYS_ppoll, fds, count, timeout, host_mask, sizeof *host_mask);
+  });
+}
+
+long sys_select(int count, Address readable, Address writable, Address exceptional, Address timeout) {
+  if (timeout == 0) return host_call(SYS_pselect6, count, readable, writable, exceptional, nullptr, nullptr);
+  const auto coarse = read_guest<timeval>(timeout);
+  if (!coarse) return -EFAULT;
+  timespec left = {0, coarse->tv_usec % 1'000'000 * 1000};
+  if (__builtin_add_overflow(coarse->tv_sec, coarse->tv_usec / 1'000'000, &left.tv_sec)) return -EINVAL;
+  const long result = host_call(SYS_pselect6, count, readable, writable, exceptional, &left, nullptr);
+  // Like the kernel, put up with a timeout in read-only memory.
+  if (result != -EINVAL) std::ignore = write_guest(timeout, timeval{left.tv_sec, left.tv_nsec / 1000});
+  return result;
+}
+
+long sys_pselect6(int count, Address readable, Address writable, Address exceptional, Address timeout,
+                  Address mask_and_size) {
+  return wait_under_indirect_mask(mask_and_size, [&](const MaskAndSize* host) {
+    return host_call(SYS_pselect6, count, readable, writable, exceptional, timeout, host);
+  });
+}
+
+long sys_io_pgetevents(uint64_t context, long least, long most, Address events, Address timeout,
+                       Address mask_and_size) {
+  return wait_under_indirect_mask(mask_and_size, [&](const MaskAndSize* host) {
+    return host_call(SYS_io_pgetevents, context, least, most, events, timeout, host);
+  });
+}
+
+long sys_epoll_create(int size) { return size <= 0 ? -EINVAL : sys(SYS_epoll_create1, 0); }
+
+long sys_epoll_ctl(int epoll, int operation, int fd, Address event) {
+  const auto guest = operation == EPOLL_CTL_DEL ? GuestEpollEvent{} : read_guest<GuestEpollEvent>(event);
+  if (!guest) return -EFAULT;
+  const epoll_event host = {guest->events, {.u64 = guest->data}};
+  return sys(SYS_epoll_ctl, epoll, operation, fd, &host);
+}
+
+long sys_epoll_wait(int epoll, Address events, int capacity, int milliseconds) {
+  return sys_epoll_pwait(epoll, events, capacity, milliseconds, 0, 0);
+}
+
+long sys_epoll_pwait(int epoll, Address events, int capacity, int milliseconds, Address mask,
+                     uint64_t mask_size) {
+  return wait_for_events(SYS_epoll_pwait, epoll, events, capacity, milliseconds, mask, mask_size);
+}
+
+long sys_epoll_pwait2(int epoll, Address events, int capacity, Address timeout, Address mask,
+                      uint64_t mask_size) {
+  return wait_for_events(SYS_epoll_pwait2, epoll, events, capacity, timeout, mask, mask_size);
+}
+
+}  // namespace transom::os
