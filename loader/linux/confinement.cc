@@ -2,8 +2,8 @@
 // common: make resets the effective user of every child, and Go raises its limit on descriptors.
 #include "loader/linux/confinement.h"
 
-#include <linux/resource.h>
 #include <linux/sched.h>
+#include <sys/resource.h>
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"

@@ -101,7 +101,7 @@ void system_call(Thread& thread) {
   const long result =
       careful ? perform_with_care(number, arguments_of(thread)) : perform(number, arguments_of(thread));
   if (result < 0) [[unlikely]] {
-    if (result == kNoResult) runtime::resume(thread);
+    if (result == kNoResult) runtime::resume_after_signal(thread);
     if (should_repeat(thread, result)) {
       thread.registers.rip -= kSyscallInstructionSize;
       return;

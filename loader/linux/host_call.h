@@ -18,7 +18,7 @@ namespace transom::os {
 
 // Results that never reach the guest.
 inline constexpr long kRestart = INT64_MIN;       // deliver signals, then run the `syscall` instruction again
-inline constexpr long kNoResult = INT64_MIN + 1;  // the registers are already as they should be
+inline constexpr long kNoResult = INT64_MIN + 1;  // sigreturn has set all the registers
 
 // Like sys(), but gives kRestart rather than start, or sleep, while a signal waits to be delivered.
 template <typename... Words>

@@ -7,7 +7,10 @@ uint64_t map_vdso() {
   static constexpr uint8_t kImage[] = {
 #include "loader/linux/vdso/image.inc"
   };
-  return memory::map_builtin(kImage);
+  static constexpr abi::ModuleId kSha256 = {
+#include "loader/linux/vdso/sha256.inc"
+  };
+  return memory::map_builtin(kImage, kSha256);
 }
 
 }  // namespace transom::os
