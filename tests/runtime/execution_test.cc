@@ -1,0 +1,88 @@
+// The address space, generated code, control flow and memory ordering. Each guest checks itself, and is run on the
+// real processor too where there is one.
+#include "tests/support/same_as_native.h"
+
+namespace transom::test {
+namespace {
+
+Command guest_case(const std::string& program, const std::string& name, Core core = Core::kNeoverseN2) {
+  return {.arguments = {runfile("tests/runtime/" + program), name}, .core = core};
+}
+
+void check_case(const std::string& program, const std::string& name, Core core = Core::kNeoverseN2) {
+  INFO(name);
+  check_same_as_native(guest_case(program, name, core));
+}
+
+// One of the figures that the last process to exit printed for --stats.
+long statistic(Command command, const std::string& name) {
+  command.loader_options = {"--stats"};
+  const Outcome outcome = Machine::shared().run(command);
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  const size_t found = outcome.err.rfind(' ' + name + '=');
+  REQUIRE(found != std::string::npos);
+  return std::stol(outcome.err.substr(found + name.size() + 2));
+}
+
+TEST_CASE("mmap places memory as x86-64 Linux does") { check_case("memory", "placement"); }
+TEST_CASE("random changes to pages agree with a model") { check_case("memory", "pages"); }
+TEST_CASE("mremap shrinks, grows and moves") { check_case("memory", "remap"); }
+TEST_CASE("the break grows and shrinks") { check_case("memory", "program_break"); }
+TEST_CASE("System V memory attaches and detaches") { check_case("memory", "system_v"); }
+TEST_CASE("the guest may map over an image") { check_case("memory", "map_below_module"); }
+TEST_CASE("code is translated when no descriptor is left") { check_case("memory", "no_descriptors_left"); }
+
+TEST_CASE("a library at the address of a closed one runs its own code") {
+  check_case("memory", "reload_libraries");
+  check_case("memory", "reload_libraries_with_threads");
+}
+
+TEST_CASE("libraries run from images, however they are aligned") {
+  CHECK(statistic(guest_case("memory", "aligned_library"), "generated_units") == 0);
+}
+
+TEST_CASE("rewritten code runs as rewritten") {
+  for (const char* name : {"rewrite", "flip", "replace_mapping", "stack_trampoline"}) check_case("generated", name);
+}
+TEST_CASE("code changed through shared memory runs as changed") { check_case("generated", "second_mapping"); }
+TEST_CASE("an instruction may change the next") { check_case("generated", "next_instruction"); }
+TEST_CASE("a callee may change its caller") { check_case("generated", "return_into_changed_code"); }
+TEST_CASE("read may write to code that has run") { check_case("generated", "read_into_code"); }
+TEST_CASE("a program may patch its own text") { check_case("generated", "patch_own_text"); }
+TEST_CASE("a loop that another thread patches ends") { check_case("generated", "patch_running_loop"); }
+TEST_CASE("code that may no longer run faults") { check_case("generated", "not_executable"); }
+
+TEST_CASE("data beside code needs no new translations") {
+  CHECK(statistic(guest_case("generated", "data_beside_code"), "generated_units") < 50);
+}
+
+TEST_CASE("calls and returns need not balance") {
+  for (const char* name : {"deep_recursion", "unbalanced_returns", "coroutines"}) check_case("control", name);
+}
+TEST_CASE("targets that share lookup slots are told apart") { check_case("control", "many_targets"); }
+TEST_CASE("signals at any instruction change no result") { check_case("control", "timer_storm"); }
+TEST_CASE("a handler's edit reaches an interrupted loop") { check_case("control", "edit_interrupted_loop"); }
+TEST_CASE("a fault in a fused pair names the right instruction") { check_case("control", "fault_in_fused_pair"); }
+
+TEST_CASE("sharing memory, and nothing else, switches to ordered code") {
+  CHECK(statistic(guest_case("ordering", "alone"), "variant_switches") == 0);
+  for (const char* name : {"thread", "shared_memory", "shared_file", "system_v"}) {
+    INFO(name);
+    CHECK(statistic(guest_case("ordering", name), "variant_switches") == 1);
+  }
+}
+
+TEST_CASE("misaligned atomics work on every core") {
+  for (const Core core : kAllCores) {
+    check_case("ordering", "misaligned", core);
+    check_case("ordering", "contended", core);
+  }
+}
+
+TEST_CASE("a misaligned access faults once, however often it runs") {
+  CHECK(statistic(guest_case("ordering", "hot_misaligned_access", Core::kCortexA53), "misaligned_accesses") < 100);
+}
+
+}  // namespace
+}  // namespace transom::test

@@ -1,0 +1,139 @@
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "tests/runtime/guests/cases.h"
+
+static int call(uint8_t* code) { return ((int (*)(void))code)(); }
+
+// mov eax, value; ret
+static uint8_t* write_return(uint8_t* code, int value) {
+  code[0] = 0xb8;
+  memcpy(code + 1, &value, 4);
+  code[5] = 0xc3;
+  __asm__ volatile("" ::: "memory");
+  return code;
+}
+
+CASE(rewrite) {
+  uint8_t* code = map_fresh(NULL, 2 * kPage, kAllAccess, 0);
+  for (int i = 0; i < 80; ++i) {
+    EXPECT(call(write_return(code, i)) == i);
+    EXPECT(call(write_return(code + kPage - 3, -i)) == -i);
+  }
+}
+
+CASE(flip) {
+  uint8_t* code = map_fresh(NULL, kPage, kReadWrite, 0);
+  write_return(code + 64, 99);
+  for (int i = 0; i < 20; ++i) {
+    write_return(code, i);
+    EXPECT(mprotect(code, kPage, PROT_READ | PROT_EXEC) == 0 && call(code) == i && call(code + 64) == 99);
+    EXPECT(mprotect(code, kPage, kReadWrite) == 0);
+  }
+}
+
+CASE(replace_mapping) {
+  uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
+  for (int i = 0; i < 10; ++i) EXPECT(call(write_return(map_fresh(code, kPage, kAllAccess, MAP_FIXED), i)) == i);
+}
+
+CASE(second_mapping) {
+  const int file = memfd_create("code", 0);
+  EXPECT(ftruncate(file, kPage) == 0);
+  uint8_t* code = mmap(NULL, kPage, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+  uint8_t* view = mmap(NULL, kPage, kReadWrite, MAP_SHARED, file, 0);
+  for (int i = 0; i < 10; ++i) {
+    write_return(view + 3, i);
+    EXPECT(call(code + 3) == i && call(code + 3) == i);
+  }
+  EXPECT(pwrite(file, "\x2a", 1, 4) == 1 && call(code + 3) == 42);
+  if (fork() == 0) _exit(write_return(view + 3, 43) == NULL);
+  EXPECT(wait(NULL) > 0 && call(code + 3) == 43);
+}
+
+CASE(next_instruction) {
+  // inc byte [rip + 1]; mov eax, 0; ret
+  uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xfe\x05\x01\0\0\0\xb8\0\0\0\0\xc3", 12);
+  for (int i = 1; i < 80; ++i) EXPECT(call(code) == i);
+}
+
+CASE(data_beside_code) {
+  // inc dword [rip + 0x7a]; mov eax, [rip + 0x74]; ret
+  uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xff\x05\x7a\0\0\0\x8b\x05\x74\0\0\0\xc3", 13);
+  for (int i = 1; i < 200000; ++i) EXPECT(call(code) == i);
+  EXPECT(call(write_return(code, -1)) == -1);
+}
+
+static uint8_t* patched_caller;
+static void patch_caller(void) { ++patched_caller[5]; }
+
+CASE(return_into_changed_code) {
+  // push rax; call rdi; pop rax; mov eax, 0; ret
+  patched_caller = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\x50\xff\xd7\x58\xb8\0\0\0\0\xc3", 10);
+  for (int i = 1; i < 80; ++i) EXPECT(((int (*)(void (*)(void)))patched_caller)(patch_caller) == i);
+}
+
+CASE(read_into_code) {
+  uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
+  EXPECT(call(write_return(code, 1)) == 1);
+  int ends[2];
+  EXPECT(pipe(ends) == 0 && write(ends[1], "\x02", 1) == 1 && read(ends[0], code + 1, 1) == 1 && call(code) == 2);
+}
+
+int patchable(void);
+__asm__(".text; .p2align 4; patchable: mov $1, %eax; ret");
+
+CASE(patch_own_text) {
+  EXPECT(patchable() == 1);
+  uint8_t* page = (uint8_t*)((uintptr_t)patchable & -kPage);
+  EXPECT(mprotect(page, kPage, kAllAccess) == 0);
+  write_return((uint8_t*)patchable, 2);
+  EXPECT(mprotect(page, kPage, PROT_READ | PROT_EXEC) == 0 && patchable() == 2);
+}
+
+static volatile int entered;
+static void* run_loop(void* code) { return (void*)(intptr_t)((int (*)(volatile int*))code)(&entered); }
+
+CASE(patch_running_loop) {
+  // again: mov dword [rdi], 1; jmp again; mov eax, 5; ret
+  uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xc7\x07\x01\0\0\0\xeb\xf8\xb8\x05\0\0\0\xc3", 14);
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, run_loop, code) == 0);
+  while (!entered) sched_yield();
+  ((volatile uint8_t*)code)[7] = 0;
+  void* result = NULL;
+  EXPECT(pthread_join(thread, &result) == 0 && result == (void*)5);
+}
+
+static sigjmp_buf recovery;
+static void* volatile fault_address;
+static void recover(int number, siginfo_t* info, void* context) {
+  (void)number, (void)context;
+  fault_address = info->si_addr;
+  siglongjmp(recovery, 1);
+}
+
+static void* fault_of(uint8_t* code) {
+  fault_address = &recovery;
+  if (sigsetjmp(recovery, 1) == 0) call(code);
+  return fault_address;
+}
+
+CASE(not_executable) {
+  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = recover, .sa_flags = SA_SIGINFO}, NULL);
+  uint8_t* code = map_fresh(NULL, 2 * kPage, kAllAccess, 0);
+  EXPECT(call(write_return(code, 1)) == 1 && call(write_return(code + kPage - 2, 2)) == 2);
+  EXPECT(mprotect(code + kPage, kPage, kReadWrite) == 0 && fault_of(code + kPage - 2) == code + kPage);
+  EXPECT(mprotect(code + kPage, kPage, kAllAccess) == 0 && call(code + kPage - 2) == 2);
+  EXPECT(mprotect(code, kPage, PROT_READ) == 0 && fault_of(code) == code);
+  EXPECT(munmap(code, kPage) == 0 && fault_of(code) == code && fault_of(NULL) == NULL);
+}
+
+CASE(stack_trampoline) {
+  uint8_t code[16];
+  uint8_t* page = (uint8_t*)((uintptr_t)code & -kPage);
+  EXPECT(mprotect(page, 2 * kPage, kAllAccess) == 0 || mprotect(page, kPage, kAllAccess) == 0);
+  for (int i = 0; i < 10; ++i) EXPECT(call(write_return(code, i)) == i);
+}

@@ -1,0 +1,170 @@
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "tests/runtime/guests/cases.h"
+
+static int all_are(const uint8_t* bytes, size_t size, uint8_t value) {
+  for (size_t i = 0; i < size; ++i) {
+    if (bytes[i] != value) return 0;
+  }
+  return 1;
+}
+
+CASE(placement) {
+  uint8_t* any = map_fresh(NULL, 3 * kPage, kReadWrite, 0);
+  EXPECT((uintptr_t)any < 1UL << 47);
+  EXPECT((uintptr_t)map_fresh(NULL, kPage, kReadWrite, MAP_32BIT) < 1UL << 31);
+  void* const hint = (void*)0x1234560000;
+  EXPECT(map_fresh(hint, kPage, kReadWrite, 0) == hint);
+  EXPECT(map_fresh(hint, kPage, kReadWrite, 0) != hint);
+  const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
+  EXPECT(mmap(any + kPage, kPage, PROT_READ, anonymous | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED && errno == EEXIST);
+  EXPECT(mmap(any + 1, kPage, PROT_READ, anonymous | MAP_FIXED, -1, 0) == MAP_FAILED && errno == EINVAL);
+  EXPECT(mmap(NULL, 0, PROT_READ, anonymous, -1, 0) == MAP_FAILED && errno == EINVAL);
+  EXPECT(mmap(NULL, 1UL << 62, PROT_READ, anonymous, -1, 0) == MAP_FAILED && errno == ENOMEM);
+  EXPECT(munmap(any + kPage, kPage) == 0);
+  EXPECT(mprotect(any, 3 * kPage, PROT_READ) != 0 && errno == ENOMEM);
+  EXPECT(madvise(any, 3 * kPage, MADV_NORMAL) != 0 && errno == ENOMEM);
+}
+
+// Random calls on a few pages, each of which must then hold what a simple model says.
+CASE(pages) {
+  enum { kPages = 48, kUnmapped = -1 };
+  const int file = memfd_create("pages", 0);
+  for (int page = 0; page < kPages; ++page) {
+    uint8_t bytes[kPage];
+    EXPECT(write(file, memset(bytes, 100 + page, kPage), kPage) == kPage);
+  }
+  uint8_t* base = map_fresh((void*)0x2000000000, kPages * kPage, kReadWrite, 0);
+  int model[kPages] = {0};
+  int from_file[kPages] = {0};
+  srand(1);
+  for (int step = 0; step < 400; ++step) {
+    const int first = rand() % kPages;
+    const int count = 1 + (rand() % (kPages - first) % 20);
+    const int offset = rand() % (kPages - count + 1);
+    uint8_t* start = base + (first * kPage);
+    const size_t size = count * kPage;
+    int action = rand() % 5;
+    for (int i = first; action >= 3 && i < first + count; ++i) {
+      if (model[i] == kUnmapped || (action == 4 && from_file[i])) action = 0;
+    }
+    if (action == 0) map_fresh(start, size, kReadWrite, MAP_FIXED);
+    if (action == 1) EXPECT(mmap(start, size, kReadWrite, MAP_PRIVATE | MAP_FIXED, file, offset * kPage) == start);
+    if (action == 2) EXPECT(munmap(start, size) == 0);
+    if (action == 3) {
+      EXPECT(mprotect(start, size, PROT_NONE) == 0 && mprotect(start, size, kReadWrite) == 0);
+      memset(start, 1 + (step % 90), size);
+    }
+    if (action == 4) EXPECT(madvise(start, size, MADV_DONTNEED) == 0);
+    for (int i = 0; i < count; ++i) {
+      const int values[] = {0, 100 + offset + i, kUnmapped, 1 + (step % 90), 0};
+      model[first + i] = values[action];
+      if (action < 3) from_file[first + i] = action == 1;
+    }
+    for (int i = 0; i < kPages; ++i) {
+      EXPECT(model[i] == kUnmapped || (base[i * kPage] == model[i] && base[(i * kPage) + kPage - 1] == model[i]));
+    }
+  }
+}
+
+CASE(remap) {
+  uint8_t* first = map_fresh(NULL, 4 * kPage, kReadWrite, 0);
+  memset(first, 9, 4 * kPage);
+  EXPECT(mremap(first, kPage, 2 * kPage, 0) == MAP_FAILED && errno == ENOMEM);
+  EXPECT(mremap(first, 4 * kPage, 3 * kPage, 0) == first);
+  EXPECT(mremap(first, 3 * kPage, 4 * kPage, 0) == first);
+  EXPECT(all_are(first, 3 * kPage, 9) && all_are(first + (3 * kPage), kPage, 0));
+  uint8_t* moved = mremap(first, 2 * kPage, 100 * kPage, MREMAP_MAYMOVE);
+  EXPECT(moved != MAP_FAILED && moved != first && (uintptr_t)moved < 1UL << 47);
+  EXPECT(all_are(moved, 2 * kPage, 9) && all_are(moved + (2 * kPage), 98 * kPage, 0));
+  EXPECT(mremap(first, kPage, kPage, 0) == MAP_FAILED && errno == EFAULT);
+  EXPECT(mremap(moved, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED, first) == first && all_are(first, kPage, 9));
+}
+
+CASE(program_break) {
+  uint8_t* start = sbrk(0);
+  start += -(uintptr_t)start % kPage;
+  EXPECT(brk(start + (10 * kPage)) == 0);
+  memset(start, 1, 10 * kPage);
+  EXPECT(brk(start + kPage) == 0 && brk(start + (10 * kPage)) == 0);
+  EXPECT(all_are(start, kPage, 1) && all_are(start + kPage, 9 * kPage, 0));
+  map_fresh(start + (64 * kPage), kPage, PROT_READ, MAP_FIXED_NOREPLACE);
+  EXPECT(brk(start + (100 * kPage)) != 0 && sbrk(0) == start + (10 * kPage));
+}
+
+CASE(system_v) {
+  const int id = shmget(IPC_PRIVATE, 3 * kPage, 0600);
+  uint8_t* one = shmat(id, NULL, 0);
+  uint8_t* two = shmat(id, NULL, SHM_RDONLY);
+  EXPECT(shmctl(id, IPC_RMID, NULL) == 0 && one != MAP_FAILED && two != MAP_FAILED && (uintptr_t)one < 1UL << 47);
+  one[2 * kPage] = 5;
+  EXPECT(((volatile uint8_t*)two)[2 * kPage] == 5);
+  EXPECT(shmdt(one) == 0 && shmdt(one) != 0 && map_fresh(one, kPage, PROT_READ, MAP_FIXED_NOREPLACE) == one);
+}
+
+__attribute__((noinline)) static int use_stack(int megabytes) {
+  volatile char frame[1 << 20];
+  frame[0] = 1;
+  return megabytes == 0 ? 0 : use_stack(megabytes - 1) + frame[0];
+}
+
+CASE(raised_stack_limit) {
+  struct rlimit limit;
+  EXPECT(getrlimit(RLIMIT_STACK, &limit) == 0);
+  limit.rlim_cur = 64 << 20;
+  EXPECT(setrlimit(RLIMIT_STACK, &limit) == 0);
+  EXPECT(use_stack(40) == 40);
+}
+
+static int call_library(const char* path) {
+  void* library = dlopen(path, RTLD_NOW);
+  EXPECT(library != NULL);
+  const int result = ((int (*)(void))dlsym(library, "answer"))();
+  EXPECT(dlclose(library) == 0);
+  return result;
+}
+
+CASE(reload_libraries) {
+  for (int round = 0; round < 4; ++round) EXPECT(call_library("libone.so") == 1 && call_library("libtwo.so") == 2);
+}
+
+CASE(aligned_library) { EXPECT(call_library("libaligned.so") == 3); }
+
+static int finished;
+static void* spin(void* unused) {
+  while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) {
+  }
+  return unused;
+}
+
+CASE(reload_libraries_with_threads) {
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, spin, NULL) == 0);
+  reload_libraries();
+  __atomic_store_n(&finished, 1, __ATOMIC_RELAXED);
+  EXPECT(pthread_join(thread, NULL) == 0);
+}
+
+// The addresses just below a module look free, and must be so to the guest.
+CASE(map_below_module) {
+  extern char __ehdr_start[];
+  memset(map_fresh(__ehdr_start - (1 << 20), 1 << 20, kReadWrite, MAP_FIXED), 0xff, 1 << 20);
+  EXPECT(use_stack(1) == 1);
+}
+
+CASE(no_descriptors_left) {
+  const struct rlimit limit = {16, 16};
+  EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+  int last = -1;
+  for (int fd = 0; fd >= 0; fd = dup(0)) last = fd;
+  uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
+  memcpy(code, "\xb8\x2a\0\0\0\xc3", 6);
+  EXPECT(((int (*)(void))code)() == 42);
+  close(last);
+  EXPECT(call_library("libtwo.so") == 2 && dup(0) == last && last == 15);
+}
