@@ -21,7 +21,8 @@ using Model = std::array<int, kSize>;  // the protection at each address
 uint64_t highest_gap(const Model& model, Range bounds, uint64_t size, uint64_t slack, uint64_t alignment) {
   for (uint64_t address = kSize; address-- != 0;) {
     if (address % alignment == 0 && address >= bounds.begin + slack && address + size <= bounds.end &&
-        std::all_of(&model[address - slack], &model[address] + size, [](int value) { return value == kFree; })) {
+        std::all_of(&model[address - slack], &model[address] + size,
+                    [](int value) { return value == kFree; })) {
       return address;
     }
   }
@@ -59,7 +60,8 @@ TEST_CASE("the table agrees with a plain array, and keeps no two regions that co
     const uint64_t size = 1 + (random() % 6);
     const uint64_t slack = random() % 4;
     const uint64_t alignment = uint64_t{1} << random() % 3;
-    REQUIRE(table.find_gap(bounds, size, slack, alignment) == highest_gap(model, bounds, size, slack, alignment));
+    REQUIRE(table.find_gap(bounds, size, slack, alignment) ==
+            highest_gap(model, bounds, size, slack, alignment));
   }
 }
 

@@ -1,5 +1,5 @@
-// The address space, generated code, control flow and memory ordering. Each guest checks itself, and is run on the
-// real processor too where there is one.
+// The address space, generated code, control flow and memory ordering. Each guest checks itself, and is run on
+// the real processor too where there is one.
 #include "tests/support/same_as_native.h"
 
 namespace transom::test {
@@ -43,7 +43,8 @@ TEST_CASE("libraries run from images, however they are aligned") {
 }
 
 TEST_CASE("rewritten code runs as rewritten") {
-  for (const char* name : {"rewrite", "flip", "replace_mapping", "stack_trampoline"}) check_case("generated", name);
+  for (const char* name : {"rewrite", "flip", "replace_mapping", "stack_trampoline"})
+    check_case("generated", name);
 }
 TEST_CASE("code changed through shared memory runs as changed") { check_case("generated", "second_mapping"); }
 TEST_CASE("an instruction may change the next") { check_case("generated", "next_instruction"); }
@@ -63,7 +64,9 @@ TEST_CASE("calls and returns need not balance") {
 TEST_CASE("targets that share lookup slots are told apart") { check_case("control", "many_targets"); }
 TEST_CASE("signals at any instruction change no result") { check_case("control", "timer_storm"); }
 TEST_CASE("a handler's edit reaches an interrupted loop") { check_case("control", "edit_interrupted_loop"); }
-TEST_CASE("a fault in a fused pair names the right instruction") { check_case("control", "fault_in_fused_pair"); }
+TEST_CASE("a fault in a fused pair names the right instruction") {
+  check_case("control", "fault_in_fused_pair");
+}
 
 TEST_CASE("sharing memory, and nothing else, switches to ordered code") {
   CHECK(statistic(guest_case("ordering", "alone"), "variant_switches") == 0);
@@ -81,7 +84,8 @@ TEST_CASE("misaligned atomics work on every core") {
 }
 
 TEST_CASE("a misaligned access faults once, however often it runs") {
-  CHECK(statistic(guest_case("ordering", "hot_misaligned_access", Core::kCortexA53), "misaligned_accesses") < 100);
+  CHECK(statistic(guest_case("ordering", "hot_misaligned_access", Core::kCortexA53), "misaligned_accesses") <
+        100);
 }
 
 }  // namespace

@@ -41,14 +41,14 @@ CASE(coroutines) {
   EXPECT(turns == 1000);
 }
 
-// Many more targets than the lookup table has slots.
+// Functions 4 KiB apart, which any hash of the low bits puts in few slots.
+extern uint8_t targets[];
+__asm__(
+    ".text; .p2align 12; targets: .set n, 0; .rept 200; mov $n, %eax; ret; .p2align 12; .set n, n + 1; .endr");
+
 CASE(many_targets) {
-  enum { kTargets = 20000 };
-  extern uint8_t targets[];
-  __asm__(".pushsection .text; .p2align 3; targets: .set n, 0; .rept 20000; mov $n, %eax; ret; .p2align 3;"
-          ".set n, n + 1; .endr; .popsection");
   for (int round = 0; round < 3; ++round) {
-    for (int i = 0; i < kTargets; i += 64) EXPECT(((int (*)(void))(targets + (8 * i)))() == i);
+    for (int i = 0; i < 200; ++i) EXPECT(((int (*)(void))(targets + (kPage * i)))() == i);
   }
 }
 
@@ -110,14 +110,17 @@ static void skip_two_bytes(int number, siginfo_t* info, void* context) {
 CASE(fault_in_fused_pair) {
   const stack_t alternate = {.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
   sigaltstack(&alternate, NULL);
-  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip_two_bytes, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
+  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip_two_bytes, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+            NULL);
   uint8_t* edge = map_fresh(NULL, 2 << 16, kReadWrite, 0) + (1 << 16);
   EXPECT(mprotect(edge - (1 << 16), 1 << 16, PROT_NONE) == 0);
   greg_t second = 0;
-  __asm__ volatile("mov %%rsp, %%rbx; lea 8(%1), %%rsp; mov $77, %%r8d; push %%r8; 1: push %%r9; mov %%rbx, %%rsp;"
-                   "lea 1b(%%rip), %0"
-                   : "=r"(second)
-                   : "r"(edge)
-                   : "rbx", "r8", "memory");
-  EXPECT(at_fault[REG_RIP] == second && at_fault[REG_RSP] == (greg_t)edge && *edge == 77 && (at_fault[REG_ERR] & 2));
+  __asm__ volatile(
+      "mov %%rsp, %%rbx; lea 8(%1), %%rsp; mov $77, %%r8d; push %%r8; 1: push %%r9; mov %%rbx, %%rsp;"
+      "lea 1b(%%rip), %0"
+      : "=r"(second)
+      : "r"(edge)
+      : "rbx", "r8", "memory");
+  EXPECT(at_fault[REG_RIP] == second && at_fault[REG_RSP] == (greg_t)edge && *edge == 77 &&
+         (at_fault[REG_ERR] & 2));
 }

@@ -36,7 +36,8 @@ CASE(flip) {
 
 CASE(replace_mapping) {
   uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
-  for (int i = 0; i < 10; ++i) EXPECT(call(write_return(map_fresh(code, kPage, kAllAccess, MAP_FIXED), i)) == i);
+  for (int i = 0; i < 10; ++i)
+    EXPECT(call(write_return(map_fresh(code, kPage, kAllAccess, MAP_FIXED), i)) == i);
 }
 
 CASE(second_mapping) {
@@ -79,7 +80,8 @@ CASE(read_into_code) {
   uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
   EXPECT(call(write_return(code, 1)) == 1);
   int ends[2];
-  EXPECT(pipe(ends) == 0 && write(ends[1], "\x02", 1) == 1 && read(ends[0], code + 1, 1) == 1 && call(code) == 2);
+  EXPECT(pipe(ends) == 0 && write(ends[1], "\x02", 1) == 1 && read(ends[0], code + 1, 1) == 1 &&
+         call(code) == 2);
 }
 
 int patchable(void);
@@ -98,7 +100,8 @@ static void* run_loop(void* code) { return (void*)(intptr_t)((int (*)(volatile i
 
 CASE(patch_running_loop) {
   // again: mov dword [rdi], 1; jmp again; mov eax, 5; ret
-  uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xc7\x07\x01\0\0\0\xeb\xf8\xb8\x05\0\0\0\xc3", 14);
+  uint8_t* code =
+      memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xc7\x07\x01\0\0\0\xeb\xf8\xb8\x05\0\0\0\xc3", 14);
   pthread_t thread;
   EXPECT(pthread_create(&thread, NULL, run_loop, code) == 0);
   while (!entered) sched_yield();

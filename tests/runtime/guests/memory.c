@@ -22,7 +22,8 @@ CASE(placement) {
   EXPECT(map_fresh(hint, kPage, kReadWrite, 0) == hint);
   EXPECT(map_fresh(hint, kPage, kReadWrite, 0) != hint);
   const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
-  EXPECT(mmap(any + kPage, kPage, PROT_READ, anonymous | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED && errno == EEXIST);
+  EXPECT(mmap(any + kPage, kPage, PROT_READ, anonymous | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED &&
+         errno == EEXIST);
   EXPECT(mmap(any + 1, kPage, PROT_READ, anonymous | MAP_FIXED, -1, 0) == MAP_FAILED && errno == EINVAL);
   EXPECT(mmap(NULL, 0, PROT_READ, anonymous, -1, 0) == MAP_FAILED && errno == EINVAL);
   EXPECT(mmap(NULL, 1UL << 62, PROT_READ, anonymous, -1, 0) == MAP_FAILED && errno == ENOMEM);
@@ -54,7 +55,8 @@ CASE(pages) {
       if (model[i] == kUnmapped || (action == 4 && from_file[i])) action = 0;
     }
     if (action == 0) map_fresh(start, size, kReadWrite, MAP_FIXED);
-    if (action == 1) EXPECT(mmap(start, size, kReadWrite, MAP_PRIVATE | MAP_FIXED, file, offset * kPage) == start);
+    if (action == 1)
+      EXPECT(mmap(start, size, kReadWrite, MAP_PRIVATE | MAP_FIXED, file, offset * kPage) == start);
     if (action == 2) EXPECT(munmap(start, size) == 0);
     if (action == 3) {
       EXPECT(mprotect(start, size, PROT_NONE) == 0 && mprotect(start, size, kReadWrite) == 0);
@@ -67,7 +69,8 @@ CASE(pages) {
       if (action < 3) from_file[first + i] = action == 1;
     }
     for (int i = 0; i < kPages; ++i) {
-      EXPECT(model[i] == kUnmapped || (base[i * kPage] == model[i] && base[(i * kPage) + kPage - 1] == model[i]));
+      EXPECT(model[i] == kUnmapped ||
+             (base[i * kPage] == model[i] && base[(i * kPage) + kPage - 1] == model[i]));
     }
   }
 }
@@ -83,7 +86,8 @@ CASE(remap) {
   EXPECT(moved != MAP_FAILED && moved != first && (uintptr_t)moved < 1UL << 47);
   EXPECT(all_are(moved, 2 * kPage, 9) && all_are(moved + (2 * kPage), 98 * kPage, 0));
   EXPECT(mremap(first, kPage, kPage, 0) == MAP_FAILED && errno == EFAULT);
-  EXPECT(mremap(moved, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED, first) == first && all_are(first, kPage, 9));
+  EXPECT(mremap(moved, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED, first) == first &&
+         all_are(first, kPage, 9));
 }
 
 CASE(program_break) {
@@ -101,7 +105,8 @@ CASE(system_v) {
   const int id = shmget(IPC_PRIVATE, 3 * kPage, 0600);
   uint8_t* one = shmat(id, NULL, 0);
   uint8_t* two = shmat(id, NULL, SHM_RDONLY);
-  EXPECT(shmctl(id, IPC_RMID, NULL) == 0 && one != MAP_FAILED && two != MAP_FAILED && (uintptr_t)one < 1UL << 47);
+  EXPECT(shmctl(id, IPC_RMID, NULL) == 0 && one != MAP_FAILED && two != MAP_FAILED &&
+         (uintptr_t)one < 1UL << 47);
   one[2 * kPage] = 5;
   EXPECT(((volatile uint8_t*)two)[2 * kPage] == 5);
   EXPECT(shmdt(one) == 0 && shmdt(one) != 0 && map_fresh(one, kPage, PROT_READ, MAP_FIXED_NOREPLACE) == one);
@@ -130,7 +135,8 @@ static int call_library(const char* path) {
 }
 
 CASE(reload_libraries) {
-  for (int round = 0; round < 4; ++round) EXPECT(call_library("libone.so") == 1 && call_library("libtwo.so") == 2);
+  for (int round = 0; round < 4; ++round)
+    EXPECT(call_library("libone.so") == 1 && call_library("libtwo.so") == 2);
 }
 
 CASE(aligned_library) { EXPECT(call_library("libaligned.so") == 3); }
@@ -153,7 +159,8 @@ CASE(reload_libraries_with_threads) {
 // The addresses just below a module look free, and must be so to the guest.
 CASE(map_below_module) {
   extern char __ehdr_start[];
-  memset(map_fresh(__ehdr_start - (1 << 20), 1 << 20, kReadWrite, MAP_FIXED), 0xff, 1 << 20);
+  memset(map_fresh((void*)((uintptr_t)__ehdr_start - (1 << 20)), 1 << 20, kReadWrite, MAP_FIXED), 0xff,
+         1 << 20);
   EXPECT(use_stack(1) == 1);
 }
 

@@ -32,18 +32,18 @@ CASE(system_v) {
 
 static _Alignas(64) uint8_t bytes[128];
 
-#define TRY_EVERY_FORM(Type, at)                                                         \
-  do {                                                                                   \
-    Type* const place = (Type*)(at);                                                     \
-    const Type pattern = (Type)0x8877665544332211;                                       \
-    *(volatile Type*)place = pattern;                                                    \
-    EXPECT(*(volatile Type*)place == pattern);                                           \
-    EXPECT(__atomic_exchange_n(place, (Type)-1, __ATOMIC_SEQ_CST) == pattern);           \
-    EXPECT(__atomic_fetch_add(place, 7, __ATOMIC_SEQ_CST) == (Type)-1);                  \
-    __atomic_fetch_or(place, pattern, __ATOMIC_SEQ_CST);                                 \
-    __atomic_fetch_and(place, (Type)~2, __ATOMIC_SEQ_CST);                               \
-    __atomic_fetch_xor(place, 4, __ATOMIC_SEQ_CST);                                      \
-    EXPECT(__sync_val_compare_and_swap(place, 0, 1) == pattern);                         \
+#define TRY_EVERY_FORM(Type, at)                                                            \
+  do {                                                                                      \
+    Type* const place = (Type*)(at);                                                        \
+    const Type pattern = (Type)0x8877665544332211;                                          \
+    *(volatile Type*)place = pattern;                                                       \
+    EXPECT(*(volatile Type*)place == pattern);                                              \
+    EXPECT(__atomic_exchange_n(place, (Type) - 1, __ATOMIC_SEQ_CST) == pattern);            \
+    EXPECT(__atomic_fetch_add(place, 7, __ATOMIC_SEQ_CST) == (Type) - 1);                   \
+    __atomic_fetch_or(place, pattern, __ATOMIC_SEQ_CST);                                    \
+    __atomic_fetch_and(place, (Type)~2, __ATOMIC_SEQ_CST);                                  \
+    __atomic_fetch_xor(place, 4, __ATOMIC_SEQ_CST);                                         \
+    EXPECT(__sync_val_compare_and_swap(place, 0, 1) == pattern);                            \
     EXPECT(__sync_bool_compare_and_swap(place, pattern, 0) && *(volatile Type*)place == 0); \
   } while (0)
 

@@ -15,7 +15,9 @@ int main(int argc, char** argv) {
   printf("bss %d, aligned %d, variable %s\n", sum, (size_t)argv % 16 == 8, getenv("SHOWN"));
   printf("page %lu, platform %s, name %s\n", getauxval(AT_PAGESZ), (char*)getauxval(AT_PLATFORM),
          (char*)getauxval(AT_EXECFN));
-  printf("headers %d %d, entry %d, linker %d\n", getauxval(AT_PHDR) == (size_t)&__ehdr_start + __ehdr_start.e_phoff,
-         getauxval(AT_PHNUM) == __ehdr_start.e_phnum, getauxval(AT_ENTRY) == (size_t)_start, getauxval(AT_BASE) != 0);
+  printf("headers %d %d, entry %d, linker %d\n",
+         getauxval(AT_PHDR) == (size_t)&__ehdr_start + __ehdr_start.e_phoff,
+         getauxval(AT_PHNUM) == __ehdr_start.e_phnum, getauxval(AT_ENTRY) == (size_t)_start,
+         getauxval(AT_BASE) != 0);
   return 7;
 }
