@@ -34,4 +34,8 @@ class Descriptor {
   int value_ = -EBADF;
 };
 
+// Closes the file now, or while the program is being launched, together with others in close_deferred().
+void close_by_launch(Descriptor file);
+void close_deferred();
+
 }  // namespace transom

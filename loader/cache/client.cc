@@ -91,13 +91,14 @@ bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const 
   const std::string_view link_name(link, abi::write_suffix(abi::write_name(link, name), variant));
   const auto try_store = [&](const auto&... store) {
     const Path path(store..., '/', build_name(), '/', chosen.boot, '/', link_name);
-    const Descriptor image = Descriptor::open(path.c_str());
+    Descriptor image = Descriptor::open(path.c_str());
     struct stat file;
     if (!image.valid() || failed(sys(SYS_fstat, image.get(), &file))) return false;
     if (file.st_mtim.tv_sec != abi::kSealTime || file.st_mtim.tv_nsec != 0) return false;
     if (!chosen.system && file.st_uid != host.user) return false;
     if (!use({image.get(), file.st_dev, file.st_ino})) return false;
     count(statistics.memo_hits);
+    close_by_launch(std::move(image));
     return true;
   };
   if (!chosen.system) return chosen.directory != nullptr && try_store(chosen.directory);

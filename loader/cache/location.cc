@@ -27,10 +27,11 @@ void choose_location(const char* xdg_cache_home, const char* home) {
   }
   if (chosen.boot.empty()) {
     char name[abi::kBootNameLength];
-    const Descriptor file = Descriptor::open(abi::kBootIdPath);
+    Descriptor file = Descriptor::open(abi::kBootIdPath);
     if (sys(SYS_read, file.get(), name, sizeof name) == sizeof name) {
       chosen.boot.append(std::string_view(name, sizeof name));
     }
+    close_by_launch(std::move(file));
   }
 }
 

@@ -82,6 +82,9 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   const elf::Loaded program = elf::load(executable.program, memory::space.top / 3 * 2);
   const bool dynamic = !executable.linker_name.empty();
   const elf::Loaded linker = dynamic ? elf::load(executable.linker, 0) : elf::Loaded{.entry = program.entry};
+  close_by_launch(std::move(executable.program.fd));
+  close_by_launch(std::move(executable.linker.fd));
+  close_deferred();
   memory::start_break(align_up(program.end, host.page_size) + (memory::space.top % (32 * kMiB)));
 
   const char* leading[(2 * elf::Executable::kMaxScripts) + 1];

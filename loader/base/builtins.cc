@@ -1,4 +1,4 @@
-// The functions of <cstring> that the compiler and the standard headers call. A C library's versions would
+// The library functions that the compiler and the standard headers call. A C library's versions would
 // overwrite the guest's vector registers.
 #include <cstddef>
 #include <cstdint>
@@ -89,6 +89,13 @@ size_t strlen(const char* text) {
 int strcmp(const char* left, const char* right) {
   while (*left != '\0' && *left == *right) ++left, ++right;
   return static_cast<uint8_t>(*left) - static_cast<uint8_t>(*right);
+}
+
+// libgcc's goes through a vector register.
+int __popcountdi2(uint64_t value) {
+  value -= value >> 1 & 0x5555'5555'5555'5555;
+  value = (value & 0x3333'3333'3333'3333) + (value >> 2 & 0x3333'3333'3333'3333);
+  return static_cast<int>(((value + (value >> 4)) & 0x0f0f'0f0f'0f0f'0f0f) * 0x0101'0101'0101'0101 >> 56);
 }
 
 }  // extern "C"

@@ -1,0 +1,30 @@
+#include "loader/base/descriptor.h"
+
+#include <bit>
+
+namespace transom {
+namespace {
+
+// A process whose descriptors are higher may be short of them.
+constexpr int kHighestDeferred = 15;
+
+constinit bool deferring = true;
+constinit uint32_t deferred = 0;
+
+}  // namespace
+
+void close_by_launch(Descriptor file) {
+  if (deferring && file.valid() && file.get() <= kHighestDeferred) deferred |= 1U << file.release();
+}
+
+void close_deferred() {
+  deferring = false;
+  while (deferred != 0) {
+    const int first = std::countr_zero(deferred);
+    int last = first + std::countr_one(deferred >> first) - 1;
+    if (failed(sys(SYS_close_range, first, last))) sys(SYS_close, last = first);
+    deferred &= -2U << last;
+  }
+}
+
+}  // namespace transom
