@@ -1,0 +1,35 @@
+// Where a guest under Transom is meant to differ from one on a real processor.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+
+#include "tests/linux/guests/cases.h"
+
+ROLE(refusals) {
+  struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  const struct sock_fprog filter = {1, &allow};
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  CHECK_FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), ENOSYS);
+  CHECK_FAILS(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), EINVAL);
+  CHECK_FAILS(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0), EINVAL);
+  CHECK_FAILS(ptrace(PTRACE_TRACEME), EPERM);
+  CHECK_FAILS(syscall(SYS_pkey_alloc, 0, 0), ENOSYS);
+  CHECK_FAILS(syscall(SYS_io_uring_setup, 1, (char[128]){0}), ENOSYS);
+}
+
+ROLE(avx512) { __asm__ volatile(".byte 0x62, 0xf1, 0x7d, 0x48, 0xef, 0xc0"); }  // vpxord %zmm0, %zmm0, %zmm0
+
+ROLE(trap) { __builtin_trap(); }
+
+ROLE(open_odd_name) { CHECK_FAILS(syscall(SYS_open, "no\n\"such\"", 0, 0), ENOENT); }
+
+ROLE(print_files) {
+  for (char** path = arguments + 2; *path != NULL; ++path) {
+    size_t size = 1;
+    const char* text = access(*path, R_OK) == 0 ? get_file(*path, &size) : "-";
+    CHECK(write(STDOUT_FILENO, text, size) == (ssize_t)size);
+  }
+}
+
+ROLE(become) { CHECK(execv(arguments[2], arguments + 2) == 0); }

@@ -1,0 +1,178 @@
+// Signals that instructions raise, and the frames that describe them.
+#include <fcntl.h>
+#include <setjmp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <xmmintrin.h>
+
+#include "tests/linux/guests/signal_tools.h"
+
+static siginfo_t seen;
+static greg_t registers[NGREG];
+static sigjmp_buf escape;
+
+static void record(int number, siginfo_t* info, void* context) {
+  (void)number;
+  seen = *info;
+  memcpy(registers, ((ucontext_t*)context)->uc_mcontext.gregs, sizeof registers);
+  siglongjmp(escape, 1);
+}
+
+static void provoke(void (*code)(void*), void* argument) {
+  const int numbers[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+  for (int i = 0; i < 5; ++i) handle(numbers[i], record, SA_ONSTACK);
+  seen.si_signo = 0;
+  if (sigsetjmp(escape, 1) == 0) code(argument);
+}
+
+#define ROUTINE(name, text) \
+  extern void name(void*);  \
+  __asm__(".pushsection .text; " #name ": .cfi_startproc; " text "; ret; .cfi_endproc; .popsection")
+
+ROUTINE(load, "mov (%rdi), %eax");
+ROUTINE(store, "mov %eax, (%rdi)");
+ROUTINE(jump, "jmp *%rdi");
+ROUTINE(divide, "div %rdi");
+ROUTINE(undefined, "ud2");
+ROUTINE(breakpoint, "int3");
+ROUTINE(halt, "hlt");
+ROUTINE(recurse, "push %rax; call recurse");
+
+static void check_fault(int number, int code, const void* address, long trap, const void* rip) {
+  CHECK(seen.si_signo == number && seen.si_code == code && seen.si_addr == address);
+  CHECK(registers[REG_TRAPNO] == trap && registers[REG_RIP] == (greg_t)rip);
+}
+
+CASE(traps_raise_what_linux_raises) {
+  provoke(divide, NULL);
+  check_fault(SIGFPE, FPE_INTDIV, divide, 0, divide);
+  provoke(undefined, NULL);
+  check_fault(SIGILL, ILL_ILLOPN, undefined, 6, undefined);
+  provoke(breakpoint, NULL);
+  check_fault(SIGTRAP, SI_KERNEL, NULL, 3, (char*)breakpoint + 1);
+  provoke(halt, NULL);
+  check_fault(SIGSEGV, SI_KERNEL, NULL, 13, halt);
+}
+
+CASE(page_faults_name_the_address_and_the_access) {
+  enum { kWrite = 2, kFetch = 16 };
+  provoke(load, BAD_POINTER);
+  check_fault(SIGSEGV, SEGV_MAPERR, BAD_POINTER, 14, load);
+  CHECK(registers[REG_CR2] == (greg_t)BAD_POINTER && !(registers[REG_ERR] & kWrite));
+  char* page = map_pages(1, PROT_READ);
+  provoke(store, page + 12);
+  check_fault(SIGSEGV, SEGV_ACCERR, page + 12, 14, store);
+  CHECK(registers[REG_ERR] & kWrite);
+  provoke(jump, page);
+  check_fault(SIGSEGV, SEGV_ACCERR, page, 14, page);
+  CHECK(registers[REG_ERR] & kFetch);
+  provoke(jump, NULL);
+  check_fault(SIGSEGV, SEGV_MAPERR, NULL, 14, NULL);
+  provoke(load, (void*)0x1234567812345678);
+  check_fault(SIGSEGV, SI_KERNEL, NULL, 13, load);
+  put_file("empty", "", 0, 0600);
+  page = mmap(NULL, kPage, PROT_READ, MAP_PRIVATE, open("empty", O_RDONLY), 0);
+  provoke(load, page);
+  check_fault(SIGBUS, BUS_ADRERR, page, 14, load);
+}
+
+ROUTINE(fault_among_changes,
+        "mov $1, %eax; mov $2, %ebx; mov $3, %ecx; mov $4, %edx; mov $5, %esi; mov $6, %ebp; mov $8, %r8d;"
+        "mov $9, %r9d; mov $10, %r10d; mov $11, %r11d; mov $12, %r12d; mov $13, %r13d; mov $14, %r14d;"
+        "mov $15, %r15d; cmp %ebx, %eax; mov -8(%rdi), %r9; mov (%rdi), %r10; adc %ebx, %eax; mov $0, %r8d");
+
+CASE(a_fault_shows_exact_registers) {
+  char* edge = (char*)map_pages(2, PROT_READ) + kPage;
+  mprotect(edge, kPage, PROT_NONE);
+  provoke(fault_among_changes, edge);
+  const greg_t expected[] = {8, 0, 10, 11, 12, 13, 14, 15, (greg_t)edge, 5, 6, 2, 4, 1, 3};
+  CHECK(seen.si_addr == edge && memcmp(registers, expected, sizeof expected) == 0);
+  CHECK((registers[REG_EFL] & 1) && (registers[REG_CSGSFS] & 0xffff) == 0x33);
+}
+
+static void edit_everything(int number, siginfo_t* info, void* context) {
+  (void)number, (void)info;
+  ucontext_t* saved = context;
+  struct _libc_fpstate* vectors = saved->uc_mcontext.fpregs;
+  uint32_t* words = (uint32_t*)vectors;
+  CHECK((uintptr_t)vectors % 64 == 0 && (uintptr_t)__builtin_frame_address(0) % 16 == 0);
+  CHECK(words[464 / 4] == FP_XSTATE_MAGIC1 && words[words[480 / 4] / 4] == FP_XSTATE_MAGIC2);
+  CHECK(_mm_getcsr() == 0x1f80 && (vectors->mxcsr & _MM_ROUND_MASK) == _MM_ROUND_DOWN);
+  CHECK(!(__builtin_ia32_readeflags_u64() & 0x400) && (saved->uc_mcontext.gregs[REG_EFL] & 0x400));
+  uint32_t* upper_half = words + (576 + 3 * 16) / 4;
+  CHECK(vectors->_xmm[3].element[0] == 1 && upper_half[0] == 5 && vectors->_st[0].exponent == 0x3fff);
+  vectors->_xmm[3].element[1] = 22;
+  upper_half[1] = 66;
+  vectors->_st[0].exponent += 3;
+  vectors->mxcsr ^= _MM_ROUND_DOWN | _MM_ROUND_UP;
+  saved->uc_mcontext.gregs[REG_RIP] += 2;
+  saved->uc_mcontext.gregs[REG_RAX] = -EFAULT;
+  saved->uc_mcontext.gregs[REG_EFL] |= 1;
+  sigaddset(&saved->uc_sigmask, SIGHUP);
+}
+
+CASE(sigreturn_honours_every_edit) {
+  handle(SIGILL, edit_everything, 0);
+  _MM_SET_ROUNDING_MODE(_MM_ROUND_DOWN);
+  uint32_t lanes[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+  long rax = 0;
+  int from_x87 = 0;
+  char carry = 0;
+  __asm__ volatile("vmovdqu %0, %%ymm3; fld1; std; clc; ud2; cld; setc %3; fistpl %2; vmovdqu %%ymm3, %0"
+                   : "+m"(lanes), "+a"(rax), "=m"(from_x87), "=m"(carry)
+                   :
+                   : "xmm3", "memory");
+  CHECK(memcmp(lanes, (uint32_t[]){1, 22, 3, 4, 5, 66, 7, 8}, sizeof lanes) == 0);
+  CHECK(rax == -EFAULT && from_x87 == 8 && carry == 1);
+  CHECK(_MM_GET_ROUNDING_MODE() == _MM_ROUND_UP && is_blocked(SIGHUP));
+}
+
+static void open_page(int number, siginfo_t* info, void* context) {
+  (void)number, (void)context;
+  CHECK(mprotect((void*)((uintptr_t)info->si_addr & -kPage), kPage, PROT_READ | PROT_WRITE) == 0);
+}
+
+CASE(a_faulting_instruction_runs_again) {
+  handle(SIGSEGV, open_page, 0);
+  unsigned char* pages = map_pages(8, PROT_NONE);
+  for (int i = 0; i < 4 * kPage; i += 8) ++*(volatile long*)(pages + i);
+  unsigned char *from = pages, *to = pages + 4 * kPage;
+  size_t size = 4 * kPage;
+  __asm__ volatile("rep movsb" : "+S"(from), "+D"(to), "+c"(size) : : "memory");
+  for (int i = 0; i < 8 * kPage; ++i) CHECK(pages[i] == (i % 8 == 0));
+}
+
+CASE(stack_overflow_reaches_the_alternate_stack) {
+  CHECK(sigaltstack(&(stack_t){map_pages(16, PROT_READ | PROT_WRITE), 0, 16 * kPage}, NULL) == 0);
+  provoke(recurse, NULL);
+  CHECK(seen.si_signo == SIGSEGV && (char*)seen.si_addr == (char*)registers[REG_RSP] - 8);
+  CHECK((char*)__builtin_frame_address(0) - (char*)seen.si_addr > 1 << 20);
+}
+
+static void fault_while_blocked(void) {
+  handle(SIGSEGV, record, 0);
+  change_mask(SIG_BLOCK, SIGSEGV);
+  load(NULL);
+}
+
+static void divide_while_ignored(void) {
+  signal(SIGFPE, SIG_IGN);
+  divide(NULL);
+}
+
+static void overflow_without_a_stack(void) { provoke(recurse, NULL); }
+
+static void return_without_a_frame(void) {
+  __asm__ volatile("mov $8, %%rsp; syscall" : : "a"(SYS_rt_sigreturn));
+}
+
+static void trap(void) { undefined(NULL); }
+
+CASE(a_fault_that_cannot_be_handled_kills) {
+  CHECK(WTERMSIG(status_of(fault_while_blocked)) == SIGSEGV);
+  CHECK(WTERMSIG(status_of(divide_while_ignored)) == SIGFPE);
+  CHECK(WTERMSIG(status_of(overflow_without_a_stack)) == SIGSEGV);
+  CHECK(WTERMSIG(status_of(return_without_a_frame)) == SIGSEGV);
+  CHECK(WTERMSIG(status_of(trap)) == SIGILL);
+}

@@ -1,0 +1,214 @@
+// What the guest learns of its machine and of itself.
+#include <asm/prctl.h>
+#include <dirent.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "tests/linux/guests/cases.h"
+
+CASE(the_machine_is_x86_64) {
+  struct utsname names;
+  CHECK(uname(&names) == 0 && strcmp(names.machine, "x86_64") == 0);
+  CHECK(strcmp((const char*)getauxval(AT_PLATFORM), "x86_64") == 0);
+  const char* text = get_file("/proc/cpuinfo", NULL);
+  CHECK(strstr(text, "\nvendor_id\t: ") && strstr(text, " sse4_2 ") && strstr(text, " avx2 "));
+  long count = 0;
+  for (; (text = strstr(text, "processor\t: ")) != NULL; ++text) ++count;
+  CHECK(count == sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+CASE(syscall_changes_only_rax_rcx_and_r11) {
+  long number = 100000, next, flags, expected_next;
+  register long r11 __asm__("r11");
+  __asm__ volatile("stc; syscall; 1: lea 1b(%%rip), %3; mov $0, %k2; setc %b2"
+                   : "+a"(number), "=c"(next), "=d"(flags), "=S"(expected_next), "=r"(r11));
+  CHECK(r11 & 1);
+  CHECK(number == -ENOSYS && next == expected_next && flags == 1);
+}
+
+CASE(arch_prctl_moves_the_segments) {
+  static volatile uint64_t words[2] = {0, 42};
+  uint64_t base = 0, word = 0;
+  CHECK(syscall(SYS_arch_prctl, ARCH_GET_FS, &base) == 0 && base == pthread_self());
+  CHECK(syscall(SYS_arch_prctl, ARCH_SET_GS, words) == 0);
+  __asm__ volatile("mov %%gs:8, %0" : "=r"(word));
+  CHECK(word == 42 && syscall(SYS_arch_prctl, ARCH_GET_GS, &base) == 0 && base == (uint64_t)words);
+  CHECK_FAILS(syscall(SYS_arch_prctl, ARCH_SET_GS, -4096L), EPERM);
+  CHECK_FAILS(syscall(SYS_arch_prctl, ARCH_GET_FS, BAD_POINTER), EFAULT);
+  CHECK_FAILS(syscall(SYS_arch_prctl, 0x7777, 0), EINVAL);
+  CHECK_FAILS(prctl(PR_SVE_GET_VL), EINVAL);
+}
+
+CASE(semaphore_status_has_the_x86_layout) {
+  const int set = semget(IPC_PRIVATE, 3, 0600);
+  struct semid_ds status;
+  const int result = semctl(set, 0, IPC_STAT, &status);
+  CHECK(semctl(set, 0, IPC_RMID) == 0 && result == 0);
+  CHECK(status.sem_nsems == 3 && status.sem_otime == 0 && status.sem_ctime > 1000000);
+}
+
+CASE(the_vdso_tells_the_time) {
+  void* vdso = dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD);
+  CHECK(vdso != NULL);
+  int (*get_time)(clockid_t, struct timespec*) = dlvsym(vdso, "__vdso_clock_gettime", "LINUX_2.6");
+  struct timespec before, now;
+  struct timeval after;
+  CHECK(syscall(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &before) == 0);
+  const time_t seconds = time(NULL);
+  CHECK(get_time != NULL && get_time(CLOCK_REALTIME, &now) == 0 && gettimeofday(&after, NULL) == 0);
+  CHECK(before.tv_sec <= seconds && seconds <= now.tv_sec && now.tv_sec <= after.tv_sec);
+  CHECK(get_time(1000, &now) == -EINVAL);
+  CHECK(clock_getres(CLOCK_MONOTONIC, &now) == 0 && sched_getcpu() >= 0);
+}
+
+CASE(proc_self_exe_is_the_guest) {
+  char by_pid[64];
+  snprintf(by_pid, sizeof by_pid, "/proc/%d/exe", getpid());
+  const int self = open("/proc/self", O_PATH);
+  const char* names[] = {"/proc/self/exe", "/proc/thread-self/exe", by_pid, "exe", "../self/./exe"};
+  struct stat truth, status;
+  CHECK(stat(program, &truth) == 0);
+  for (size_t i = 0; i < sizeof names / sizeof *names; ++i) {
+    char target[4096] = "";
+    CHECK(readlinkat(self, names[i], target, sizeof target) > 0 && strcmp(target, program) == 0);
+    CHECK(fstatat(self, names[i], &status, 0) == 0 && status.st_ino == truth.st_ino);
+    Elf64_Ehdr header;
+    CHECK(read(openat(self, names[i], O_RDONLY), &header, sizeof header) > 0 && header.e_machine == EM_X86_64);
+  }
+  put_file("exe", "mine", 4, 0600);
+  CHECK(strcmp(get_file("exe", NULL), "mine") == 0);
+}
+
+ROLE(show_title) {
+  size_t size = 0;
+  const char expected[] = "a title\0show_title\0\0last";
+  const char* text = get_file("/proc/self/cmdline", &size);
+  CHECK(size == sizeof expected && memcmp(text, expected, size) == 0);
+  memset(arguments[0], 'x', size);
+  strcpy(arguments[0] + size, "y");
+  text = get_file("/proc/self/cmdline", NULL);
+  CHECK(strspn(text, "x") == size && strcmp(text + size, "y") == 0);
+}
+
+static void exec_show_title(void) {
+  execle(program, "a title", "show_title", "", "last", NULL, (char*[]){"ROOM=for a title", NULL});
+  _exit(1);
+}
+
+CASE(proc_self_cmdline_follows_the_title) { CHECK(status_of(exec_show_title) == 0); }
+
+CASE(proc_self_auxv_is_the_guests) {
+  size_t size = 0;
+  const char* copy = get_file("/proc/self/auxv", &size);
+  char** end = environ;
+  while (*end != NULL) ++end;
+  CHECK(size > 16 * sizeof(Elf64_auxv_t) && memcmp(copy, end + 1, size) == 0);
+}
+
+// The line's permissions and name, with one space between.
+static const char* mapping_of(const void* address) {
+  static char result[4200];
+  for (char* line = strtok(get_file("/proc/self/maps", NULL), "\n"); line; line = strtok(NULL, "\n")) {
+    uintptr_t begin, end;
+    char access[5];
+    int name = 0;
+    CHECK(sscanf(line, "%lx-%lx %4s %*x %*s %*u %n", &begin, &end, access, &name) == 3);
+    CHECK(strstr(line, "/transom") == NULL || strstr(line, program) != NULL);
+    if (begin <= (uintptr_t)address && (uintptr_t)address < end) {
+      snprintf(result, sizeof result, "%s %s", access, line + name);
+      return result;
+    }
+  }
+  return "";
+}
+
+CASE(proc_self_maps_shows_the_guests_view) {
+  char* code = map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC);
+  *code = '\xc3';
+  ((void (*)(void))code)();
+  CHECK(strcmp(mapping_of(code), "rwxp ") == 0);
+  CHECK(strcmp(mapping_of(&code), "rw-p [stack]") == 0);
+  CHECK(strcmp(mapping_of(malloc(1)), "rw-p [heap]") == 0);
+  CHECK(strcmp(mapping_of((void*)getauxval(AT_SYSINFO_EHDR)), "r-xp [vdso]") == 0);
+  const char* text = mapping_of(mapping_of);
+  CHECK(strncmp(text, "r-xp ", 5) == 0 && strcmp(text + 5, program) == 0);
+  CHECK(*mapping_of(NULL) == '\0');
+  pthread_attr_t attributes;
+  void* stack;
+  size_t size;
+  CHECK(pthread_getattr_np(pthread_self(), &attributes) == 0);
+  CHECK(pthread_attr_getstack(&attributes, &stack, &size) == 0 && (size_t)((char*)&code - (char*)stack) < size);
+}
+
+// Bytes that no cache has seen.
+static void run_new_code(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int value = (int)now.tv_nsec;
+  char* code = map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC);
+  memcpy(code, "\xb8????\xc3", 6);
+  memcpy(code + 1, &value, sizeof value);
+  CHECK(((int (*)(void))code)() == value);
+}
+
+static int count_descriptors(void) {
+  DIR* listing = opendir("/proc/self/fd");
+  int count = 0;
+  for (struct dirent* entry; (entry = readdir(listing)) != NULL;) count += entry->d_name[0] != '.';
+  closedir(listing);
+  return count - 1;
+}
+
+CASE(the_loaders_descriptors_are_hidden) {
+  enum { kLimit = 64 };
+  closefrom(3);
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}) == 0);
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){kLimit, 1024}) == 0);
+  run_new_code();
+  CHECK(count_descriptors() == 3);
+  for (int fd = 3; fd < 2048; ++fd) {
+    struct stat status;
+    CHECK_FAILS(fcntl(fd, F_GETFD), EBADF);
+    CHECK_FAILS(fstat(fd, &status), EBADF);
+    CHECK_FAILS(dup(fd), EBADF);
+    CHECK_FAILS(close(fd), EBADF);
+  }
+  CHECK(syscall(SYS_close_range, 3, ~0U, 0) == 0);
+  run_new_code();
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}) == 0);
+  for (int fd = 1000; fd < 1024; ++fd) CHECK(dup2(1, fd) == fd);
+  run_new_code();
+  CHECK(count_descriptors() == 3 + 24);
+  CHECK_FAILS(wait(NULL), ECHILD);
+}
+
+CASE(new_code_runs_when_descriptors_have_run_out) {
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){20, 20}) == 0);
+  int last = -1;
+  for (int fd; (fd = dup(1)) >= 0;) last = fd;
+  CHECK(last == 19);
+  run_new_code();
+}
+
+CASE(new_code_runs_after_chroot) {
+  // Only root may, and tests under qemu-user are root in their own namespace.
+  if (chroot(".") != 0) CHECK(errno == EPERM && geteuid() != 0);
+  closefrom(3);
+  run_new_code();
+  CHECK(status_of(run_new_code) == 0);
+}

@@ -1,0 +1,13 @@
+#!/bin/bash
+# A few verified operations of each stressor, or of those named. Prints each one's exit status.
+stressors=("$@")
+((${#stressors[@]})) || stressors=(access alarm atomic brk bsearch chdir chmod clock context dentry dir dup env
+  eventfd fallocate fault fcntl fifo flock fork fpunch fstat futex get getdent getrandom hsearch inotify itimer kill
+  link lockf longjmp malloc matrix memcpy memfd mmap mprotect mremap msg msync mutex nanosleep open pipe poll pthread
+  qsort readahead rename seek sem sem-sysv sendfile shm shm-sysv sigabrt sigchld sigfd sigfpe signal signest
+  sigpending sigpipe sigq sigrt sigsegv sigsuspend sigtrap sockpair splice str symlink tee timer timerfd tree
+  tsearch utime vecmath vfork wait yield zombie)
+for stressor in "${stressors[@]}"; do
+  stress-ng --quiet --verify --timeout 2 "--$stressor" 1 "--$stressor-ops" 200 >&2
+  echo "$stressor $?"
+done
