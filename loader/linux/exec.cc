@@ -31,9 +31,8 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
   if ((flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
   const bool follow = (flags & AT_SYMLINK_NOFOLLOW) == 0;
   Path storage;
-  const char* file = follow && is_executable_link(directory, given)
-                         ? runtime::executable_path()
-                         : in_rootfs(runtime::process.options.rootfs, given, follow, storage);
+  const char* file = follow ? linked_program(directory, given, storage) : nullptr;
+  if (file == nullptr) file = in_rootfs(runtime::process.options.rootfs, given, follow, storage);
 
   const elf::Verdict verdict = elf::examine(directory, file, flags);
   if (verdict.error != 0) return verdict.error;

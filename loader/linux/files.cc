@@ -12,7 +12,6 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
-#include "loader/runtime/process.h"
 
 namespace transom::os {
 namespace {
@@ -43,9 +42,9 @@ long write_stat(Address address, const struct stat& host) {
   return write_guest(address, guest) ? 0 : -EFAULT;
 }
 
-bool leads_to_executable(int directory, Address path, int flags) {
-  return (flags & AT_SYMLINK_NOFOLLOW) == 0 && path != 0 &&
-         is_executable_link(directory, to_pointer<char>(path));
+const char* followed_program(int directory, Address path, int flags, Path& storage) {
+  if ((flags & AT_SYMLINK_NOFOLLOW) != 0 || path == 0) return nullptr;
+  return linked_program(directory, to_pointer<char>(path), storage);
 }
 
 }  // namespace
@@ -96,8 +95,10 @@ long sys_newfstatat(int directory, Address path, Address status, int flags) {
   if (cache::holds_descriptor(directory)) directory = -1;
   struct stat host;
   long result = host_call(SYS_newfstatat, directory, path, &host, flags);
-  if (result == 0 && leads_to_executable(directory, path, flags)) {
-    result = sys(SYS_newfstatat, AT_FDCWD, runtime::executable_path(), &host, flags);
+  if (result < 0) return result;
+  Path storage;
+  if (const char* program = followed_program(directory, path, flags, storage)) {
+    result = sys(SYS_newfstatat, AT_FDCWD, program, &host, flags);
   }
   return result < 0 ? result : write_stat(status, host);
 }
@@ -105,8 +106,10 @@ long sys_newfstatat(int directory, Address path, Address status, int flags) {
 long sys_statx(int directory, Address path, int flags, unsigned mask, Address status) {
   if (cache::holds_descriptor(directory)) directory = -1;
   const long result = host_call(SYS_statx, directory, path, flags, mask, status);
-  if (result != 0 || !leads_to_executable(directory, path, flags)) return result;
-  return sys(SYS_statx, AT_FDCWD, runtime::executable_path(), flags, mask, status);
+  if (result < 0) return result;
+  Path storage;
+  const char* program = followed_program(directory, path, flags, storage);
+  return program == nullptr ? 0 : sys(SYS_statx, AT_FDCWD, program, flags, mask, status);
 }
 
 long sys_readlink(Address path, Address buffer, int size) {
@@ -120,7 +123,8 @@ long sys_readlinkat(int directory, Address path, Address buffer, int size) {
   const long result = host_call(SYS_readlinkat, directory, path, host, sizeof host);
   if (result < 0) return result;
   std::string_view target(host, result);
-  if (is_executable_link(directory, to_pointer<char>(path))) target = runtime::executable_path();
+  Path storage;
+  if (const char* program = followed_program(directory, path, 0, storage)) target = program;
   const size_t length = std::min<size_t>(target.size(), size);
   return copy_to_guest(buffer, target.data(), length) ? static_cast<long>(length) : -EFAULT;
 }

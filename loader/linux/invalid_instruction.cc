@@ -1,10 +1,10 @@
 #include "loader/linux/invalid_instruction.h"
 
-#include "loader/base/descriptor.h"
+#include <fcntl.h>
+
 #include "loader/base/guest_copy.h"
 #include "loader/base/message.h"
-#include "loader/linux/line_reader.h"
-#include "loader/linux/maps_line.h"
+#include "loader/linux/published.h"
 
 namespace transom::os {
 namespace {
@@ -18,24 +18,17 @@ bool is_deliberate(uint64_t address) {
   return opcode == 0x0b0f || opcode == 0xb90f || opcode == 0xff0f;  // ud2, ud1, ud0
 }
 
-void append_place(Message& message, uint64_t address) {
-  const Descriptor maps = Descriptor::open("/proc/self/maps");
-  LineReader lines(maps.get());
-  while (const auto text = lines.next()) {
-    const auto line = parse_maps_line(*text);
-    if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
-    message.append(" in ", line->name, " at file offset 0x", Hex{line->offset + (address - line->range.begin)});
-    return;
-  }
-  message.append(" at address 0x", Hex{address});
-}
-
 }  // namespace
 
 void report_invalid_instruction(uint64_t address) {
   if (is_deliberate(address)) return;
   Message message("unsupported instruction");
-  append_place(message, address);
+  Path module;
+  if (const auto offset = find_mapped_file(AT_FDCWD, "/proc/self/", address, module)) {
+    message.append(" in ", module, " at file offset 0x", Hex{*offset});
+  } else {
+    message.append(" at address 0x", Hex{address});
+  }
   message.append(':');
   for (unsigned i = 0; i < kBytesShown; ++i) {
     if (const auto byte = read_guest<uint8_t>(address + i)) message.append(' ', Hex{*byte, 2});

@@ -6,6 +6,7 @@
 #include "loader/base/descriptor.h"
 #include "loader/base/text.h"
 #include "loader/linux/proc_contents.h"
+#include "loader/linux/published.h"
 #include "loader/memory/memory.h"
 #include "loader/runtime/process.h"
 
@@ -14,7 +15,16 @@ namespace {
 
 using Name = Text<96>;  // enough for any that matters here
 
-enum class ProcFile : uint8_t { kOther, kExecutable, kCommandLine, kAuxv, kMaps, kMemory, kCpuinfo };
+enum class ProcFile : uint8_t {
+  kOther,
+  kExecutable,
+  kOthersExecutable,
+  kCommandLine,
+  kAuxv,
+  kMaps,
+  kMemory,
+  kCpuinfo
+};
 
 Name read_link(const char* path) {
   char target[95];
@@ -35,17 +45,18 @@ const char* within_self(const Name& name) {
   return rest;
 }
 
-bool is_own(int fd, std::string_view wanted) {
-  const Name name = name_of(fd);
+bool is_own(const Name& name, std::string_view wanted) {
   const char* rest = within_self(name);
   return rest != nullptr && rest == wanted;
 }
 
-[[gnu::noinline]] bool lies_in_its_place(ProcFile file, int directory, std::string_view folder) {
+[[gnu::noinline]] ProcFile check_folder(ProcFile file, int directory, std::string_view folder) {
   const bool own = file != ProcFile::kCpuinfo;
-  if (folder == (own ? "/proc/self/" : "/proc/")) return true;
-  const Descriptor opened = Descriptor::open(Path(folder, '.').c_str(), O_PATH, directory);
-  return own ? is_own(opened.get(), "") : name_of(opened.get()).view() == "/proc";
+  if (folder == (own ? "/proc/self/" : "/proc/")) return file;
+  const Name name = name_of(Descriptor::open(Path(folder, '.').c_str(), O_PATH, directory).get());
+  if (own ? is_own(name, "") : name.view() == "/proc") return file;
+  const bool foreign = file == ProcFile::kExecutable && name.view().starts_with("/proc/");
+  return foreign ? ProcFile::kOthersExecutable : ProcFile::kOther;
 }
 
 // Every path that a guest opens comes through here, so nearly all must be told apart by their last byte or two.
@@ -53,8 +64,7 @@ ProcFile identify(int directory, std::string_view path) {
   const auto check = [&](std::string_view name, ProcFile file) {
     if (!path.ends_with(name)) return ProcFile::kOther;
     const std::string_view folder(path.data(), path.size() - name.size());
-    const bool found = (folder.empty() || folder.back() == '/') && lies_in_its_place(file, directory, folder);
-    return found ? file : ProcFile::kOther;
+    return folder.empty() || folder.back() == '/' ? check_folder(file, directory, folder) : ProcFile::kOther;
   };
   if (path.size() < 3) return ProcFile::kOther;
   switch (path[path.size() - 2]) {
@@ -67,9 +77,15 @@ ProcFile identify(int directory, std::string_view path) {
   }
 }
 
+const char* program_of(ProcFile file, int directory, std::string_view path, Path& storage) {
+  if (file == ProcFile::kExecutable) return runtime::executable_path();
+  if (file != ProcFile::kOthersExecutable) return nullptr;
+  path.remove_suffix(std::strlen("exe"));
+  return published_program(directory, path, storage) ? storage.c_str() : nullptr;
+}
+
 // The contents are those at the time of opening.
-Descriptor open_disguise(ProcFile file, int original, int flags) {
-  if (file == ProcFile::kExecutable) return Descriptor::open(runtime::executable_path(), flags);
+Descriptor make_contents(ProcFile file, int original) {
   Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC));
   if (!contents.valid()) return contents;
   switch (file) {
@@ -82,33 +98,41 @@ Descriptor open_disguise(ProcFile file, int original, int flags) {
   return contents;
 }
 
-[[gnu::noinline]] long disguise(ProcFile file, int fd, int flags) {
-  if (file == ProcFile::kMemory) {
-    if ((flags & O_ACCMODE) != O_RDONLY) own_memory_is_writable = true;
-    return fd;
-  }
-  const bool reaches_contents =
-      file == ProcFile::kExecutable ? (flags & O_NOFOLLOW) == 0 : (flags & (O_PATH | O_ACCMODE)) == O_RDONLY;
-  if (!reaches_contents) return fd;
-  const Descriptor replacement = open_disguise(file, fd, flags);
+long replace(int fd, const Descriptor& replacement, int flags) {
   const long result =
       replacement.valid() ? sys(SYS_dup3, replacement.get(), fd, flags & O_CLOEXEC) : replacement.get();
   if (result < 0) sys(SYS_close, fd);
   return result;
 }
 
-}  // namespace
-
-bool is_executable_link(int directory, const char* path) {
-  const std::string_view name = path;
-  return name.ends_with("exe") && identify(directory, name) == ProcFile::kExecutable;
+[[gnu::noinline]] long disguise(ProcFile file, int fd, int directory, const char* path, int flags) {
+  const bool reads_only = (flags & (O_PATH | O_ACCMODE)) == O_RDONLY;
+  switch (file) {
+    case ProcFile::kMemory:
+      if (!reads_only) own_memory_is_writable = true;
+      return fd;
+    case ProcFile::kExecutable:
+    case ProcFile::kOthersExecutable: {
+      Path storage;
+      const char* program = (flags & O_NOFOLLOW) == 0 ? program_of(file, directory, path, storage) : nullptr;
+      return program != nullptr ? replace(fd, Descriptor::open(program, flags), flags) : fd;
+    }
+    default: return reads_only ? replace(fd, make_contents(file, fd), flags) : fd;
+  }
 }
 
-bool lists_own_descriptors(int fd) { return is_own(fd, "/fd") || is_own(fd, "/fdinfo"); }
+}  // namespace
+
+const char* linked_program(int directory, const char* path, Path& storage) {
+  const std::string_view name = path;
+  return name.ends_with("exe") ? program_of(identify(directory, name), directory, name, storage) : nullptr;
+}
+
+bool lists_own_descriptors(int fd) { return is_own(name_of(fd), "/fd") || is_own(name_of(fd), "/fdinfo"); }
 
 long disguise_opened_file(int fd, int directory, const char* path, int flags) {
   const ProcFile file = identify(directory, path);
-  return file == ProcFile::kOther ? fd : disguise(file, fd, flags);
+  return file == ProcFile::kOther ? fd : disguise(file, fd, directory, path, flags);
 }
 
 void note_memory_write(uint32_t number, const Arguments& words, long result) {
@@ -116,7 +140,7 @@ void note_memory_write(uint32_t number, const Arguments& words, long result) {
   const std::string_view name = kSyscalls[number].name;
   const bool at_offset = name.starts_with("pwrite");
   const int fd = static_cast<int>(words[0]);
-  if ((!at_offset && !name.starts_with("write")) || !is_own(fd, "/mem")) return;
+  if ((!at_offset && !name.starts_with("write")) || !is_own(name_of(fd), "/mem")) return;
   const uint64_t end =
       at_offset && words[3] != UINT64_MAX ? words[3] + result : sys(SYS_lseek, fd, 0, SEEK_CUR);
   memory::code_changed({end - result, end});

@@ -4,12 +4,13 @@
 
 #include <atomic>
 
+#include "loader/base/text.h"
 #include "loader/linux/syscall_table.h"
 
 namespace transom::os {
 
-// Is this /proc/self/exe, by whatever name?
-bool is_executable_link(int directory, const char* path);
+// If this is /proc/PID/exe of a guest, by whatever name: the program that it should lead to. Otherwise null.
+const char* linked_program(int directory, const char* path, Path& storage);
 
 // Is this open directory /proc/self/fd or fdinfo?
 bool lists_own_descriptors(int fd);

@@ -106,6 +106,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   process.arguments = stack.arguments;
   process.environment = stack.environment;
   process.auxv = stack.auxv;
+  os::publish_program({align_down(program.program_headers, kGuestPageSize), program.end}, stack.pointer);
   thread.registers.gpr[abi::kRsp] = stack.pointer;
   thread.registers.rip = linker.entry;
 }

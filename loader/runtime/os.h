@@ -14,6 +14,9 @@ void start_process(runtime::Thread& thread);
 // Once: the address of the guest's vDSO, for AT_SYSINFO_EHDR, or 0. See memory::map_builtin.
 uint64_t map_vdso();
 
+// Once, when runtime::process is complete: tells the kernel where the program is, for other processes to see.
+void publish_program(Range image, uint64_t stack_pointer);
+
 // The guest ran `syscall`. rip is the next instruction, and rcx and r11 are already set. Leave the result in
 // rax. Any register may be changed, rip included (to restart the call, or for sigreturn).
 void system_call(runtime::Thread& thread);

@@ -146,3 +146,23 @@ CASE(new_code_runs_with_no_address_space_left) {
   memcpy(code + 1, &value, sizeof value);
   CHECK(((int (*)(void))code)() == value);
 }
+
+ROLE(retitle_and_stop) {
+  arguments[0][0] = 'T';
+  raise(SIGSTOP);
+}
+
+CASE(other_processes_see_the_guest) {
+  const pid_t child = fork();
+  if (child == 0) _exit(execl(program, "title", "retitle_and_stop", NULL));
+  CHECK(waitpid(child, NULL, WUNTRACED) == child);
+  char path[4096] = "";
+  snprintf(path, sizeof path, "/proc/%d", child);
+  CHECK(chdir(path) == 0);
+  size_t size = 0;
+  const char* text = get_file("cmdline", &size);
+  const ssize_t length = readlink("exe", path, sizeof path);
+  kill(child, SIGKILL);
+  CHECK(size == 23 && memcmp(text, "Title\0retitle_and_stop", size) == 0);
+  CHECK(length == (ssize_t)strlen(program) && memcmp(path, program, length) == 0);
+}

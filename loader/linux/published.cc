@@ -1,0 +1,63 @@
+#include "loader/linux/published.h"
+
+#include <elf.h>
+#include <linux/prctl.h>
+
+#include "loader/abi/guest_processor.h"
+#include "loader/base/descriptor.h"
+#include "loader/linux/line_reader.h"
+#include "loader/linux/maps_line.h"
+#include "loader/memory/memory.h"
+#include "loader/runtime/os.h"
+#include "loader/runtime/process.h"
+
+namespace transom::os {
+
+// So ps and pgrep show the guest's own arguments, and its changes to them. This needs no privilege, but a
+// kernel with CONFIG_CHECKPOINT_RESTORE; without, only the guest itself sees them.
+void publish_program(Range image, uint64_t stack_pointer) {
+  const runtime::Process& process = runtime::process;
+  const uint64_t heap = memory::brk(0);
+  const prctl_mm_map map = {.start_code = image.begin,
+                            .end_code = image.end,
+                            .start_data = image.end,
+                            .end_data = image.end,
+                            .start_brk = heap,
+                            .brk = heap,
+                            .start_stack = stack_pointer,
+                            .arg_start = process.arguments.begin,
+                            .arg_end = process.arguments.end,
+                            .env_start = process.environment.begin,
+                            .env_end = process.environment.end,
+                            .auxv = to_pointer<__u64>(to_address(process.auxv.data())),
+                            .auxv_size = static_cast<uint32_t>(process.auxv.size_bytes()),
+                            .exe_fd = -1U};
+  sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
+}
+
+std::optional<uint64_t> find_mapped_file(int directory, std::string_view folder, uint64_t address, Path& name) {
+  const Descriptor maps = Descriptor::open(Path(folder, "maps").c_str(), O_RDONLY, directory);
+  LineReader lines(maps.get());
+  while (const auto text = lines.next()) {
+    const auto line = parse_maps_line(*text);
+    if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
+    name.append(line->name);
+    return line->offset + (address - line->range.begin);
+  }
+  return std::nullopt;
+}
+
+bool published_program(int directory, std::string_view folder, Path& name) {
+  Elf64_auxv_t pairs[32] = {};
+  sys_retry(SYS_read, Descriptor::open(Path(folder, "auxv").c_str(), O_RDONLY, directory).get(), pairs,
+            sizeof pairs);
+  const auto value_of = [&](uint64_t type) {
+    const auto* pair = std::ranges::find(pairs, type, &Elf64_auxv_t::a_type);
+    return pair != std::end(pairs) ? pair->a_un.a_val : 0;
+  };
+  // No AArch64 process has these capabilities, which would mean floating point without SIMD.
+  return value_of(AT_HWCAP) == abi::kGuestHwcap &&
+         find_mapped_file(directory, folder, value_of(AT_ENTRY), name);
+}
+
+}  // namespace transom::os
