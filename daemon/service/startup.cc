@@ -76,16 +76,27 @@ posix::Descriptor take_lock(const Place& place) {
   throw std::runtime_error("another daemon holds " + place.daemon_directory() + "/lock");
 }
 
-void leave_caller(const Place& place) {
+// Returns in the child. The parent exits once the child has written to the descriptor, or has died.
+posix::Descriptor fork_daemon() {
+  std::array<int, 2> ends = {};
+  posix::check(pipe2(ends.data(), O_CLOEXEC), "pipe");
+  const posix::Descriptor reader(ends[0]);
+  if (posix::check(fork(), "fork") == 0) return posix::Descriptor(ends[1]);
+  close(ends[1]);
+  char ready = 0;
+  _exit(read(reader.get(), &ready, 1) == 1 ? 0 : 1);
+}
+
+void leave_caller(const Place& place, const posix::Descriptor& parent) {
   const posix::Descriptor nothing = posix::open_file("/dev/null", O_RDWR);
   const posix::Descriptor log_file(open((place.daemon_directory() + "/log").c_str(),
                                         O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600));
-  if (posix::check(fork(), "fork") != 0) _exit(0);
   setsid();
+  posix::check(chdir("/"), "/");
   dup2(nothing.get(), STDIN_FILENO);
   dup2(nothing.get(), STDOUT_FILENO);
   dup2((log_file ? log_file : nothing).get(), STDERR_FILENO);
-  posix::check(chdir("/"), "/");
+  std::ignore = write(parent.get(), "", 1);
 }
 
 bool is_socket_activated() {
@@ -121,13 +132,10 @@ void run_daemon(const StartOptions& options) {
   const posix::Descriptor lock = take_lock(place);
   if (!lock && options.detach) _exit(0);
   if (!lock) throw std::runtime_error("a daemon already serves " + place.root);
+  posix::Descriptor parent = options.detach ? fork_daemon() : posix::Descriptor();
   posix::Descriptor listener =
       activated ? posix::Descriptor(kActivationDescriptor) : posix::listen_at(place.socket);
-  if (options.detach) {
-    leave_caller(place);
-    // A client learns its peer from whoever last called listen.
-    listen(listener.get(), SOMAXCONN);
-  }
+  if (parent) leave_caller(place, std::exchange(parent, {}));
 
   // Once the lock has been deleted with the rest of the cache, another daemon may be writing there.
   const auto is_writer = [&, path = place.daemon_directory() + "/lock"] { return is_at(lock, path); };

@@ -1,0 +1,136 @@
+#include "daemon/service/server.h"
+
+#include <doctest/doctest.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "daemon/posix/files.h"
+#include "daemon/posix/socket.h"
+#include "daemon/service/client.h"
+#include "tests/support/mutation.h"
+#include "tests/support/process.h"
+
+namespace transom::service {
+namespace {
+
+using abi::Status;
+
+void send_header(const Client& client, const abi::Request& request, int descriptor = -1) {
+  REQUIRE(posix::send_some(client.socket(), posix::bytes_of(request), descriptor) == sizeof request);
+}
+
+// A server that answers every request with its payload.
+class Echo : Server::Handler {
+ public:
+  Echo(std::unique_ptr<Poller> poller, UserLimits limits) : server_(std::move(poller), *this, limits) {
+    server_.listen(posix::listen_at(folder_ / "socket"));
+    loop_ = std::jthread([this](const std::stop_token& stop) {
+      while (!stop.stop_requested()) server_.step(std::chrono::milliseconds(5));
+    });
+  }
+
+  [[nodiscard]] Client connect() const { return Client(posix::connect_to(folder_ / "socket")); }
+
+  // A client that has begun a request. The server reads it before it reads any later connection.
+  [[nodiscard]] Client stall(uint32_t payload_size) const {
+    Client client = connect();
+    REQUIRE(client.call({}).status == Status::kDone);
+    send_header(client, {.payload_size = payload_size});
+    return client;
+  }
+
+ private:
+  void handle(std::shared_ptr<Incoming> incoming, Respond respond) override {
+    respond({Status::kDone, incoming->payload});
+  }
+  void discard(std::shared_ptr<Incoming>, std::function<void()> done) override { done(); }
+
+  test::ScratchFolder folder_;
+  Server server_;
+  std::jthread loop_;
+};
+
+void with_each_poller(UserLimits limits, const std::function<void(Echo&)>& body) {
+  for (const auto make : {Poller::on_poll, Poller::on_io_uring}) {
+    if (auto poller = make()) {
+      Echo echo(std::move(poller), limits);
+      body(echo);
+    }
+  }
+}
+
+TEST_CASE("stalled readers and writers hold up nobody") {
+  with_each_poller({}, [](Echo& echo) {
+    std::vector<uint8_t> big(abi::kMaxRequestPayload);
+    for (size_t index = 0; index < big.size(); ++index) big[index] = index % 251;
+    std::vector<Client> stalled;
+    for (int count = 0; count < 300; ++count)
+      send_header(stalled.emplace_back(echo.connect()), {.payload_size = 10});
+    Client deaf = echo.connect();
+    send_header(deaf, {.payload_size = abi::kMaxRequestPayload});
+    posix::write_all(deaf.socket(), big);
+
+    CHECK(echo.connect().call({}, big).payload == big);
+    CHECK(deaf.receive().payload == big);
+  });
+}
+
+TEST_CASE("each limit is refused by name, and passes when the user lets go") {
+  with_each_poller({.connections = 4, .requests = 2, .buffered_bytes = 1000}, [](Echo& echo) {
+    const Client idle = echo.connect();
+    Client oversized = echo.connect();
+    send_header(oversized, {.payload_size = abi::kMaxRequestPayload + 1});
+    CHECK(oversized.receive().text() == "the request is larger than 1 MiB");
+
+    std::vector<Client> stalled;
+    stalled.push_back(echo.stall(900));
+    CHECK(echo.connect().call({}, std::vector<uint8_t>(200)).text() == "too many bytes from this user at once");
+    stalled.push_back(echo.stall(1));
+    const Response response = echo.connect().call({});
+    CHECK(response.text() == "too many requests from this user at once");
+    CHECK(response.status == Status::kBusy);
+    stalled.push_back(echo.connect());
+    CHECK(echo.connect().call({}).text() == "too many connections from this user");
+
+    stalled.clear();
+    while (echo.connect().call({}, std::vector<uint8_t>(900)).failed()) continue;
+  });
+}
+
+TEST_CASE("fuzz: whatever a stream holds, the server answers or hangs up, and serves the next") {
+  with_each_poller({.requests = 4, .buffered_bytes = 4096}, [](Echo& echo) {
+    const std::array<abi::Request, 3> stream = {{{.payload_size = 80}, {.abi = 1}, {.op = abi::Op::kConnect}}};
+    const posix::Descriptor file = posix::open_file("/", O_RDONLY);
+    test::Mutator mutator;
+    for (size_t round = 0; round < mutator.rounds(2000); ++round) {
+      Client client = echo.connect();
+      posix::send_some(client.socket(), mutator.mutate(posix::bytes_of(stream)),
+                       round % 2 == 0 ? file.get() : -1);
+      shutdown(client.socket().get(), SHUT_WR);
+      client.await_close();
+    }
+    CHECK(echo.connect().call({}, std::vector<uint8_t>(4096)).status == Status::kDone);
+  });
+}
+
+TEST_CASE("a connection can carry new ones") {
+  with_each_poller({}, [](Echo& echo) {
+    Client carrier = echo.connect();
+    std::array<int, 2> pair = {};
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+    Client carried{posix::Descriptor(pair[0])};
+    send_header(carrier, {.op = abi::Op::kConnect}, posix::Descriptor(pair[1]).get());
+    CHECK(carried.call({}, std::vector<uint8_t>{7}).payload == std::vector<uint8_t>{7});
+    CHECK(carrier.call({}, std::vector<uint8_t>{8}).payload == std::vector<uint8_t>{8});
+
+    REQUIRE(pipe(pair.data()) == 0);
+    const posix::Descriptor reader(pair[0]);
+    const posix::Descriptor writer(pair[1]);
+    CHECK(carrier.call({.op = abi::Op::kConnect}, {}, reader.get()).status == Status::kRefused);
+  });
+}
+
+}  // namespace
+}  // namespace transom::service

@@ -1,0 +1,130 @@
+// transomctl's commands, on private caches.
+#include <doctest/doctest.h>
+
+#include "daemon/cache/record.h"
+#include "daemon/cache/store.h"
+#include "daemon/elf/guest_code.h"
+#include "tests/service/daemon_fixture.h"
+
+namespace transom::test {
+namespace {
+
+using doctest::Contains;
+
+doctest::String text(const std::string& output) { return output.c_str(); }
+
+Outcome prewarm(const Daemon& daemon, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"prewarm", "--level", "base", "--only", "solo"});
+  return daemon.control(arguments);
+}
+
+TEST_CASE("prewarm follows a tree's own links to its interpreter and libraries, and skips what is current") {
+  const Daemon daemon;
+  daemon.install("answer", "root/usr/bin/answer");
+  daemon.install("tiny1", "root/opt/real/ld.so");
+  daemon.install("tiny2", "root/opt/libs/libc.so.6");
+  posix::make_directories(daemon.folder / "root/lib64", 0755);
+  posix::make_directories(daemon.folder / "root/etc/ld.so.conf.d", 0755);
+  REQUIRE(symlink("/../opt/real/ld.so", (daemon.folder / "root/lib64/ld-linux-x86-64.so.2").c_str()) == 0);
+  write_file(daemon.folder / "root/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n");
+  write_file(daemon.folder / "root/etc/ld.so.conf.d/app.conf", "# ours\n/opt/libs\n");
+
+  const Outcome first = prewarm(daemon, {"--root", daemon.folder / "root", "/usr/bin/answer"});
+  CHECK(first.out + first.err == "3 modules: 3 images translated, 0 already current, 0 failed.\n");
+  CHECK(prewarm(daemon, {"--root", daemon.folder / "root"}).out ==
+        "3 modules: 0 images translated, 3 already current, 0 failed.\n");
+  const OpenImage image = daemon.open(guest_path("tiny2"));
+  CHECK(image.holds(image.entry));
+}
+
+TEST_CASE("prewarm names what it cannot use, and does the rest") {
+  const Daemon daemon;
+  const std::string cut = daemon.folder / "cut";
+  write_file(cut, read_file(guest_path("tiny1")).substr(0, 4100));
+  const Outcome outcome =
+      prewarm(daemon, {"/no/such\x1b", daemon.folder / "settings", cut, guest_path("tiny1")});
+  CHECK(outcome.status == 1);
+  CHECK(outcome.err ==
+        "transomctl: /no/such\\x1b: no such file or folder\ntransomctl: " + daemon.folder / "settings" +
+            ": not an x86-64 program or library\ntransomctl: " + cut + ": it ends inside a segment\n");
+  CHECK(outcome.out == "1 modules: 1 images translated, 0 already current, 3 failed.\n");
+}
+
+TEST_CASE("exported images serve another cache, and a damaged archive does not") {
+  const Daemon builder;
+  REQUIRE(prewarm(builder, {guest_path("tiny1")}).status == 0);
+  for (const std::string name : {"images.tar", "images.tar.gz"}) {
+    REQUIRE(builder.control({"export", builder.folder / name}).out == "Exported 1 images.\n");
+    const Daemon fleet;
+    CHECK(fleet.control({"import", builder.folder / name}).out == "Imported 1 images.\n");
+    const OpenImage image = fleet.open(guest_path("tiny1"));
+    CHECK(image.holds(image.entry));
+    CHECK(fleet.counters().translations == 0);
+  }
+
+  const Daemon fleet;
+  std::string archive = read_file(builder.folder / "images.tar");
+  archive[archive.find("transom\x01") + sizeof(abi::ImageHeader) + 100] ^= 1;
+  write_file(fleet.folder / "damaged.tar", archive);
+  const Outcome outcome = fleet.control({"import", fleet.folder / "damaged.tar"});
+  CHECK(outcome.status == 1);
+  CHECK(text(outcome.err) == Contains("tiny1: an image is damaged"));
+  CHECK(text(fleet.control({"status", "--json"}).out) == Contains("\"images\": 0,"));
+}
+
+TEST_CASE("verify finds an image that is well formed but wrong") {
+  const Daemon daemon;
+  REQUIRE(prewarm(daemon, {guest_path("tiny1")}).status == 0);
+  const OpenImage image = daemon.open(guest_path("tiny1"));
+  REQUIRE(daemon.call(image.demand(image.entry + 1)).status == abi::Status::kInImage);
+  CHECK(daemon.control({"verify"}).out == "1 images match a new translation; 0 do not.\n");
+  daemon.stop();
+
+  const posix::Buffer other = posix::read_file(guest_path("tiny2"));
+  const elf::ElfFile file(other.bytes());
+  abi::ImageHeader header = cache::empty_image(image.module, {}, file.layout());
+  const cache::Recipe recipe = {.kind = cache::RecordKind::kWholeModule};
+  const auto record = cache::make_record(
+      header, file.layout().image_address(), recipe,
+      cache::translate_record(elf::guest_code(file), abi::ImageView(&header), header.size, recipe));
+  cache::commit_record(header, record);
+  const std::string path = cache::Store{daemon.place.root}.image_path(image.module, {});
+  write_file(path, std::string(reinterpret_cast<const char*>(&header), sizeof header) +
+                       std::string(record.begin(), record.end()));
+
+  const Outcome outcome = daemon.control({"verify"});
+  CHECK(outcome.status == 1);
+  CHECK(text(outcome.err) == Contains("differs from a new translation; removing it"));
+  CHECK(!posix::exists(path));
+}
+
+TEST_CASE("status counts across restarts, and gc trims") {
+  const Daemon daemon;
+  REQUIRE(prewarm(daemon, {guest_path("tiny1"), guest_path("tiny2")}).status == 0);
+  CHECK(text(daemon.control({"status"}).out) == Contains("Daemon        running on"));
+  REQUIRE(daemon.control({"stop"}).status == 0);
+  const doctest::String status = text(daemon.control({"status", "--json"}).out);
+  for (const char* part : {"\"running\": false", "\"images\": 2,", "\"translations\": 2,", "tiny2"})
+    CHECK(status == Contains(part));
+
+  const std::string stale = daemon.place.root + "/0123456789abcdef/" + cache::name_of({1}, {});
+  posix::make_directories(posix::parent_of(stale), 0700);
+  write_file(stale, "another version's");
+  CHECK(text(daemon.control({"gc"}).out) == Contains("Freed 4.0 KiB"));
+  CHECK(!posix::exists(stale));
+  CHECK(text(daemon.control({"gc", "--size", "0"}).out) == Contains("now takes 0.0 KiB"));
+}
+
+TEST_CASE("doctor says what is wrong and how to fix it") {
+  const Daemon daemon;
+  CHECK(text(daemon.control({"doctor"}).out) == Contains("ok       socket: a daemon answers"));
+  daemon.stop();
+  REQUIRE(chmod(daemon.place.root.c_str(), 0777) == 0);
+  const Outcome outcome = daemon.control({"doctor"});
+  CHECK(outcome.status == 1);
+  CHECK(text(outcome.out) == Contains("PROBLEM  socket"));
+  CHECK(text(outcome.out) == Contains("set TRANSOM_CACHE_DIR to a folder of your own"));
+}
+
+}  // namespace
+}  // namespace transom::test

@@ -1,0 +1,202 @@
+// The cache as guests meet it: warm launches, sharing, and faults while they run.
+#include <doctest/doctest.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <random>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include "daemon/posix/files.h"
+#include "daemon/service/client.h"
+#include "tests/support/machine.h"
+
+namespace transom::test {
+namespace {
+
+using service::Client;
+using service::Place;
+
+std::string guest(const std::string& name) { return runfile("tests/service/" + name); }
+
+Place place_of(const Machine& machine) { return Place::private_cache(machine.cache_directory()); }
+
+// Stops the daemon, which saves them.
+service::Counters final_counters(const Machine& machine) {
+  REQUIRE(machine.control({"stop"}).status == 0);
+  return place_of(machine).saved_counters();
+}
+
+void settle(const Machine& machine) { REQUIRE(machine.control({"wait"}).status == 0); }
+
+// With a daemon that cannot start, any need for one is fatal.
+Outcome run_without_daemon(const Machine& machine, const std::string& program) {
+  return machine.run({{program}, {"TRANSOM_DAEMON=/no/such/daemon"}});
+}
+
+std::vector<std::string> images_of(const Machine& machine) {
+  std::vector<std::string> paths;
+  for (const auto& entry : std::filesystem::directory_iterator(place_of(machine).daemon_directory())) {
+    if (entry.path().extension().string().size() == 3) paths.push_back(entry.path());
+  }
+  return paths;
+}
+
+// The permissions, inode and name of each mapping from the cache.
+std::set<std::string> cache_mappings(const Machine& machine, const Process& process) {
+  std::set<std::string> mappings;
+  std::istringstream maps(read_file("/proc/" + std::to_string(process.pid()) + "/maps"));
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(machine.cache_directory()) != std::string::npos)
+      mappings.insert(line.substr(line.find(' ') + 1));
+  }
+  return mappings;
+}
+
+bool has_ended(const Process& process) {
+  siginfo_t info = {};
+  return waitid(P_PID, process.pid(), &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
+}
+
+bool kill_daemon(const Machine& machine) {
+  const auto client = Client::connect(place_of(machine));
+  return client && kill(client->daemon_pid(), SIGKILL) == 0;
+}
+
+TEST_CASE("a second run translates nothing and starts no daemon, compiled or not") {
+  const Machine machine;
+  REQUIRE(machine.run({{guest("answer")}}).out == "answer 1\n");
+  for (const bool compiled : {false, true}) {
+    if (compiled) {
+      REQUIRE(machine.control({"doctor"}).out.find("a daemon answers") != std::string::npos);
+      settle(machine);
+    } else if (time(nullptr) - posix::status_of(posix::open_file(guest("answer"), O_RDONLY)).st_ctime < 60) {
+      settle(machine);  // it may have been too new for the memo
+    }
+    const uint64_t translations = final_counters(machine).translations;
+    CHECK(translations > 0);
+    const Outcome outcome = run_without_daemon(machine, guest("answer"));
+    CHECK(outcome.out + outcome.err == "answer 1\n");
+    CHECK(!posix::exists(place_of(machine).socket));
+    CHECK(final_counters(machine).translations == translations);
+  }
+}
+
+TEST_CASE("a copy reuses the image, and a program rebuilt in place runs the new code") {
+  const Machine machine;
+  const ScratchFolder folder;
+  write_file(folder / "program", read_file(guest("tiny1")), 0755);
+  REQUIRE(machine.run({{folder / "program"}}).out == "answer 1\n");
+  settle(machine);
+  const uint64_t translations = final_counters(machine).translations;
+  const size_t images = images_of(machine).size();
+  CHECK(run_without_daemon(machine, folder / "program").out == "answer 1\n");
+
+  write_file(folder / "copy", read_file(guest("tiny1")), 0755);
+  CHECK(machine.run({{folder / "copy"}}).out == "answer 1\n");
+  CHECK(final_counters(machine).translations == translations);
+  CHECK(images_of(machine).size() == images);
+
+  // The same inode, size and modification time.
+  const auto time = std::filesystem::last_write_time(folder / "program");
+  for (const std::string number : {"2", "1", "2"}) {
+    posix::write_all(posix::open_file(folder / "program", O_WRONLY),
+                     posix::read_file(guest("tiny" + number)).bytes());
+    std::filesystem::last_write_time(folder / "program", time);
+    CHECK(machine.run({{folder / "program"}}).out == "answer " + number + "\n");
+  }
+}
+
+TEST_CASE("two live processes map the same image files, read-only and shared") {
+  const Machine machine;
+  const ScratchFolder folder;
+  const auto first = machine.start({{guest("answer"), folder / "go"}});
+  const auto second = machine.start({{guest("answer"), folder / "go"}});
+  first->await_output("ready");
+  second->await_output("ready");
+  const std::set<std::string> mappings = cache_mappings(machine, *first);
+  CHECK(mappings.size() >= 3);  // the program, ld.so and libc
+  CHECK(mappings == cache_mappings(machine, *second));
+  for (const std::string& mapping : mappings) CHECK((mapping[1] == '-' && mapping[3] == 's'));
+  write_file(folder / "go", "");
+  for (const auto* process : {&first, &second}) CHECK(machine.finish(**process).out == "ready\nanswer 1\n");
+}
+
+TEST_CASE("a running guest gets new code whatever happens to the daemon or the cache") {
+  const Machine machine;
+  const ScratchFolder folder;
+  const auto process = machine.start({{guest("answer"), folder / "go"}});
+  process->await_output("ready");
+  SUBCASE("killed") { REQUIRE(kill_daemon(machine)); }
+  SUBCASE("emptied") { REQUIRE(machine.control({"gc", "--size", "0"}).status == 0); }
+  SUBCASE("deleted") { std::filesystem::remove_all(machine.cache_directory()); }
+  write_file(folder / "go", "");
+  const Outcome outcome = machine.finish(*process);
+  CHECK(outcome.out + outcome.err == "ready\nanswer 1\n");
+}
+
+TEST_CASE("a launch repairs an image that was truncated or overwritten") {
+  const Machine machine;
+  REQUIRE(machine.run({{guest("tiny1")}}).out == "answer 1\n");
+  for (const bool truncated : {true, false}) {
+    settle(machine);
+    final_counters(machine);
+    for (const std::string& path : images_of(machine)) {
+      std::string bytes = read_file(path);
+      const size_t size = bytes.size();
+      bytes.resize(4096);
+      if (!truncated) bytes.resize(size, '\xff');
+      write_file(path, bytes);
+    }
+    CHECK(machine.run({{guest("tiny1")}}).out == "answer 1\n");
+  }
+}
+
+TEST_CASE("after prewarming, a first launch needs no translation") {
+  const Machine machine;
+  REQUIRE(machine.control({"prewarm", "--level", "crypto", "--only", "solo", guest("tiny1")}).status == 0);
+  const uint64_t translations = final_counters(machine).translations;
+  if (!kHostIsX86) return;  // the level is then the host's own
+  CHECK(machine.run({.arguments = {guest("tiny1")}, .core = Core::kCortexA53}).out == "answer 1\n");
+  CHECK(final_counters(machine).translations == translations);
+}
+
+TEST_CASE("64 cold launches at once translate no more than one does") {
+  const auto demands_translated = [](int launches) {
+    const Machine machine;
+    std::vector<std::unique_ptr<Process>> processes;
+    while (std::ssize(processes) < launches) processes.push_back(machine.start({{guest("answer")}}));
+    for (const auto& process : processes) REQUIRE(machine.finish(*process).out == "answer 1\n");
+    const service::Counters counters = final_counters(machine);
+    return counters.demands - counters.demand_hits;
+  };
+  const uint64_t alone = demands_translated(1);
+  CHECK(alone > 20);
+  CHECK(demands_translated(64) == alone);
+}
+
+TEST_CASE("cold launches survive 200 kills of the daemon") {
+  const Machine machine;
+  std::mt19937 random(1);
+  for (int kills = 0; kills < 200;) {
+    std::vector<std::unique_ptr<Process>> processes;
+    while (processes.size() < 3) processes.push_back(machine.start({{guest("answer")}}));
+    while (kills < 200 &&
+           !std::ranges::all_of(processes, [](const auto& process) { return has_ended(*process); })) {
+      std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
+      if (kill_daemon(machine)) ++kills;
+    }
+    for (const auto& process : processes) {
+      const Outcome outcome = machine.finish(*process);
+      REQUIRE(outcome.out + outcome.err == "answer 1\n");
+    }
+    REQUIRE(machine.control({"gc", "--size", "0"}).status == 0);
+  }
+}
+
+}  // namespace
+}  // namespace transom::test

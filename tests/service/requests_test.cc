@@ -1,0 +1,206 @@
+// The daemon's answers to good, bad and ill-timed requests.
+#include <doctest/doctest.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "daemon/cache/build.h"
+#include "daemon/cache/inventory.h"
+#include "daemon/posix/socket.h"
+#include "tests/service/daemon_fixture.h"
+#include "tests/support/mutation.h"
+
+namespace transom::test {
+namespace {
+
+using abi::Op;
+using abi::Scope;
+using abi::Status;
+
+const std::vector<uint8_t> kReturnSeven = {0xb8, 7, 0, 0, 0, 0xc3};
+constexpr abi::Request kBytesRequest = {.op = Op::kTranslateBytes, .address = 0x1000, .base = 0x1000};
+
+uint64_t cache_bytes(const Daemon& daemon) { return total_bytes(cache::list_holdings({{daemon.place.root}})); }
+
+bool is_unit_for(const service::Response& response, const abi::Request& request) {
+  return response.status == Status::kUnit &&
+         abi::UnitView(response.payload.data()).find_entry(request.address) != nullptr;
+}
+
+TEST_CASE("a demand is appended to the image that the client has open, once") {
+  const Daemon daemon;
+  const OpenImage image = daemon.open(guest_path("tiny1"));
+  CHECK(!image.holds(image.entry));
+  for (int repeat = 0; repeat < 2; ++repeat)
+    CHECK(daemon.call(image.demand(image.entry)).status == Status::kInImage);
+  CHECK(image.holds(image.entry));
+  CHECK(daemon.counters().translations == 1);
+  CHECK((fcntl(image.file.get(), F_GETFL) & O_ACCMODE) == O_RDONLY);
+}
+
+TEST_CASE("compiling keeps late entries and precise blocks, and reaches running guests") {
+  const Daemon daemon;
+  const OpenImage old = daemon.open(guest_path("tiny1"));
+  const uint64_t late = old.entry + 1;
+  REQUIRE(daemon.call(old.demand(late)).status == Status::kInImage);
+  REQUIRE(daemon.call(old.demand(late, Scope::kPreciseBlock)).status == Status::kInImage);
+  daemon.wait();
+  const OpenImage compiled = daemon.open(guest_path("tiny1"));
+  CHECK(!posix::same_file(posix::status_of(old.file), posix::status_of(compiled.file)));
+  for (const OpenImage* image : {&old, &compiled}) {
+    CHECK(image->holds(image->entry));
+    CHECK(image->holds(late));
+    CHECK(image->holds(late, Scope::kPreciseBlock));
+  }
+  const abi::Request request = old.demand(late, Scope::kInstruction);
+  CHECK(is_unit_for(daemon.call(request), request));
+  CHECK(compiled.holds(late, Scope::kInstruction));
+}
+
+TEST_CASE("a new daemon serves an old one's modules, and compiles the logs that it left") {
+  const Daemon daemon;
+  const std::string path = daemon.install("tiny1", "program");
+  const OpenImage image = daemon.open(path);
+  REQUIRE(daemon.call(image.demand(image.entry)).status == Status::kInImage);
+  daemon.stop();
+  REQUIRE(unlink(path.c_str()) == 0);
+  daemon.start();
+  CHECK(daemon.call(image.demand(image.entry, Scope::kInstruction)).status == Status::kInImage);
+  daemon.wait();
+  CHECK(abi::ImageView(image.read().bytes().data()).main() != 0);
+}
+
+TEST_CASE("a damaged image or copy is replaced") {
+  const Daemon daemon;
+  const cache::Store store = {daemon.place.root};
+  OpenImage image = daemon.open(guest_path("tiny1"));
+  REQUIRE(daemon.call(image.demand(image.entry)).status == Status::kInImage);
+  const std::string path = store.image_path(image.module, {});
+  const std::string good = read_file(path);
+  std::string bad = good;
+
+  SUBCASE("truncated") { bad.resize(bad.size() - 16); }
+  SUBCASE("with a bit flipped") { bad[sizeof(abi::ImageHeader) + 100] ^= 1; }
+  SUBCASE("from another version") { bad[offsetof(abi::ImageHeader, build)] ^= 1; }
+  SUBCASE("whose module's copy is damaged") {
+    daemon.stop();
+    write_file(store.source_path(image.module), read_file(guest_path("tiny2")));
+    daemon.start();
+    CHECK(daemon.call(image.demand(image.entry + 1)).status == Status::kUnknownModule);
+    CHECK(!posix::exists(path));
+  }
+  SUBCASE("by a power cut, which leaves it sealed but ends the boot") {
+    daemon.stop();
+    std::fill(bad.end() - 64, bad.end(), 0);
+    write_file(path, std::exchange(bad, good));
+    const timespec times[] = {{abi::kSealTime, 0}, {abi::kSealTime, 0}};
+    REQUIRE(utimensat(AT_FDCWD, path.c_str(), times, 0) == 0);
+    std::filesystem::rename(store.memo(), store.images() + "/00000000-0000-0000");
+    daemon.start();
+  }
+  if (bad != good) write_file(path, bad);
+
+  image = daemon.open(guest_path("tiny1"));
+  CHECK(!image.holds(image.entry));
+  CHECK(daemon.call(image.demand(image.entry)).status == Status::kInImage);
+  CHECK(read_file(path) == good);
+}
+
+TEST_CASE("with no space to store code, a guest still gets it") {
+  const Daemon daemon(Daemon::Kind::kPrivate, "cache_size = 1M");
+  write_file(daemon.folder / "big", read_file(guest_path("tiny1")) + std::string(600 << 10, 'x'));
+  CHECK_THROWS_WITH((void)daemon.open(daemon.folder / "big"),
+                    doctest::Contains("more than half of cache_size"));
+  CHECK(is_unit_for(daemon.call(kBytesRequest, kReturnSeven), kBytesRequest));
+}
+
+TEST_CASE("the cache stays under its limit") {
+  const Daemon daemon(Daemon::Kind::kPrivate, "cache_size = 1M");
+  for (int number = 0; number < 100; ++number) {
+    write_file(daemon.folder / "program", read_file(guest_path("tiny1")) + std::to_string(number));
+    const OpenImage image = daemon.open(daemon.folder / "program");
+    REQUIRE(daemon.call(image.demand(image.entry)).status == Status::kInImage);
+    REQUIRE(cache_bytes(daemon) <= 1 << 20);
+  }
+  CHECK(cache_bytes(daemon) > 1 << 19);
+}
+
+TEST_CASE("generated code is translated once, and never stored") {
+  const Daemon daemon;
+  const service::Response first = daemon.call(kBytesRequest, kReturnSeven);
+  CHECK(is_unit_for(first, kBytesRequest));
+  CHECK(daemon.call(kBytesRequest, kReturnSeven).payload == first.payload);
+  CHECK(daemon.counters().translations == 1);
+  CHECK(daemon.call(kBytesRequest, std::vector<uint8_t>{0xb8, 8, 0, 0, 0, 0xc3}).payload != first.payload);
+  CHECK(cache_bytes(daemon) == 0);
+}
+
+TEST_CASE("a bad request is refused with its cause") {
+  const Daemon daemon;
+  const auto refusal = [&](const std::string& path, int flags) {
+    return daemon.call({.op = Op::kOpenFile}, {}, posix::open_file(path, flags).get()).text();
+  };
+  CHECK(daemon.call({.op = Op::kOpenFile}).text() == "the request has no descriptor");
+  CHECK(refusal(guest_path("tiny1"), O_PATH) == "the file is not open for reading");
+  CHECK(refusal(daemon.folder.path(), O_RDONLY) == "not a regular file");
+  CHECK(refusal(daemon.folder / "settings", O_RDONLY) == "not an x86-64 program or library");
+  CHECK(daemon.call({.op = static_cast<Op>(99)}).text() == "unknown request");
+  CHECK(daemon.call({.op = Op::kOpenModule}).status == Status::kUnknownModule);
+  CHECK(daemon.call(daemon.open(guest_path("tiny1")).demand(0)).text() == "the address is outside the code");
+
+  auto client = service::Client::connect(daemon.place).value();
+  posix::write_all(client.socket(), posix::bytes_of(abi::Request{.abi = 1}));
+  CHECK(client.receive().text().starts_with("the daemon is of another version"));
+}
+
+TEST_CASE("fuzz: every mutated request is answered, and the daemon lives") {
+  const Daemon daemon;
+  const pid_t pid = service::Client::connect(daemon.place)->daemon_pid();
+  const OpenImage image = daemon.open(guest_path("tiny1"));
+  const posix::Descriptor file = posix::open_file(guest_path("tiny2"), O_RDONLY);
+  std::vector<abi::Request> requests = {image.demand(image.entry), kBytesRequest, {.op = Op::kOpenFile}};
+  requests[1].payload_size = kReturnSeven.size();
+  Mutator mutator;
+  size_t served = 0;
+  for (size_t round = 0; round < mutator.rounds(3000); ++round) {
+    abi::Request request = requests[round % requests.size()];
+    std::vector<uint8_t> bytes(posix::bytes_of(request).begin(), posix::bytes_of(request).end());
+    if (request.payload_size != 0) bytes.insert(bytes.end(), kReturnSeven.begin(), kReturnSeven.end());
+    bytes = mutator.mutate(bytes);
+    if (bytes.size() > offsetof(abi::Request, op)) {
+      std::ranges::copy(posix::bytes_of(cache::abi_id()), bytes.begin());
+      const auto op = static_cast<Op>(bytes[offsetof(abi::Request, op)]);
+      if (op == Op::kStop || op == Op::kConnect || op == Op::kWait) continue;
+    }
+    auto client = service::Client::connect(daemon.place).value();
+    posix::send_some(client.socket(), bytes, request.op == Op::kOpenFile ? file.get() : -1);
+    shutdown(client.socket().get(), SHUT_WR);
+    if (!client.receive().failed()) ++served;
+  }
+  CHECK(served > 100);
+  CHECK(service::Client::connect(daemon.place)->daemon_pid() == pid);
+}
+
+TEST_CASE("a private daemon exits when idle, and refuses a folder that others can write") {
+  const ScratchFolder folder;
+  // Longer than a socket's address.
+  const auto place = service::Place::private_cache(folder / std::string(120, 'x'));
+  const Command start = {
+      {runfile("daemon/transomd"), "--cache-dir", place.root, "--detach", "--idle-exit", "1"}};
+  REQUIRE(run_natively(start).status == 0);
+  const pid_t pid = service::Client::connect(place).value().daemon_pid();
+  CHECK(getsid(pid) == pid);
+  CHECK(posix::read_link("/proc/" + std::to_string(pid) + "/cwd") == "/");
+  REQUIRE(run_natively(start).status == 0);
+  CHECK(service::Client::connect(place).value().daemon_pid() == pid);
+  REQUIRE(service::Client::connect(place).value().call({.op = Op::kWait}).status == Status::kDone);
+  while (posix::exists(place.socket)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+
+  REQUIRE(chmod(place.root.c_str(), 0777) == 0);
+  CHECK(run_natively(start).err == "transomd: " + place.root + " is writable by everyone\n");
+}
+
+}  // namespace
+}  // namespace transom::test
