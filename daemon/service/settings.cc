@@ -14,6 +14,7 @@ namespace {
 constexpr unsigned kMaxWorkers = 1024;
 constexpr uint64_t kMinCacheSize = 1 << 20;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 constexpr std::string_view kBlanks = " \t\r";
 
 std::string_view trim(std::string_view text) {
@@ -27,6 +28,12 @@ std::string quoted(std::string_view text) { return "'" + posix::printable(text.s
 std::string_view without_comment(std::string_view line) {
   if (line.starts_with('#')) return {};
   return line.substr(0, std::min(line.find(" #"), line.find("\t#")));
+}
+
+std::string_view unquoted(std::string_view value) {
+  const bool is_quoted =
+      value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'');
+  return is_quoted ? value.substr(1, value.size() - 2) : value;
 }
 
 uint64_t parse_cache_size(std::string_view text) {
@@ -93,11 +100,13 @@ Settings parse_settings(std::string_view text, const std::string& name) {
     text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
     if (line.empty()) continue;
     try {
+      if (line.find(kNoBreakSpace) != std::string_view::npos)
+        throw std::runtime_error("a no-break space; type a plain one");
       const size_t equals = line.find('=');
       if (equals == std::string_view::npos)
         throw std::runtime_error("expected KEY = VALUE, not " + quoted(line));
       const std::string_view key = trim(line.substr(0, equals));
-      apply(settings, key, trim(line.substr(equals + 1)));
+      apply(settings, key, unquoted(trim(line.substr(equals + 1))));
       if (key != "prewarm" && !seen.insert(key).second) throw std::runtime_error(quoted(key) + " is set twice");
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(name + ":" + std::to_string(number) + ": " + error.what());

@@ -9,10 +9,11 @@ namespace {
 
 TEST_CASE("settings read the same however the file was saved") {
   const Settings expected = {.cache_size = 500 << 20, .workers = 3, .prewarm = {"/opt/my app", "/opt/c#"}};
-  for (const char* text : {"cache_size = 500M\nworkers = 3\nprewarm = /opt/my app\nprewarm = /opt/c#\n",
-                           "\xef\xbb\xbf# x\r\ncache_size=500 MiB\r\n\r\n\tworkers\t= 3 # few\r\nprewarm = "
-                           "/opt/my app \r\nprewarm=/opt/c#",
-                           "cache_size = 512000kb\rworkers = 3\rprewarm = /opt/my app\rprewarm = /opt/c#\r"}) {
+  for (const char* text :
+       {"cache_size = 500M\nworkers = 3\nprewarm = /opt/my app\nprewarm = /opt/c#\n",
+        "\xef\xbb\xbf# x\r\ncache_size=500 MiB\r\n\r\n\tworkers\t= 3 # few\r\nprewarm = "
+        "/opt/my app \r\nprewarm=/opt/c#",
+        "cache_size = 512000kb\rworkers = '3'\rprewarm = \"/opt/my app\"\rprewarm = /opt/c#\r"}) {
     CHECK(parse_settings(text, "f") == expected);
   }
   CHECK(parse_settings(to_text(expected), "f") == expected);
@@ -28,6 +29,7 @@ TEST_CASE("a wrong key or value is reported with its line") {
   fails("cache_size = 99999999999T", "f:1: '99999999999T' is not a size");
   fails("cache_size = 8", "f:1: '8' is less than 1M");
   fails("\nworkers = 0", "f:2: workers must be");
+  fails("workers =\u00a02", "f:1: a no-break space");
   fails("workers 2", "f:1: expected KEY = VALUE");
   fails("workers = 2\nworkers = 3", "f:2: 'workers' is set twice");
   fails("prewarm = opt", "f:1: prewarm needs an absolute path");
