@@ -11,7 +11,7 @@
 #include "loader/abi/image.h"
 
 namespace boost::interprocess {
-class mapped_region;
+class mapped_region;  // NOLINT(readability-identifier-naming)
 }
 
 namespace transom::cache {

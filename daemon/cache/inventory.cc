@@ -110,11 +110,12 @@ uint64_t total_bytes(const std::vector<Holding>& holdings) {
 uint64_t evict(std::vector<Holding> holdings, uint64_t limit) {
   uint64_t total = total_bytes(holdings);
   std::ranges::sort(holdings, {}, &Holding::last_use);
-  for (const Holding& holding : holdings) {
+  for (Holding& holding : holdings) {
     if (total <= limit) break;
     // Links first and the source last, so that nothing is left pointing at what has gone.
-    for (auto path = holding.paths.rbegin(); path != holding.paths.rend(); ++path) {
-      if (unlink(path->c_str()) != 0 && errno != ENOENT) posix::check(-1, "cannot remove " + *path);
+    std::ranges::reverse(holding.paths);
+    for (const std::string& path : holding.paths) {
+      if (unlink(path.c_str()) != 0 && errno != ENOENT) posix::check(-1, "cannot remove " + path);
     }
     total -= holding.bytes;
   }

@@ -1,9 +1,6 @@
 #include "tests/service/daemon_fixture.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 
@@ -123,14 +120,5 @@ std::string Daemon::install(const std::string& guest, const std::string& name, m
   write_file(path, read_file(guest_path(guest)), mode);
   return path;
 }
-
-bool is_on_a_disk(const std::string& path) {
-  struct statfs system = {};
-  checked(statfs(path.c_str(), &system), path);
-  const auto type = static_cast<uint32_t>(system.f_type);
-  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
-}
-
-std::string guest_path(const std::string& name) { return runfile("tests/service/" + name); }
 
 }  // namespace transom::test

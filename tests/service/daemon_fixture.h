@@ -6,6 +6,7 @@
 #include "daemon/posix/files.h"
 #include "daemon/service/client.h"
 #include "loader/abi/image.h"
+#include "tests/service/guests.h"
 #include "tests/support/process.h"
 
 namespace transom::test {
@@ -61,9 +62,5 @@ class Daemon {
   ScratchFolder folder;
   service::Place place;
 };
-
-// Whether files there can be memoised at all.
-bool is_on_a_disk(const std::string& path);
-std::string guest_path(const std::string& name);
 
 }  // namespace transom::test

@@ -13,6 +13,7 @@
 
 #include "daemon/posix/files.h"
 #include "daemon/service/client.h"
+#include "tests/service/guests.h"
 #include "tests/support/machine.h"
 
 namespace transom::test {
@@ -20,8 +21,6 @@ namespace {
 
 using service::Client;
 using service::Place;
-
-std::string guest(const std::string& name) { return runfile("tests/service/" + name); }
 
 Place place_of(const Machine& machine) { return Place::private_cache(machine.cache_directory()); }
 
@@ -67,36 +66,33 @@ bool kill_daemon(const Machine& machine) {
   return client && kill(client->daemon_pid(), SIGKILL) == 0;
 }
 
-TEST_CASE("a second run translates nothing and starts no daemon, compiled or not") {
+TEST_CASE("a second run translates nothing and starts no daemon" * doctest::skip(lacks_memo())) {
   const Machine machine;
-  REQUIRE(machine.run({{guest("answer")}}).out == "answer 1\n");
-  for (const bool compiled : {false, true}) {
-    if (compiled) {
-      REQUIRE(machine.control({"doctor"}).out.find("a daemon answers") != std::string::npos);
-      settle(machine);
-    } else if (time(nullptr) - posix::status_of(posix::open_file(guest("answer"), O_RDONLY)).st_ctime < 60) {
-      settle(machine);  // it may have been too new for the memo
-    }
-    const uint64_t translations = final_counters(machine).translations;
-    CHECK(translations > 0);
-    const Outcome outcome = run_without_daemon(machine, guest("answer"));
-    CHECK(outcome.out + outcome.err == "answer 1\n");
-    CHECK(!posix::exists(place_of(machine).socket));
-    CHECK(final_counters(machine).translations == translations);
-  }
+  // A file that was only just built gets no memo at its first run.
+  const time_t built = posix::status_of(posix::open_file(guest_path("answer"), O_RDONLY)).st_ctime;
+  std::this_thread::sleep_until(std::chrono::system_clock::from_time_t(built + 3));
+  REQUIRE(machine.run({{guest_path("answer")}}).out == "answer 1\n");
+  SUBCASE("from the log") {}
+  SUBCASE("after wait") { settle(machine); }
+  const uint64_t translations = final_counters(machine).translations;
+  CHECK(translations > 0);
+  const Outcome outcome = run_without_daemon(machine, guest_path("answer"));
+  CHECK(outcome.out + outcome.err == "answer 1\n");
+  CHECK(!posix::exists(place_of(machine).socket));
+  CHECK(final_counters(machine).translations == translations);
 }
 
 TEST_CASE("a copy reuses the image, and a program rebuilt in place runs the new code") {
   const Machine machine;
   const ScratchFolder folder;
-  write_file(folder / "program", read_file(guest("tiny1")), 0755);
+  write_file(folder / "program", read_file(guest_path("tiny1")), 0755);
   REQUIRE(machine.run({{folder / "program"}}).out == "answer 1\n");
   settle(machine);
   const uint64_t translations = final_counters(machine).translations;
   const size_t images = images_of(machine).size();
-  CHECK(run_without_daemon(machine, folder / "program").out == "answer 1\n");
+  if (!lacks_memo()) CHECK(run_without_daemon(machine, folder / "program").out == "answer 1\n");
 
-  write_file(folder / "copy", read_file(guest("tiny1")), 0755);
+  write_file(folder / "copy", read_file(guest_path("tiny1")), 0755);
   CHECK(machine.run({{folder / "copy"}}).out == "answer 1\n");
   CHECK(final_counters(machine).translations == translations);
   CHECK(images_of(machine).size() == images);
@@ -105,7 +101,7 @@ TEST_CASE("a copy reuses the image, and a program rebuilt in place runs the new 
   const auto time = std::filesystem::last_write_time(folder / "program");
   for (const std::string number : {"2", "1", "2"}) {
     posix::write_all(posix::open_file(folder / "program", O_WRONLY),
-                     posix::read_file(guest("tiny" + number)).bytes());
+                     posix::read_file(guest_path("tiny" + number)).bytes());
     std::filesystem::last_write_time(folder / "program", time);
     CHECK(machine.run({{folder / "program"}}).out == "answer " + number + "\n");
   }
@@ -114,8 +110,8 @@ TEST_CASE("a copy reuses the image, and a program rebuilt in place runs the new 
 TEST_CASE("two live processes map the same image files, read-only and shared") {
   const Machine machine;
   const ScratchFolder folder;
-  const auto first = machine.start({{guest("answer"), folder / "go"}});
-  const auto second = machine.start({{guest("answer"), folder / "go"}});
+  const auto first = machine.start({{guest_path("answer"), folder / "go"}});
+  const auto second = machine.start({{guest_path("answer"), folder / "go"}});
   first->await_output("ready");
   second->await_output("ready");
   const std::set<std::string> mappings = cache_mappings(machine, *first);
@@ -129,7 +125,7 @@ TEST_CASE("two live processes map the same image files, read-only and shared") {
 TEST_CASE("a running guest gets new code whatever happens to the daemon or the cache") {
   const Machine machine;
   const ScratchFolder folder;
-  const auto process = machine.start({{guest("answer"), folder / "go"}});
+  const auto process = machine.start({{guest_path("answer"), folder / "go"}});
   process->await_output("ready");
   SUBCASE("killed") { REQUIRE(kill_daemon(machine)); }
   SUBCASE("emptied") { REQUIRE(machine.control({"gc", "--size", "0"}).status == 0); }
@@ -141,7 +137,7 @@ TEST_CASE("a running guest gets new code whatever happens to the daemon or the c
 
 TEST_CASE("a launch repairs an image that was truncated or overwritten") {
   const Machine machine;
-  REQUIRE(machine.run({{guest("tiny1")}}).out == "answer 1\n");
+  REQUIRE(machine.run({{guest_path("tiny1")}}).out == "answer 1\n");
   for (const bool truncated : {true, false}) {
     settle(machine);
     final_counters(machine);
@@ -152,16 +148,16 @@ TEST_CASE("a launch repairs an image that was truncated or overwritten") {
       if (!truncated) bytes.resize(size, '\xff');
       write_file(path, bytes);
     }
-    CHECK(machine.run({{guest("tiny1")}}).out == "answer 1\n");
+    CHECK(machine.run({{guest_path("tiny1")}}).out == "answer 1\n");
   }
 }
 
 TEST_CASE("after prewarming, a first launch needs no translation") {
   const Machine machine;
-  REQUIRE(machine.control({"prewarm", "--level", "crypto", "--only", "solo", guest("tiny1")}).status == 0);
+  REQUIRE(machine.control({"prewarm", "--level", "crypto", "--only", "solo", guest_path("tiny1")}).status == 0);
   const uint64_t translations = final_counters(machine).translations;
   if (!kHostIsX86) return;  // the level is then the host's own
-  CHECK(machine.run({.arguments = {guest("tiny1")}, .core = Core::kCortexA53}).out == "answer 1\n");
+  CHECK(machine.run({.arguments = {guest_path("tiny1")}, .core = Core::kCortexA53}).out == "answer 1\n");
   CHECK(final_counters(machine).translations == translations);
 }
 
@@ -169,7 +165,7 @@ TEST_CASE("64 cold launches at once translate no more than one does") {
   const auto demands_translated = [](int launches) {
     const Machine machine;
     std::vector<std::unique_ptr<Process>> processes;
-    while (std::ssize(processes) < launches) processes.push_back(machine.start({{guest("answer")}}));
+    while (std::ssize(processes) < launches) processes.push_back(machine.start({{guest_path("answer")}}));
     for (const auto& process : processes) REQUIRE(machine.finish(*process).out == "answer 1\n");
     const service::Counters counters = final_counters(machine);
     return counters.demands - counters.demand_hits;
@@ -184,7 +180,7 @@ TEST_CASE("cold launches survive 200 kills of the daemon") {
   std::mt19937 random(1);
   for (int kills = 0; kills < 200;) {
     std::vector<std::unique_ptr<Process>> processes;
-    while (processes.size() < 3) processes.push_back(machine.start({{guest("answer")}}));
+    while (processes.size() < 3) processes.push_back(machine.start({{guest_path("answer")}}));
     while (kills < 200 &&
            !std::ranges::all_of(processes, [](const auto& process) { return has_ended(*process); })) {
       std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));

@@ -138,7 +138,7 @@ TEST_CASE("a request that names another module changes nothing in it" * doctest:
 }
 
 TEST_CASE("the memo never speaks for a file that may have changed" *
-          doctest::skip(kLacksUsers || !is_on_a_disk("/tmp"))) {
+          doctest::skip(kLacksUsers || lacks_memo())) {
   const Daemon daemon(Daemon::Kind::kSystem);
   const std::string shared = daemon.install("tiny1", "shared");
   const std::string restored = daemon.install("tiny1", "restored");

@@ -1,5 +1,5 @@
-// Prints ANSWER. Given a path, it first says "ready" and waits for that file, and only then runs most of its
-// code.
+// Prints "answer 1". Given a path, it first says "ready" and waits for that file, and only then runs most of
+// its code.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@ int main(int count, char** arguments) {
     if (write(STDOUT_FILENO, "ready\n", 6) != 6) return 1;
     while (access(arguments[1], F_OK) != 0) usleep(2000);
   }
-  int numbers[] = {900, ANSWER, 0};
+  int numbers[] = {900, 1, 0};
   qsort(numbers, 3, sizeof numbers[0], compare);
   printf("answer %d\n", numbers[1]);
   return 0;

@@ -1,6 +1,10 @@
 // Prints "answer ANSWER" with no C library, so that the whole of it is translated in an instant.
 #include <sys/syscall.h>
 
+#ifndef ANSWER
+#define ANSWER 1
+#endif
+
 static long call(long number, long first, const void* second, long third) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
   return number;
