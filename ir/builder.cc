@@ -22,16 +22,18 @@ Value Builder::emit(Op op, unsigned size, std::array<Value, 3> args, unsigned au
                                     .live_flags = flags_read_,
                                     .args = args,
                                     .imm = imm,
-                                    .guest = guest_});
+                                    .guest = guest_,
+                                    .is_first = is_first_});
+  is_first_ = false;
   return value;
 }
 
-Value Builder::last_stored(Slot slot) const {
+Value Builder::last_store(Slot slot) const {
   constexpr uint32_t kReach = 64;  // keeps the cost constant
   const uint32_t end = function_.instructions.size();
   for (uint32_t i = end; i > function_.blocks[block_].begin && end - i < kReach; --i) {
     const Instruction& instruction = function_.instructions[i - 1];
-    if (instruction.op == Op::kStoreContext && instruction.aux == slot) return instruction.args[0];
+    if (instruction.op == Op::kStoreContext && instruction.aux == slot) return Value(i - 1);
   }
   return kNoValue;
 }
@@ -41,7 +43,8 @@ Value Builder::test(Condition condition) {
   return test(condition, emit(Op::kLoadContext, 0, {}, kFlagsSlot, flags_read_by(condition)));
 }
 
-void Builder::end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm, BlockId first, BlockId second) {
+void Builder::end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm, BlockId first,
+                        BlockId second) {
   emit(op, 8, {argument}, flags_read, imm);
   Block& block = function_.blocks[block_];
   block.end = function_.instructions.size();

@@ -19,11 +19,12 @@ class Builder {
   BlockId new_block();
   // Starts to fill a block, and lays it out next. The one before must have ended.
   void begin_block(BlockId block);
-  // What follows belongs to the guest instruction at this address. Such an instruction must come to all that can
-  // fault before it stores to the guest context.
+  // What follows belongs to the guest instruction at this address. Such an instruction must come to all that
+  // can fault before it stores to the guest context.
   void begin_guest_instruction(uint64_t guest_address) {
     guest_ = static_cast<int32_t>(guest_address - function_.address);
     flags_read_ = 0;
+    is_first_ = true;
   }
   [[nodiscard]] bool in_block() const { return block_ != kNoBlock; }
 
@@ -32,10 +33,13 @@ class Builder {
   Value constant(uint64_t number) { return emit(Op::kConstant, 8, {}, 0, number); }
   Value load_context(Slot slot) { return emit(Op::kLoadContext, 0, {}, slot); }
   void store_context(Slot slot, Value value) { emit(Op::kStoreContext, 0, {value}, slot); }
-  // What this block has last stored in a slot, if anything.
-  [[nodiscard]] Value last_stored(Slot slot) const;
+  // This block's last StoreContext to a slot, if it is recent.
+  [[nodiscard]] Value last_store(Slot slot) const;
+  [[nodiscard]] Value last_stored(Slot slot) const { return function_[last_store(slot)].args[0]; }
   Value load_state(unsigned size, size_t offset) { return emit(Op::kLoadState, size, {}, 0, offset); }
-  void store_state(unsigned size, size_t offset, Value value) { emit(Op::kStoreState, size, {value}, 0, offset); }
+  void store_state(unsigned size, size_t offset, Value value) {
+    emit(Op::kStoreState, size, {value}, 0, offset);
+  }
 
   Value add(unsigned size, Value a, Value b) { return emit(Op::kAdd, size, {a, b}); }
   Value sub(unsigned size, Value a, Value b) { return emit(Op::kSub, size, {a, b}); }
@@ -48,7 +52,9 @@ class Builder {
   Value shr(unsigned size, Value a, Value count) { return emit(Op::kShr, size, {a, count}); }
   Value sar(unsigned size, Value a, Value count) { return emit(Op::kSar, size, {a, count}); }
   Value offset(Value base, int64_t distance) { return distance == 0 ? base : add(8, base, constant(distance)); }
-  Value extract(Value a, unsigned first_bit, unsigned bits) { return emit(Op::kExtract, 8, {a}, first_bit, bits); }
+  Value extract(Value a, unsigned first_bit, unsigned bits) {
+    return emit(Op::kExtract, 8, {a}, first_bit, bits);
+  }
   Value insert(Value into, Value field, unsigned first_bit, unsigned bits) {
     return emit(Op::kInsert, 8, {into, field}, first_bit, bits);
   }
@@ -60,13 +66,16 @@ class Builder {
 
   // 1 if the condition holds of the guest's flags.
   Value test(Condition condition);
-  Value test(Condition condition, Value flags) { return emit(Op::kTest, 0, {flags}, static_cast<unsigned>(condition)); }
+  Value test(Condition condition, Value flags) {
+    return emit(Op::kTest, 0, {flags}, static_cast<unsigned>(condition));
+  }
   // Compares two integers, leaving the guest's flags alone.
   Value compare(Condition condition, unsigned size, Value a, Value b) {
     return test(condition, emit(Op::kSubFlags, size, {a, b}));
   }
   // Include in the mask those flags that the guest instruction leaves undefined.
   void store_flags(FlagMask mask, Value flags) { emit(Op::kStoreFlags, 0, {flags}, mask); }
+  void undefine_flags(FlagMask mask) { store_flags(mask, emit(Op::kUndefinedFlags, 0)); }
   // Sets some of carry, zero, sign and overflow to a bit.
   void store_flag(FlagMask mask, Value bit) { store_flags(mask, emit(Op::kBitFlags, 4, {bit})); }
 
@@ -78,7 +87,9 @@ class Builder {
   }
 
   void jump(BlockId target) { end_block(Op::kJump, kNoValue, 0, 0, target); }
-  void branch(Value truth, BlockId taken, BlockId otherwise) { end_block(Op::kBranch, truth, 0, 0, taken, otherwise); }
+  void branch(Value truth, BlockId taken, BlockId otherwise) {
+    end_block(Op::kBranch, truth, 0, 0, taken, otherwise);
+  }
   void end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm = 0, BlockId first = kNoBlock,
                  BlockId second = kNoBlock);
 
@@ -89,6 +100,7 @@ class Builder {
   Function& function_;
   BlockId block_ = kNoBlock;
   int32_t guest_ = 0;
+  bool is_first_ = false;
   FlagMask flags_read_ = 0;  // by this guest instruction: it needs them again if it restarts
 };
 

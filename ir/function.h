@@ -2,8 +2,8 @@
 //
 // A HEAD is a block that control can reach in more than one way, or from outside. Values flow into a head only
 // through the slots of the guest context: its parameters are Phi instructions, one for each slot that it needs,
-// and their arguments are whatever each predecessor last stored there. Any other block may use its predecessor's
-// values directly. Constants and addresses belong to no block.
+// and their arguments are whatever each predecessor last stored there. Any other block may use its
+// predecessor's values directly. Constants and addresses belong to no block.
 #pragma once
 
 #include <array>
@@ -27,10 +27,12 @@ struct Instruction {
   FlagMask live_flags = 0;  // which flags the guest may read from here on, before it sets them
   std::array<Value, 3> args = {};
   uint64_t imm = 0;
-  int32_t guest = 0;    // the guest instruction that this is part of, counted from Function::address
-  uint16_t uses = 0;    // once dead code is gone; stops at its maximum
-  uint8_t width = 64;   // an integer's bits from this one up are zero
-  bool replay = false;  // `guest` was moved back over guest instructions whose results this one makes needless
+  int32_t guest = 0;          // the guest instruction that this is part of, counted from Function::address
+  uint16_t uses = 0;          // once dead code is gone; stops at its maximum
+  uint8_t width = 64;         // an integer's bits from this one up are zero
+  bool replay : 1 = false;    // `guest` was moved back over instructions whose results this load makes needless
+  bool is_first : 1 = false;  // of its guest instruction
+  bool unstored : 1 = false;  // a guest register held this value, until that store proved needless
 };
 
 enum class Entry : uint8_t {
@@ -44,7 +46,7 @@ struct Block {
   uint32_t end = 0;
   std::array<BlockId, 2> successors = {kNoBlock, kNoBlock};
   uint32_t predecessors = 0;  // how many, not counting those that cannot be reached
-  int32_t guest = 0;          // restarting this guest instruction is as good as running the block, if it is a head
+  int32_t guest = 0;  // restarting this guest instruction is as good as running the block, if it is a head
   Entry entry = Entry::kNone;
   FlagMask live_flags = 0;
   Value last_phi = kNoValue;  // the parameters of a head, linked through their imm
@@ -56,6 +58,7 @@ struct Block {
 
 struct Function {
   uint64_t address = 0;
+  bool may_replay = true;  // whether one access may stand for several guest instructions
   std::vector<Instruction> instructions = {Instruction{}};
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // the order in which to place the blocks

@@ -77,8 +77,24 @@ inline constexpr FlagMask kAllFlags = 0x3f;
 
 // Each even condition is followed by its negation.
 enum class Condition : uint8_t {
-  kOverflow, kNoOverflow, kBelow, kAboveOrEqual, kEqual, kNotEqual, kBelowOrEqual, kAbove,
-  kSign, kNoSign, kParity, kNoParity, kLess, kGreaterOrEqual, kLessOrEqual, kGreater, kAdjust, kNoAdjust,
+  kOverflow,
+  kNoOverflow,
+  kBelow,
+  kAboveOrEqual,
+  kEqual,
+  kNotEqual,
+  kBelowOrEqual,
+  kAbove,
+  kSign,
+  kNoSign,
+  kParity,
+  kNoParity,
+  kLess,
+  kGreaterOrEqual,
+  kLessOrEqual,
+  kGreater,
+  kAdjust,
+  kNoAdjust,
 };
 
 constexpr Condition negate(Condition condition) { return Condition(static_cast<uint8_t>(condition) ^ 1); }
@@ -86,8 +102,9 @@ constexpr bool is_negated(Condition condition) { return (static_cast<uint8_t>(co
 constexpr Condition positive(Condition condition) { return Condition(static_cast<uint8_t>(condition) & ~1); }
 
 constexpr FlagMask flags_read_by(Condition condition) {
-  constexpr FlagMask kMasks[] = {kOverflow, kCarry,  kZero, kCarry | kZero, kSign, kParity, kSign | kOverflow,
-                                 kSign | kOverflow | kZero, kAdjust};
+  constexpr FlagMask kMasks[] = {
+      kOverflow, kCarry, kZero, kCarry | kZero, kSign, kParity, kSign | kOverflow, kSign | kOverflow | kZero,
+      kAdjust};
   return kMasks[static_cast<uint8_t>(condition) / 2];
 }
 
@@ -95,6 +112,7 @@ constexpr FlagMask flags_read_by(Condition condition) {
 enum class Access : uint8_t {
   kShared,
   kStack,          // a push or a pop
+  kString,         // of a string instruction, which fences before and after
   kReturnAddress,  // the store of a call
 };
 

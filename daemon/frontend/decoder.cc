@@ -1,0 +1,183 @@
+#include <Zydis/Decoder.h>
+#include <Zydis/Register.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "daemon/frontend/instruction.h"
+#include "ir/op.h"
+
+namespace transom::frontend {
+namespace {
+
+ZydisDecoder make_decoder() {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  // The guest processor lacks these extensions, so their encodings are the NOPs that they used to be.
+  for (const auto mode : {ZYDIS_DECODER_MODE_MPX, ZYDIS_DECODER_MODE_CET, ZYDIS_DECODER_MODE_CLDEMOTE}) {
+    ZydisDecoderEnableMode(&decoder, mode, ZYAN_FALSE);
+  }
+  return decoder;
+}
+
+struct RegisterInfo {
+  OperandKind kind = OperandKind::kOther;
+  uint8_t number = kNoRegister;
+  bool wide = false;
+};
+
+constexpr auto kRegisters = [] {
+  std::array<RegisterInfo, ZYDIS_REGISTER_MAX_VALUE + 1> table;
+  const auto fill = [&](ZydisRegister first, unsigned count, OperandKind kind, unsigned first_number = 0) {
+    for (unsigned i = 0; i < count; ++i) {
+      table[first + i] = {kind, static_cast<uint8_t>(first_number + i), first == ZYDIS_REGISTER_YMM0};
+    }
+  };
+  fill(ZYDIS_REGISTER_AL, 4, OperandKind::kGpr);
+  fill(ZYDIS_REGISTER_AH, 4, OperandKind::kHighByte);
+  fill(ZYDIS_REGISTER_SPL, 12, OperandKind::kGpr, 4);
+  for (const auto first : {ZYDIS_REGISTER_AX, ZYDIS_REGISTER_EAX, ZYDIS_REGISTER_RAX})
+    fill(first, 16, OperandKind::kGpr);
+  for (const auto first : {ZYDIS_REGISTER_XMM0, ZYDIS_REGISTER_YMM0}) fill(first, 16, OperandKind::kVector);
+  fill(ZYDIS_REGISTER_MM0, 8, OperandKind::kMmx);
+  fill(ZYDIS_REGISTER_ST0, 8, OperandKind::kX87);
+  fill(ZYDIS_REGISTER_ES, 6, OperandKind::kSegment);
+  return table;
+}();
+
+void convert(const ZydisDecodedOperand& from, const Instruction& instruction, Operand& to) {
+  to.size = from.size / 8;
+  if (from.type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    const RegisterInfo& reg = kRegisters[from.reg.value];
+    to.kind = reg.kind;
+    to.number = reg.number;
+    to.wide = reg.wide;
+  } else if (from.type == ZYDIS_OPERAND_TYPE_MEMORY) {
+    to.kind = OperandKind::kMemory;
+    to.number = kRegisters[from.mem.base].number;
+    to.index = kRegisters[from.mem.index].number;
+    to.wide = kRegisters[from.mem.index].wide;
+    to.scale_log2 = from.mem.scale == 0 ? 0 : std::countr_zero(from.mem.scale);
+    to.rip_relative = from.mem.base == ZYDIS_REGISTER_RIP || from.mem.base == ZYDIS_REGISTER_EIP;
+    to.value = static_cast<int64_t>(from.mem.disp.value + (to.rip_relative ? instruction.next() : 0));
+  } else if (from.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+    to.kind = OperandKind::kImmediate;
+    to.value = static_cast<int64_t>(from.imm.value.u + (from.imm.is_relative ? instruction.next() : 0));
+  } else {
+    to.kind = OperandKind::kOther;
+  }
+}
+
+ir::FlagMask flags_tested(const ZydisDecodedInstruction& decoded) {
+  const uint32_t tested = decoded.cpu_flags == nullptr ? 0 : decoded.cpu_flags->tested;
+  if (tested == 0) return 0;
+  return (tested & ZYDIS_CPUFLAG_CF ? ir::kCarry : 0) | (tested & ZYDIS_CPUFLAG_PF ? ir::kParity : 0) |
+         (tested & ZYDIS_CPUFLAG_AF ? ir::kAdjust : 0) | (tested & ZYDIS_CPUFLAG_ZF ? ir::kZero : 0) |
+         (tested & ZYDIS_CPUFLAG_SF ? ir::kSign : 0) | (tested & ZYDIS_CPUFLAG_OF ? ir::kOverflow : 0);
+}
+
+// Zydis lists flags that an instruction may write. These are the common ones that always do.
+ir::FlagMask flags_overwritten(const Instruction& instruction) {
+  switch (instruction.mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_OR:
+    case ZYDIS_MNEMONIC_XOR:
+    case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_ADC:
+    case ZYDIS_MNEMONIC_SBB:
+    case ZYDIS_MNEMONIC_MUL:
+    case ZYDIS_MNEMONIC_IMUL:
+    case ZYDIS_MNEMONIC_DIV:
+    case ZYDIS_MNEMONIC_IDIV:
+    case ZYDIS_MNEMONIC_COMISD:
+    case ZYDIS_MNEMONIC_COMISS:
+    case ZYDIS_MNEMONIC_UCOMISD:
+    case ZYDIS_MNEMONIC_UCOMISS:
+    case ZYDIS_MNEMONIC_CMPXCHG: return ir::kAllFlags;
+    case ZYDIS_MNEMONIC_INC:
+    case ZYDIS_MNEMONIC_DEC: return ir::kAllFlags & ~ir::kCarry;
+    case ZYDIS_MNEMONIC_SHL:
+    case ZYDIS_MNEMONIC_SHR:
+    case ZYDIS_MNEMONIC_SAR: {
+      const Operand& count = instruction.operands[1];
+      return count.is_immediate() && (count.value & (instruction.operand_size == 8 ? 63 : 31)) != 0
+                 ? ir::kAllFlags
+                 : 0;
+    }
+    default: return 0;
+  }
+}
+
+Flow flow_of(const ZydisDecodedInstruction& decoded) {
+  switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_JMP: return Flow::kJump;
+    case ZYDIS_MNEMONIC_CALL: return Flow::kCall;
+    case ZYDIS_MNEMONIC_RET: return Flow::kReturn;
+    case ZYDIS_MNEMONIC_SYSCALL: return Flow::kSyscall;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT:
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_INT3: return Flow::kStop;
+    default: return decoded.meta.category == ZYDIS_CATEGORY_COND_BR ? Flow::kBranch : Flow::kNext;
+  }
+}
+
+bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
+  // Far transfers would switch to another mode.
+  if (decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) return false;
+  if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
+      decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
+    return false;
+  // The others that it lacks have mnemonics of their own, with no handler.
+  const ZydisISAExt extension = decoded.meta.isa_ext;
+  return extension != ZYDIS_ISA_EXT_VAES && extension != ZYDIS_ISA_EXT_VPCLMULQDQ &&
+         extension != ZYDIS_ISA_EXT_RTM && extension != ZYDIS_ISA_EXT_AVX512VEX &&
+         decoded.operand_count_visible <= Instruction{}.operands.size();
+}
+
+}  // namespace
+
+void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
+  static const ZydisDecoder decoder = make_decoder();
+  instruction = {.address = address, .length = 1, .flow = Flow::kStop};
+  ZydisDecoderContext context;
+  ZydisDecodedInstruction decoded;
+  const ZyanStatus status =
+      bytes.empty() ? ZYDIS_STATUS_NO_MORE_DATA
+                    : ZydisDecoderDecodeInstruction(&decoder, &context, bytes.data(), bytes.size(), &decoded);
+  instruction.truncated = status == ZYDIS_STATUS_NO_MORE_DATA;
+  if (!ZYAN_SUCCESS(status) || !is_in_guest_processor(decoded)) return;
+  ZydisDecodedOperand operands[std::tuple_size_v<decltype(instruction.operands)>];
+  const uint8_t count = decoded.mnemonic == ZYDIS_MNEMONIC_NOP ? 0 : decoded.operand_count_visible;
+  if (count > 0 && !ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoder, &context, &decoded, operands, count)))
+    return;
+
+  instruction.mnemonic = decoded.mnemonic;
+  instruction.length = decoded.length;
+  instruction.operand_size = decoded.operand_width / 8;
+  instruction.address_size = decoded.address_width / 8;
+  instruction.operand_count = count;
+  instruction.opcode = decoded.opcode;
+  instruction.modrm = decoded.raw.modrm.mod << 6 | decoded.raw.modrm.reg << 3 | decoded.raw.modrm.rm;
+  instruction.flow = flow_of(decoded);
+  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) instruction.segment = SegmentBase::kFs;
+  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) instruction.segment = SegmentBase::kGs;
+  instruction.vex = decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
+  instruction.vex_256 = instruction.vex && decoded.avx.vector_length == 256;
+  instruction.lock = (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0;
+  instruction.repeat = (decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE)) != 0;
+  instruction.repeat_while_unequal = (decoded.attributes & ZYDIS_ATTRIB_HAS_REPNE) != 0;
+  instruction.is_string = decoded.meta.category == ZYDIS_CATEGORY_STRINGOP;
+  for (unsigned i = 0; i < count; ++i) convert(operands[i], instruction, instruction.operands[i]);
+  instruction.flags_read = flags_tested(decoded);
+  instruction.flags_written = flags_overwritten(instruction);
+}
+
+}  // namespace transom::frontend

@@ -1,0 +1,256 @@
+#include "daemon/frontend/function_finder.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstring>
+
+namespace transom::frontend {
+namespace {
+
+// With no hint of where a function ends, this many instructions bound the work that a wrong guess can cost.
+constexpr size_t kUnhintedLimit = 2000;
+constexpr size_t kHintedLimit = 500'000;
+constexpr size_t kPreciseBlockLimit = 64;
+
+bool falls_through(const Instruction& instruction) {
+  return instruction.flow != Flow::kJump && instruction.flow != Flow::kReturn &&
+         instruction.flow != Flow::kStop;
+}
+
+bool jumps_directly(const Instruction& instruction) {
+  return (instruction.flow == Flow::kJump || instruction.flow == Flow::kBranch) &&
+         instruction.has_direct_target();
+}
+
+class Finder {
+ public:
+  Finder(CodeReader& reader, const Search& search, GuestFunction& function)
+      : reader_(reader), search_(search), function_(function), range_(reader.function_around(search.entry)) {}
+
+  void run() {
+    function_.instructions.clear();
+    function_.blocks.clear();
+    function_.references.clear();
+    function_.taken_addresses.clear();
+    function_.has_cases = false;
+    if (range_ != nullptr && is_optimised())
+      index_.reserve(std::min((range_->end - range_->begin) / 3, kHintedLimit));
+    explore(search_.entry);
+    if (range_ != nullptr && is_optimised()) find_labels();
+    make_blocks();
+  }
+
+ private:
+  enum Mark : uint8_t { kStartsBlock = 1, kIsLabel = 2, kLeavesByJump = 4, kLeavesByFalling = 8 };
+
+  [[nodiscard]] bool is_optimised() const { return search_.scope == abi::Scope::kFunctions; }
+  [[nodiscard]] bool is_in_range(uint64_t address) const {
+    return range_ != nullptr && address >= range_->begin && address < range_->end;
+  }
+  [[nodiscard]] bool is_full() const {
+    const size_t limit = search_.scope == abi::Scope::kInstruction ? 1
+                         : !is_optimised()                         ? kPreciseBlockLimit
+                         : range_ != nullptr                       ? kHintedLimit
+                                                                   : kUnhintedLimit;
+    return function_.instructions.size() >= limit;
+  }
+
+  // Whether control that goes on from an instruction stays in the function.
+  bool stays(const Instruction& from, uint64_t to) {
+    if (!is_optimised() && from.flow != Flow::kNext) return false;
+    if (is_in_range(to) || to == search_.entry) return reader_.is_executable(to);
+    if (!reader_.is_executable(to)) return false;
+    const AddressRange* other = reader_.function_around(to);
+    const bool falls = to == from.next();
+    if (other == nullptr) {
+      // After a function's last call comes padding: that call does not return.
+      if (falls) return from.flow != Flow::kCall || reader_.function_around(from.address) == nullptr;
+      return from.flow == Flow::kBranch || !search_.starts_function || !search_.starts_function(to);
+    }
+    if (std::ranges::find(cold_parts_, other) != cold_parts_.end()) return true;
+    // Compilers split unlikely code off into a part with unwind data of its own.
+    constexpr size_t kMostColdParts = 2;
+    if (falls || from.flow != Flow::kBranch || cold_parts_.size() == kMostColdParts) return false;
+    cold_parts_.push_back(other);
+    return true;
+  }
+
+  void explore(uint64_t start) {
+    pending_.push_back(start);
+    while (!pending_.empty()) {
+      const uint64_t address = pending_.back();
+      pending_.pop_back();
+      decode_run(address);
+    }
+  }
+
+  void decode_run(uint64_t address) {
+    for (bool starts_block = true;;) {
+      const auto found = index_.find(address);
+      if (found != index_.end()) {
+        marks_[found->second] |= kStartsBlock;
+        return;
+      }
+      if (is_full()) return;
+      index_.emplace(address, function_.instructions.size());
+      Instruction& instruction = function_.instructions.emplace_back();
+      uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
+      reader_.read(address, instruction);
+      note_references(instruction, mark);
+      if (!falls_through(instruction)) return;
+      address = instruction.next();
+      if (!stays(instruction, address)) {
+        mark |= kLeavesByFalling;
+        return;
+      }
+      starts_block = instruction.flow != Flow::kNext;
+    }
+  }
+
+  void note_references(const Instruction& instruction, uint8_t& mark) {
+    const Operand& source = instruction.operands[1];
+    if (jumps_directly(instruction) && stays(instruction, instruction.target())) {
+      pending_.push_back(instruction.target());
+    } else if (instruction.flow != Flow::kNext && instruction.flow != Flow::kReturn &&
+               instruction.flow != Flow::kStop && instruction.has_direct_target()) {
+      mark |= kLeavesByJump;
+      function_.references.push_back(instruction.target());
+    } else if (instruction.flow == Flow::kJump) {
+      jumps_indirectly_ = true;
+      note_absolute_table(instruction.operands[0]);
+    } else if (instruction.mnemonic == ZYDIS_MNEMONIC_LEA && source.rip_relative) {
+      tables_.push_back({static_cast<uint64_t>(source.value), true});
+      if (is_in_range(source.value)) {
+        labels_.push_back(source.value);
+      } else if (reader_.is_executable(source.value)) {
+        function_.taken_addresses.push_back(source.value);
+      }
+    } else if (instruction.mnemonic == ZYDIS_MNEMONIC_MOV) {
+      note_absolute_table(source);
+    }
+  }
+
+  void note_absolute_table(const Operand& operand) {
+    if (operand.is_memory() && operand.number == kNoRegister && operand.scale_log2 == 3) {
+      tables_.push_back({static_cast<uint64_t>(operand.value), false});
+    }
+  }
+
+  struct Table {
+    uint64_t address;
+    bool relative;  // 32-bit distances from the table, not 64-bit addresses
+  };
+
+  // Takes entries for as long as they point into the function, up to the next table.
+  void read_table(const Table& table, uint64_t limit) {
+    auto bytes = bytes_at(reader_.code().data, table.address);
+    bytes = bytes.first(std::min<uint64_t>(bytes.size(), limit - table.address));
+    const size_t step = table.relative ? 4 : 8;
+    for (size_t offset = 0; offset + step <= bytes.size(); offset += step) {
+      uint64_t word = 0;
+      std::memcpy(&word, bytes.data() + offset, step);
+      const uint64_t target = table.relative ? table.address + static_cast<int32_t>(word) : word;
+      // A default case may lie in the cold part.
+      if (!is_in_range(target) && !reader_.is_executable(target)) return;
+      if (is_in_range(target)) labels_.push_back(target);
+    }
+  }
+
+  // The code that no direct jump reaches.
+  void explore_gaps() {
+    for (uint64_t address = range_->begin;
+         address < range_->end && !is_full() && reader_.is_executable(address);) {
+      const auto found = index_.find(address);
+      if (found != index_.end()) {
+        address = function_.instructions[found->second].next();
+        continue;
+      }
+      Instruction instruction;
+      reader_.read(address, instruction);
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_INVALID) return;
+      const bool is_padding =
+          instruction.mnemonic == ZYDIS_MNEMONIC_NOP || instruction.mnemonic == ZYDIS_MNEMONIC_INT3;
+      // An endbr64 is a NOP too, and the very address that is jumped to.
+      if (!is_padding || instruction.opcode == 0x1e) {
+        explore(address);
+        mark_label(address);
+      }
+      address = instruction.next();
+    }
+  }
+
+  bool mark_label(uint64_t address) {
+    const auto found = index_.find(address);
+    if (found == index_.end() || address == search_.entry) return false;
+    marks_[found->second] |= kStartsBlock | kIsLabel;
+    return true;
+  }
+
+  void find_labels() {
+    const bool is_whole = search_.entry == range_->begin;
+    if (is_whole) explore_gaps();
+    for (const uint64_t label : search_.labels) {
+      explore(label);
+      mark_label(label);
+    }
+    const auto& pointers = reader_.code().code_pointers;
+    labels_.insert(labels_.end(), std::ranges::upper_bound(pointers, range_->begin),
+                   std::ranges::lower_bound(pointers, std::max(range_->end, range_->begin + 1)));
+    if (jumps_indirectly_) {
+      std::ranges::sort(tables_, {},
+                        [](const Table& table) { return std::pair(table.address, table.relative); });
+      for (size_t i = 0; i < tables_.size(); ++i) {
+        read_table(tables_[i], i + 1 < tables_.size() ? tables_[i + 1].address : ~uint64_t{0});
+      }
+    }
+    for (const uint64_t label : labels_)
+      function_.has_cases |= is_whole ? mark_label(label) : label != range_->begin;
+  }
+
+  void make_blocks() {
+    const auto& instructions = function_.instructions;
+    auto& blocks = function_.blocks;
+    for (uint32_t i = 0; i < instructions.size(); ++i) {
+      if ((marks_[i] & kStartsBlock) != 0)
+        blocks.push_back({.first = i, .is_inner_entry = (marks_[i] & kIsLabel) != 0});
+      ++blocks.back().count;
+    }
+    // From the entry upwards, and then what lies below it.
+    std::ranges::sort(
+        blocks, {}, [&](const GuestBlock& block) { return instructions[block.first].address - search_.entry; });
+    std::vector<uint32_t> block_of(instructions.size());
+    for (uint32_t b = 0; b < blocks.size(); ++b) block_of[blocks[b].first] = b;
+    const auto block_at = [&](uint64_t address) {
+      const auto found = index_.find(address);
+      return found == index_.end() ? kElsewhere : block_of[found->second];
+    };
+    for (GuestBlock& block : blocks) {
+      const uint32_t last = block.first + block.count - 1;
+      const Instruction& instruction = instructions[last];
+      if (falls_through(instruction) && (marks_[last] & kLeavesByFalling) == 0)
+        block.next = block_at(instruction.next());
+      if (jumps_directly(instruction) && (marks_[last] & kLeavesByJump) == 0)
+        block.taken = block_at(instruction.target());
+    }
+  }
+
+  CodeReader& reader_;
+  const Search& search_;
+  GuestFunction& function_;
+  const AddressRange* range_;
+  std::vector<const AddressRange*> cold_parts_;
+  boost::unordered_flat_map<uint64_t, uint32_t> index_;  // of each instruction, by address
+  std::vector<uint8_t> marks_;
+  std::vector<uint64_t> pending_;
+  std::vector<uint64_t> labels_;
+  std::vector<Table> tables_;
+  bool jumps_indirectly_ = false;
+};
+
+}  // namespace
+
+void find_function(CodeReader& reader, const Search& search, GuestFunction& function) {
+  Finder(reader, search, function).run();
+}
+
+}  // namespace transom::frontend

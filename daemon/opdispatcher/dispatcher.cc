@@ -1,0 +1,111 @@
+#include "daemon/opdispatcher/dispatcher.h"
+
+namespace transom::opdispatcher {
+
+using frontend::kNoRegister;
+using frontend::SegmentBase;
+
+const HandlerTable& handlers() {
+  static const HandlerTable table = [] {
+    HandlerTable all = {};
+    add_integer_handlers(all);
+    add_vector_handlers(all);
+    add_x87_handlers(all);
+    return all;
+  }();
+  return table;
+}
+
+void Dispatcher::begin(const frontend::Instruction& instruction) {
+  instruction_ = &instruction;
+  address_ = ir::kNoValue;
+  begin_guest_instruction(instruction.address);
+}
+
+void Dispatcher::dispatch(const frontend::Instruction& instruction, const frontend::Instruction* following,
+                          ir::FlagMask needed_flags) {
+  begin(instruction);
+  following_ = following;
+  needed_flags_ = needed_flags;
+  const Handler handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
+  if (handler != nullptr) return handler(*this);
+  trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
+}
+
+void Dispatcher::begin_join(ir::BlockId block) {
+  begin_guest_instruction(instruction_->next());
+  begin_block(block);
+}
+
+void Dispatcher::set_gpr(unsigned number, unsigned size, Value value) {
+  const Value whole = size >= 4 ? zero_extend(value, size) : insert(gpr(number), value, 0, 8 * size);
+  store_context(ir::gpr_slot(number), whole);
+}
+
+Value Dispatcher::guest_address(uint64_t address) {
+  if (!position_independent_) return constant(address);
+  // `adrp` reaches 4 GiB, of which the distance between a unit and its module may take half.
+  constexpr uint64_t kReach = uint64_t{1} << 30;
+  const uint64_t distance = address - function().address;
+  if (distance + kReach < 2 * kReach) return emit(Op::kAddress, 8, {}, 0, address);
+  return offset(emit(Op::kAddress, 8, {}, 0, function().address), static_cast<int64_t>(distance));
+}
+
+Value Dispatcher::effective_address(const Operand& memory) {
+  if (memory.rip_relative) return guest_address(memory.value);
+  Value sum = memory.number == kNoRegister ? ir::kNoValue : gpr(memory.number);
+  if (memory.index != kNoRegister) {
+    Value index = gpr(memory.index);
+    if (memory.scale_log2 != 0) index = shl(8, index, constant(memory.scale_log2));
+    sum = sum == ir::kNoValue ? index : add(8, sum, index);
+  }
+  return sum == ir::kNoValue ? constant(memory.value) : offset(sum, memory.value);
+}
+
+Value Dispatcher::linear_address(Value effective) {
+  effective = zero_extend(effective, instruction_->address_size);
+  if (instruction_->segment == SegmentBase::kNone) return effective;
+  return add(8, load_context(instruction_->segment == SegmentBase::kFs ? ir::kFsSlot : ir::kGsSlot), effective);
+}
+
+Value Dispatcher::address_of(const Operand& memory) {
+  if (address_ == ir::kNoValue) address_ = linear_address(effective_address(memory));
+  return address_;
+}
+
+Value Dispatcher::read(const Operand& source) {
+  switch (source.kind) {
+    case OperandKind::kMemory: return load(source.size, address_of(source));
+    case OperandKind::kImmediate: return constant(source.value);
+    case OperandKind::kHighByte: return extract(gpr(source.number), 8, 8);
+    default: return gpr(source.number);
+  }
+}
+
+Value Dispatcher::read_unsigned(const Operand& source) {
+  return source.kind == OperandKind::kGpr ? zero_extend(read(source), source.size) : read(source);
+}
+
+Value Dispatcher::read_signed(const Operand& source, unsigned to_size) {
+  if (source.is_immediate() || source.size >= to_size) return read(source);
+  if (source.is_memory()) return emit(Op::kLoadSigned, source.size, {address_of(source)}, 0, to_size);
+  return sign_extend(read(source), source.size, to_size);
+}
+
+void Dispatcher::write(const Operand& destination, Value value) {
+  if (destination.is_memory()) {
+    store(destination.size, address_of(destination), value);
+  } else if (destination.kind == OperandKind::kHighByte) {
+    store_context(ir::gpr_slot(destination.number), insert(gpr(destination.number), value, 8, 8));
+  } else {
+    set_gpr(destination.number, destination.size, value);
+  }
+}
+
+void Dispatcher::push(unsigned size, Value value, ir::Access access) {
+  const Value top = offset(gpr(abi::kRsp), -static_cast<int64_t>(size));
+  store(size, top, value, access);
+  set_gpr(abi::kRsp, 8, top);
+}
+
+}  // namespace transom::opdispatcher

@@ -1,0 +1,63 @@
+// What the integer families share.
+#pragma once
+
+#include <algorithm>
+
+#include "daemon/opdispatcher/dispatcher.h"
+
+namespace transom::opdispatcher {
+
+void add_arithmetic_handlers(HandlerTable& table);
+void add_bit_handlers(HandlerTable& table);
+void add_exchange_handlers(HandlerTable& table);
+void add_flag_handlers(HandlerTable& table);
+void add_move_handlers(HandlerTable& table);
+void add_multiply_handlers(HandlerTable& table);
+void add_shift_handlers(HandlerTable& table);
+void add_system_handlers(HandlerTable& table);
+
+// The size of the IR ops that compute a result of this many bytes.
+constexpr unsigned wide(unsigned size) { return std::max(size, 4U); }
+
+// With one thread and no shared memory, a plain load and store are atomic enough.
+inline bool needs_atomic(const Dispatcher& d, bool locked) {
+  return locked && d.operand(0).is_memory() && d.variant().ordering == abi::Ordering::kOrdered;
+}
+
+// Writes the first operand and sets the flags: memory first, since it can fault, but a register last, so that
+// its old value is still at hand for the flags.
+template <typename SetFlags>
+void commit(Dispatcher& d, Value result, SetFlags set_flags) {
+  if (d.operand(0).is_memory()) d.write(0, result);
+  if (d.needs_flags()) set_flags();
+  if (!d.operand(0).is_memory()) d.write(0, result);
+}
+
+// Replaces the first operand by compute(old), and calls set_flags(old, result). Under `lock`, applying `op`
+// with the value of atomic_operand() must come to the same.
+template <typename AtomicOperand, typename Compute, typename SetFlags>
+void modify(Dispatcher& d, ir::AtomicOp op, AtomicOperand atomic_operand, Compute compute, SetFlags set_flags) {
+  const Operand& destination = d.operand(0);
+  if (needs_atomic(d, d.instruction().lock)) {
+    const Value old = d.emit(Op::kAtomic, destination.size, {d.address_of(destination), atomic_operand()}, 0,
+                             static_cast<uint64_t>(op));
+    if (d.needs_flags()) set_flags(old, compute(old));
+    return;
+  }
+  const Value old = d.read(destination);
+  const Value result = compute(old);
+  commit(d, result, [&] { set_flags(old, result); });
+}
+
+inline Value top_bit(Dispatcher& d, Value value, unsigned size) { return d.extract(value, 8 * size - 1, 1); }
+inline Value is_zero(Dispatcher& d, Value value, unsigned size) {
+  return d.test(Condition::kEqual, d.emit(Op::kLogicFlags, size, {value}));
+}
+inline void set_logic_flags(Dispatcher& d, unsigned size, Value result) {
+  d.store_flags(ir::kAllFlags, d.emit(Op::kLogicFlags, size, {result}));
+}
+inline void set_parity_and_adjust(Dispatcher& d, Value parity, Value adjust) {
+  d.store_flags(ir::kParity | ir::kAdjust, d.emit(Op::kParityFlags, 4, {parity, adjust}));
+}
+
+}  // namespace transom::opdispatcher

@@ -1,0 +1,56 @@
+#include "ir/passes/passes.h"
+
+namespace transom::ir {
+namespace {
+
+// Constants are not shared, so they count by what they are.
+uint64_t identity(const Function& function, Value value) {
+  return function[value].op == Op::kConstant ? function[value].imm : uint64_t{value} << 8;
+}
+
+bool computes_the_same(const Function& function, const Instruction& a, const Instruction& b) {
+  if (a.op != b.op || a.size != b.size || a.aux != b.aux || a.imm != b.imm) return false;
+  for (unsigned i = 0; i < a.args.size(); ++i) {
+    const Value x = a.args[i];
+    const Value y = b.args[i];
+    if (function[x].op != function[y].op || identity(function, x) != identity(function, y)) return false;
+  }
+  return true;
+}
+
+// What its user absorbs for nothing is not worth a register.
+bool is_worth_sharing(const Function& function, const Instruction& instruction) {
+  if (!is_pure(instruction.op) || info(instruction.op).result == 'f' || instruction.op == Op::kTest)
+    return false;
+  const bool by_constant = function[instruction.args[1]].op == Op::kConstant;
+  return !(by_constant &&
+           (instruction.op == Op::kAdd || instruction.op == Op::kShl || instruction.op == Op::kAnd));
+}
+
+}  // namespace
+
+void number_values(Function& function) {
+  // A newer value simply takes the place of an older: one computed long ago would be spilled anyway.
+  constexpr unsigned kTableBits = 6;
+  std::array<Value, 1 << kTableBits> table = {};
+  for (const BlockId id : function.layout) {
+    const Block& block = function.blocks[id];
+    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
+      Instruction& instruction = function[value];
+      if (instruction.op <= Op::kLoadContext) continue;
+      resolve_arguments(function, instruction);
+      if (!is_worth_sharing(function, instruction)) continue;
+      uint64_t key = static_cast<uint64_t>(instruction.op) + instruction.aux * 251;
+      for (const Value argument : instruction.args) key = key * 31 + identity(function, argument);
+      Value& earlier = table[(key * 0x9e3779b97f4a7c15) >> (64 - kTableBits)];
+      if (earlier >= block.begin && earlier < value &&
+          computes_the_same(function, function[earlier], instruction)) {
+        replace(instruction, earlier);
+      } else {
+        earlier = value;
+      }
+    }
+  }
+}
+
+}  // namespace transom::ir

@@ -1,0 +1,48 @@
+// The optimiser. Every pass works in place, in time linear in the function's size.
+#pragma once
+
+#include <string_view>
+
+#include "ir/function.h"
+
+namespace transom::ir {
+
+// Finds which flags are live everywhere, and narrows or removes each StoreFlags accordingly. It must come
+// first: a guest instruction that restarts after a signal needs the flags that it reads, whatever later folds
+// away.
+void eliminate_dead_flags(Function& function);
+
+// Replaces each LoadContext by the value last stored, or by a Phi.
+void promote_context(Function& function);
+
+// Folds constants, applies identities, drops stores of what a slot already holds, and finds each value's width.
+void fold_constants(Function& function);
+
+// Shares equal computations within a block.
+void number_values(Function& function);
+
+// Drops stores to a slot that is stored again before anything can see it. If only a fault of the very next load
+// could, the store goes too, and that load is marked for replay.
+void eliminate_dead_stores(Function& function);
+
+// Drops unused instructions, and counts the uses of the rest.
+void eliminate_dead_code(Function& function);
+
+// The part of fold_constants that knows the vector ops.
+void fold_vector(Function& function, Value value);
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Function&);
+};
+
+inline constexpr Pass kPasses[] = {
+    {"dead-flags", eliminate_dead_flags},
+    {"promote", promote_context},
+    {"fold", fold_constants},
+    {"number", number_values},
+    {"dead-stores", eliminate_dead_stores},
+    {"dead-code", eliminate_dead_code},
+};
+
+}  // namespace transom::ir
