@@ -37,8 +37,9 @@ struct Instruction {
 
 enum class Entry : uint8_t {
   kNone,
-  kOuter,  // the function starts here
-  kInner,  // a return or a Dispatch may arrive here
+  kOuter,   // the function starts here
+  kInner,   // a return or a Dispatch may arrive here
+  kReturn,  // only the return from a call of this function arrives here
 };
 
 struct Block {

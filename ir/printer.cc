@@ -49,7 +49,7 @@ class Printer {
 
   [[nodiscard]] std::string block(BlockId id, std::string_view end_of_line) const {
     const Block& block = f_.blocks[id];
-    constexpr const char* kEntryNames[] = {"", " entry", " inner entry"};
+    constexpr const char* kEntryNames[] = {"", " entry", " inner entry", " return site"};
     std::string text =
         fmt::format("b{}:{}{}", id, kEntryNames[static_cast<unsigned>(block.entry)], end_of_line);
     for (const Value value : values_of(id)) {

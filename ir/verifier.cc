@@ -82,7 +82,7 @@ class Verifier {
     const auto [first, second] = block.successors;
     check((first != kNoBlock) == (resumes || !has(op, kLeaves)) && (second != kNoBlock) == (op == Op::kBranch),
           block.terminator(), "has the wrong number of successors");
-    check(!resumes || f_.blocks[first].entry == Entry::kInner, block.terminator(),
+    check(!resumes || f_.blocks[first].entry >= Entry::kInner, block.terminator(),
           "does not resume at an entry");
   }
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <functional>
-#include <stdexcept>
 #include <vector>
 
 #include "aarch64/assembler-aarch64.h"
@@ -14,10 +13,6 @@
 namespace transom::aarch64 {
 
 namespace vx = vixl::aarch64;
-
-inline void require(bool holds, const char* what) {
-  if (!holds) throw std::logic_error(what);
-}
 
 // A general register as an operand of this many bytes.
 inline vx::Register general(Reg reg, unsigned size) { return vx::Register(number(reg), size == 8 ? 64 : 32); }
@@ -39,9 +34,17 @@ class Assembler : public vx::Assembler {
   // That code is written by `path`, and then comes back to here. It may not fault, nor loop for long.
   void cold_path(const std::function<void()>& branch, std::function<void()> path);
 
+  void branch_to(uint32_t to);
+  // As short a sequence as puts a number in a general register.
+  void move(Reg destination, uint64_t number);
+
   Target target;
 
  protected:
+  uint32_t& word_at(uint32_t at) { return *GetBuffer()->GetOffsetAddress<uint32_t*>(at); }
+  // Makes the conditional branch just emitted a far one if need be, and gives the offset to link.
+  uint32_t extend_reach();
+
   struct ColdPath {
     uint32_t branch;
     uint32_t resume;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "loader/abi/variant.h"
 
 namespace transom::aarch64 {
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
 
 enum Traits : uint16_t {
   kEffect = 1 << 0,       // stays even if its result is unused
@@ -20,10 +25,21 @@ enum Traits : uint16_t {
   kLoads = 1 << 5,
   kStores = 1 << 6,
   kBranches = 1 << 7,
-  kMacro = 1 << 8,        // not exactly one instruction; it may use the scratch registers
+  kMacro = 1 << 8,  // not exactly one instruction; it may use the scratch registers
 };
 
-enum class Latency : uint8_t { kNone, kSimple, kMultiply, kDivide, kLoad, kStore, kBranch, kVector, kFloat, kSystem };
+enum class Latency : uint8_t {
+  kNone,
+  kSimple,
+  kMultiply,
+  kDivide,
+  kLoad,
+  kStore,
+  kBranch,
+  kVector,
+  kFloat,
+  kSystem
+};
 
 enum class Opcode : uint16_t {
 #define OPCODE(name, ...) k##name,
@@ -67,7 +83,18 @@ constexpr Cond invert(Cond cond) { return Cond(static_cast<uint8_t>(cond) ^ 1); 
 
 // What happens to m before it is used, or to the base of an access.
 enum class Modifier : uint8_t {
-  kLsl, kLsr, kAsr, kRor, kUxtb, kUxth, kUxtw, kSxtb, kSxth, kSxtw, kPreIndex, kPostIndex,
+  kLsl,
+  kLsr,
+  kAsr,
+  kRor,
+  kUxtb,
+  kUxth,
+  kUxtw,
+  kSxtb,
+  kSxth,
+  kSxtw,
+  kPreIndex,
+  kPostIndex,
 };
 
 // The bits of a state point, as loader/abi/unit.h describes them.
@@ -88,6 +115,18 @@ struct Inst {
   int64_t imm = 0;
   int32_t guest = 0;  // counted from the function's address
 };
+
+// The conditional branch that is taken when this one is not.
+constexpr Inst inverse(Inst branch) {
+  switch (branch.opcode) {
+    case Opcode::kCbz: branch.opcode = Opcode::kCbnz; break;
+    case Opcode::kCbnz: branch.opcode = Opcode::kCbz; break;
+    case Opcode::kTbz: branch.opcode = Opcode::kTbnz; break;
+    case Opcode::kTbnz: branch.opcode = Opcode::kTbz; break;
+    default: branch.cond = invert(branch.cond);
+  }
+  return branch;
+}
 
 struct Block {
   uint32_t begin = 0;

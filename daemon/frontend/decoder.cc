@@ -68,6 +68,18 @@ void convert(const ZydisDecodedOperand& from, const Instruction& instruction, Op
   }
 }
 
+// Zydis 4.0 takes "no base" for r13d when REX.B comes with an address-size prefix.
+void mend_missing_base(const ZydisDecodedInstruction& decoded, Instruction& instruction) {
+  if ((decoded.attributes & ZYDIS_ATTRIB_HAS_SIB) == 0 || decoded.raw.modrm.mod != 0 ||
+      decoded.raw.sib.base != 5)
+    return;
+  for (Operand& operand : instruction.operands) {
+    if (!operand.is_memory()) continue;
+    operand.number = kNoRegister;
+    operand.value = decoded.raw.disp.value;
+  }
+}
+
 ir::FlagMask flags_tested(const ZydisDecodedInstruction& decoded) {
   const uint32_t tested = decoded.cpu_flags == nullptr ? 0 : decoded.cpu_flags->tested;
   if (tested == 0) return 0;
@@ -176,6 +188,7 @@ void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instr
   instruction.repeat_while_unequal = (decoded.attributes & ZYDIS_ATTRIB_HAS_REPNE) != 0;
   instruction.is_string = decoded.meta.category == ZYDIS_CATEGORY_STRINGOP;
   for (unsigned i = 0; i < count; ++i) convert(operands[i], instruction, instruction.operands[i]);
+  if (decoded.address_width == 32) mend_missing_base(decoded, instruction);
   instruction.flags_read = flags_tested(decoded);
   instruction.flags_written = flags_overwritten(instruction);
 }

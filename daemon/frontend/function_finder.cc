@@ -92,10 +92,12 @@ class Finder {
         return;
       }
       if (is_full()) return;
-      index_.emplace(address, function_.instructions.size());
       Instruction& instruction = function_.instructions.emplace_back();
-      uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
       reader_.read(address, instruction);
+      // By the time control gets there, more bytes may have come.
+      if (instruction.truncated && address != search_.entry) return function_.instructions.pop_back();
+      index_.emplace(address, marks_.size());
+      uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
       note_references(instruction, mark);
       if (!falls_through(instruction)) return;
       address = instruction.next();

@@ -94,13 +94,15 @@ class Lifter {
   }
 
   void leave(Op op, uint64_t target, BlockId resume = ir::kNoBlock) {
-    d_.end_block(op, d_.guest_address(target), reader_.flags_needed_at(target), 0, resume);
+    const Value address = d_.guest_address(target);
+    const bool is_near = d_[address].op != Op::kAdd;
+    d_.end_block(op, address, reader_.flags_needed_at(target), is_near ? 1 : 0, resume);
   }
 
   // Where a call comes back to. If that lies outside the function, the exit follows the call at once.
   BlockId return_site(const GuestBlock& block) {
     const BlockId site = block.next == kElsewhere ? d_.new_block() : block.next;
-    out_.blocks[site].entry = ir::Entry::kInner;
+    out_.blocks[site].entry = block.next == kElsewhere ? ir::Entry::kReturn : ir::Entry::kInner;
     return site;
   }
 
@@ -130,7 +132,9 @@ class Lifter {
   void call(const GuestBlock& block, const Instruction& instruction) {
     const BlockId site = return_site(block);
     if (instruction.flow == Flow::kSyscall) {
+      const Value resume = d_.guest_address(instruction.next());
       d_.end_block(Op::kSyscall, d_.gpr(abi::kRax), ir::kAllFlags, 0, site);
+      out_.instructions.back().args[1] = resume;
     } else if (instruction.has_direct_target()) {
       d_.push(8, d_.guest_address(instruction.next()), ir::Access::kReturnAddress);
       leave(Op::kCall, instruction.target(), site);

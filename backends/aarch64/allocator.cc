@@ -1,0 +1,281 @@
+#include "backends/aarch64/allocator.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "loader/abi/thread_state.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using enum Opcode;
+
+constexpr Reg Inst::* kSources[] = {&Inst::n, &Inst::m, &Inst::a};
+
+Reg real_register(bool is_vector, unsigned number) { return is_vector ? vector(number) : gpr(number); }
+uint32_t home_bit(Reg home) { return 1U << (number(home) + (is_vector(home) ? abi::kGuestRegisters : 0)); }
+
+Inst spill_access(Opcode opcode, Reg real, size_t slot) {
+  require(slot < abi::kSpillSlots, "too many values are live at once");
+  Inst inst = {.opcode = opcode,
+               .size = static_cast<uint8_t>(is_vector(real) ? 16 : 8),
+               .n = kStateReg,
+               .imm = static_cast<int64_t>(offsetof(abi::ThreadState, spills) + slot * sizeof(abi::Vector))};
+  (opcode == kLdr ? inst.d : inst.a) = real;
+  return inst;
+}
+
+}  // namespace
+
+void Allocator::run(Function& function) {
+  std::swap(input_, function.instructions);
+  output_ = &function.instructions;
+  output_->clear();
+  virtuals_.assign((function.register_limit - kFirstVirtual) / 2, {});
+  notes_.resize(input_.size());
+  now_ = {};
+  rotation_ = {};
+  find_uses();
+
+  // What the blocks left whose descendants are not all done.
+  std::vector<std::pair<ir::BlockId, Occupancy>> ancestors;
+  ir::BlockId previous = ir::kNoBlock;
+  for (size_t i = 0; i < function.order.size(); ++i) {
+    const ir::BlockId id = function.order[i];
+    Block& block = function.blocks[id];
+    if (block.parent == ir::kNoBlock) {
+      ancestors.clear();
+      restore({});
+    } else if (block.parent != previous) {
+      while (ancestors.back().first != block.parent) ancestors.pop_back();
+      restore(ancestors.back().second);
+    }
+    tree_end_ = block.tree_end;
+    const uint32_t begin = output_->size();
+    for (uint32_t position = block.begin; position < block.end; ++position) allocate(position);
+    const bool has_second_child =
+        block.end < block.tree_end && function.blocks[function.order[i + 1]].tree_end < block.tree_end;
+    if (has_second_child) ancestors.emplace_back(id, now_);
+    block.begin = begin;
+    block.end = output_->size();
+    previous = id;
+  }
+}
+
+void Allocator::find_uses() {
+  uint32_t barrier = kNever;
+  uint32_t idle_homes = 0;
+  std::array<uint32_t, kFirstVirtual> next_assign = {};
+  for (uint32_t position = input_.size(); position-- > 0;) {
+    Inst& inst = input_[position];
+    Notes& notes = notes_[position];
+    notes.home = kNoReg;
+    notes.idle_homes = idle_homes;
+    if (is_virtual(inst.d)) {
+      Virtual& result = of(inst.d);
+      if (result.next_use == kNever && inst.point == 0 && !has(inst.opcode, kEffect | kSetsNzcv)) {
+        inst.opcode = kNop;
+        continue;
+      }
+      result.definition = position;
+      notes.first_use = result.next_use;
+      notes.assigned_at = result.assigned_at;
+      if (result.assigned_at < barrier && next_assign[result.home] == result.assigned_at &&
+          !has(inst.opcode, kEarlyResult)) {
+        notes.home = result.home;
+      }
+    }
+    if (notes.home != kNoReg && has(inst.opcode, kTied) && is_virtual(inst.a) &&
+        of(inst.a).next_use == kNever) {
+      of(inst.a).home = notes.home;
+      of(inst.a).assigned_at = notes.assigned_at;
+    }
+    for (unsigned i = 0; i < 3; ++i) {
+      if (is_virtual(inst.*kSources[i])) notes.next_use[i] = of(inst.*kSources[i]).next_use;
+    }
+    for (const auto source : kSources) {
+      if (is_virtual(inst.*source)) of(inst.*source).next_use = position;
+    }
+    if (inst.opcode == kAssign) {
+      const auto home = Reg(inst.imm);
+      next_assign[home] = position;
+      idle_homes |= home_bit(home);
+      if (is_virtual(inst.n)) {
+        of(inst.n).home = home;
+        of(inst.n).assigned_at = position;
+      }
+    } else if (inst.point != 0 || has(inst.opcode, kBranches)) {
+      barrier = position;
+      idle_homes = 0;
+    }
+  }
+}
+
+void Allocator::restore(const Occupancy& occupancy) {
+  for (const Reg value : now_.registers) {
+    if (value != kNoReg) of(value).registers = 0;
+  }
+  now_ = occupancy;
+  for (uint32_t real = gpr(0); real < kFirstVirtual; ++real) {
+    if (now_.registers[real] != kNoReg) of(now_.registers[real]).registers |= 1U << number(Reg(real));
+  }
+}
+
+void Allocator::emit(Inst inst) {
+  inst.guest = guest_;
+  output_->push_back(inst);
+}
+
+void Allocator::occupy(Reg real, Reg value) {
+  Reg& occupant = now_.registers[real];
+  if (occupant != kNoReg) of(occupant).registers &= ~(1U << number(real));
+  occupant = value;
+  if (value != kNoReg) of(value).registers |= 1U << number(real);
+}
+
+bool Allocator::is_constant(Reg value) {
+  const Opcode opcode = input_[of(value).definition].opcode;
+  return opcode == kMoveImmediate || opcode == kAdrp;
+}
+
+// Whether overwriting a register would lose a value that is still needed.
+bool Allocator::is_only_copy(Reg real) {
+  const Reg value = now_.registers[real];
+  return is_live(value) && std::has_single_bit(of(value).registers);
+}
+
+void Allocator::spill(Reg real) {
+  const Reg value = now_.registers[real];
+  auto& spills = now_.spills;
+  if (!is_constant(value) && std::ranges::count(spills, value) == 0) {
+    auto slot = std::ranges::find_if(spills, [&](Reg other) { return !is_live(other); });
+    if (slot == spills.end()) slot = spills.insert(slot, kNoReg);
+    *slot = value;
+    emit(spill_access(kStr, real, slot - spills.begin()));
+  }
+  occupy(real, kNoReg);
+}
+
+// Temporaries are taken in rotation, which leaves later passes more freedom to move instructions.
+Reg Allocator::free_temporary(bool for_vector, uint32_t idle_homes) {
+  const unsigned first = for_vector ? abi::kFirstVectorTemporary : abi::kFirstTemporary;
+  const unsigned count = (for_vector ? abi::kLastVectorTemporary : abi::kLastTemporary) - first + 1;
+  unsigned& turn = rotation_[for_vector ? 1 : 0];
+  Reg victim = kNoReg;
+  for (unsigned tries = 0; tries < count; ++tries) {
+    const Reg real = real_register(for_vector, first + turn);
+    if (++turn == count) turn = 0;
+    if (is_pinned(real)) continue;
+    if (!is_only_copy(real)) return real;
+    const auto worth = [&](Reg held) { return std::pair(is_constant(held), of(held).next_use); };
+    if (victim == kNoReg || worth(now_.registers[real]) > worth(now_.registers[victim])) victim = real;
+  }
+  for (unsigned home = 0; home < abi::kGuestRegisters; ++home) {
+    const Reg real = real_register(for_vector, home);
+    if ((idle_homes & home_bit(real)) != 0 && !is_pinned(real) && !is_only_copy(real)) return real;
+  }
+  spill(victim);
+  return victim;
+}
+
+void Allocator::vacate(Reg real) {
+  const Reg value = now_.registers[real];
+  if (!is_only_copy(real) || is_constant(value)) return;
+  const Reg refuge = free_temporary(is_vector(real));
+  emit({.opcode = kMove, .d = refuge, .n = real});
+  occupy(refuge, value);
+  pin(refuge);
+}
+
+void Allocator::copy(Reg destination, Reg value) {
+  if (!is_virtual(value)) return emit({.opcode = kMove, .d = destination, .n = value});
+  if (of(value).registers != 0) {
+    emit({.opcode = kMove, .d = destination, .n = location(value)});
+  } else if (is_constant(value)) {
+    Inst again = input_[of(value).definition];
+    again.d = destination;
+    emit(again);
+  } else {
+    const auto slot = std::ranges::find(now_.spills, value);
+    require(slot != now_.spills.end(), "a value was lost");
+    emit(spill_access(kLdr, destination, slot - now_.spills.begin()));
+  }
+}
+
+Reg Allocator::location(Reg value) {
+  if (of(value).registers == 0) {
+    const Reg real = free_temporary(is_vector(value));
+    copy(real, value);
+    occupy(real, value);
+  }
+  return real_register(is_vector(value), std::countr_zero(of(value).registers));
+}
+
+void Allocator::assign(const Inst& inst, const Notes& notes) {
+  const auto home = Reg(inst.imm);
+  if (now_.registers[home] != inst.n) {
+    if (is_virtual(inst.n) && of(inst.n).registers != 0) pin(location(inst.n));
+    vacate(home);
+    copy(home, inst.n);
+    occupy(home, is_virtual(inst.n) ? inst.n : kNoReg);
+  }
+  if (is_virtual(inst.n)) of(inst.n).next_use = notes.next_use[0];
+}
+
+// The operands' last uses are over, but their registers are still pinned.
+Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
+  const bool is_early = has(inst.opcode, kEarlyResult);
+  const auto would_spoil = [&](Reg real) {
+    return tied != kNoReg && real != tied && (real == inst.n || real == inst.m);
+  };
+  if (notes.home != kNoReg && !would_spoil(notes.home)) {
+    const Reg occupant = now_.registers[notes.home];
+    // One that outlives the Assign has to move out in any case.
+    if (!is_only_copy(notes.home) || is_constant(occupant) || of(occupant).next_use > notes.assigned_at) {
+      vacate(notes.home);
+      return notes.home;
+    }
+  }
+  const bool is_temporary =
+      tied != kNoReg && number(tied) >= abi::kGuestRegisters && now_.registers[tied] != kNoReg;
+  if (is_temporary && !is_early && !is_only_copy(tied)) return tied;
+  if (!is_early && tied == kNoReg) pinned_ = 0;
+  return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
+}
+
+void Allocator::allocate(uint32_t position) {
+  const Inst& original = input_[position];
+  if (original.opcode == kNop) return;
+  const Notes& notes = notes_[position];
+  guest_ = original.guest;
+  pinned_ = 0;
+  if (original.opcode == kAssign) return assign(original, notes);
+  if (original.opcode == kBind) {
+    of(original.d).next_use = notes.first_use;
+    return occupy(Reg(original.imm), original.d);
+  }
+
+  Inst inst = original;
+  for (const auto source : kSources) {
+    if (is_virtual(inst.*source) && of(inst.*source).registers != 0) pin(inst.*source = location(inst.*source));
+  }
+  for (const auto source : kSources) {
+    if (is_virtual(inst.*source)) pin(inst.*source = location(inst.*source));
+  }
+  for (unsigned i = 0; i < 3; ++i) {
+    if (is_virtual(original.*kSources[i])) of(original.*kSources[i]).next_use = notes.next_use[i];
+  }
+  if (is_virtual(inst.d)) {
+    const bool is_tied = has(inst.opcode, kTied);
+    if (is_tied && notes.home != kNoReg && now_.registers[notes.home] == original.a) inst.a = notes.home;
+    inst.d = choose_result(inst, notes, is_tied ? inst.a : kNoReg);
+    if (is_tied && inst.d != inst.a) emit({.opcode = kMove, .d = inst.d, .n = inst.a});
+    if (is_tied) inst.a = inst.d;
+    of(original.d).next_use = notes.first_use;
+    occupy(inst.d, original.d);
+  }
+  output_->push_back(inst);
+}
+
+}  // namespace transom::aarch64

@@ -1,0 +1,73 @@
+// Register allocation: one pass backwards for the uses, and one forwards that hands out registers.
+//
+// A guest register's home holds that register at every state point and at the end of every block. So a result
+// is made directly in its home whenever nothing can look before the Assign, and in a temporary otherwise. A
+// value may be in several registers at once, and keeps them into the blocks that inherit from its own.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/aarch64/machine.h"
+
+namespace transom::aarch64 {
+
+class Allocator {
+ public:
+  // Also drops the instructions whose results are unused.
+  void run(Function& function);
+
+ private:
+  static constexpr uint32_t kNever = ~uint32_t{0};
+
+  struct Virtual {
+    uint32_t next_use = kNever;
+    uint32_t registers = 0;  // that hold it, within its class
+    uint32_t definition = 0;
+    uint32_t assigned_at = kNever;  // its next Assign, on the way backwards
+    Reg home = kNoReg;              // of that Assign
+  };
+  struct Notes {
+    std::array<uint32_t, 3> next_use;  // of n, m and a, after this instruction
+    uint32_t first_use;                // of d
+    uint32_t idle_homes;  // whose contents nothing can see until their next Assign: general, then vector
+    uint32_t assigned_at;
+    Reg home;  // where d is wanted, if it may be made there
+  };
+  struct Occupancy {
+    std::array<Reg, kFirstVirtual> registers = {};
+    std::vector<Reg> spills;
+  };
+
+  Virtual& of(Reg reg) { return virtuals_[(reg - kFirstVirtual) / 2]; }
+  bool is_live(Reg reg) { return reg != kNoReg && of(reg).next_use < tree_end_; }
+
+  void find_uses();
+  void restore(const Occupancy& occupancy);
+  void allocate(uint32_t position);
+  void assign(const Inst& inst, const Notes& notes);
+  Reg choose_result(const Inst& inst, const Notes& notes, Reg tied);
+  void occupy(Reg real, Reg value);
+  bool is_only_copy(Reg real);
+  void vacate(Reg real);
+  Reg free_temporary(bool for_vector, uint32_t idle_homes = 0);
+  Reg location(Reg value);
+  void copy(Reg destination, Reg value);
+  void spill(Reg real);
+  [[nodiscard]] bool is_constant(Reg value);
+  void pin(Reg real) { pinned_ |= uint64_t{1} << (real - 2); }
+  [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ >> (real - 2) & 1) != 0; }
+  void emit(Inst inst);
+
+  std::vector<Inst> input_;
+  std::vector<Inst>* output_ = nullptr;
+  std::vector<Virtual> virtuals_;
+  std::vector<Notes> notes_;
+  Occupancy now_;
+  uint32_t tree_end_ = 0;
+  uint64_t pinned_ = 0;  // the current instruction's operands
+  int32_t guest_ = 0;
+  std::array<unsigned, 2> rotation_ = {};
+};
+
+}  // namespace transom::aarch64

@@ -1,0 +1,54 @@
+#include "backends/aarch64/backend.h"
+
+#include <cstring>
+
+#include "backends/aarch64/allocator.h"
+#include "backends/aarch64/emitter.h"
+#include "backends/aarch64/pairing.h"
+#include "backends/aarch64/selector.h"
+
+namespace transom::aarch64 {
+
+struct Backend::Stages {
+  Selector selector;
+  Allocator allocator;
+  Emitter emitter;
+  Function function;
+};
+
+Backend::Backend(const Target& target) : stages_(std::make_unique<Stages>()) {
+  stages_->emitter.target = target;
+}
+Backend::~Backend() = default;
+
+void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) {
+  Emitter& emitter = stages_->emitter;
+  stages_->selector.run(function, emitter.target, stages_->function);
+  stages_->allocator.run(stages_->function);
+  pair_accesses(stages_->function, emitter.target);
+  if (listing == nullptr) return emitter.add_function(stages_->function);
+
+  const uint32_t start = emitter.offset();
+  std::vector<Emitter::Origin> origins;
+  emitter.add_function(stages_->function, &origins);
+  size_t origin = 0;
+  for (uint32_t offset = start; offset < emitter.offset(); offset += 4) {
+    while (origin + 1 < origins.size() && origins[origin + 1].host <= offset) ++origin;
+    uint32_t word = 0;
+    std::memcpy(&word, &emitter.code()[offset], sizeof word);
+    listing->push_back({offset - start, origins[origin].guest, disassemble(word, offset - start)});
+  }
+}
+
+size_t Backend::code_size() const { return stages_->emitter.offset(); }
+
+std::vector<uint8_t> Backend::finish(uint64_t guest_begin, uint64_t guest_end, bool position_independent,
+                                     std::vector<uint32_t>& page_references) {
+  Emitter& emitter = stages_->emitter;
+  emitter.link_functions(position_independent, !emitter.target.precise);
+  std::vector<uint8_t> unit = write_unit(emitter.code(), emitter.tables, guest_begin, guest_end);
+  page_references = std::move(emitter.tables.page_references);
+  return unit;
+}
+
+}  // namespace transom::aarch64

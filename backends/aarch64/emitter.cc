@@ -1,0 +1,245 @@
+#include "backends/aarch64/emitter.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+
+#include "backends/aarch64/emit_forms.h"
+#include "loader/abi/thread_state.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using enum Opcode;
+
+constexpr size_t kMissStubs[] = {offsetof(abi::ThreadState, stubs.outer_miss),
+                                 offsetof(abi::ThreadState, stubs.inner_miss),
+                                 offsetof(abi::ThreadState, stubs.return_miss)};
+
+bool is_conditional(const Inst& inst) { return inst.opcode >= kBCond && inst.opcode <= kTbnz; }
+bool is_atomic_sequence(const Inst& inst) {
+  return inst.opcode == kAtomicLoop || inst.opcode == kCasLoop || inst.opcode == kCasPair;
+}
+
+unsigned field_bits(const Inst& inst) {
+  require(inst.imm > 0 && inst.amount + inst.imm <= int64_t{8} * inst.size, "a bit field is out of range");
+  return inst.imm;
+}
+
+}  // namespace
+
+void Emitter::add_instruction(const Inst& inst) {
+#define R(operand) general(inst.operand, inst.size)
+#define NOTHING(function) (void)0
+#define LINKED(function) function(inst)
+#define CUSTOM(function) function(*this, inst)
+#define NO_OPERANDS(function) function()
+#define ARITHMETIC(function) function(R(d), R(n), second_operand(inst, false))
+#define LOGICAL(function) function(R(d), R(n), second_operand(inst, true))
+#define TWO_REGISTERS(function) function(R(d), R(n))
+#define THREE_REGISTERS(function) function(R(d), R(n), R(m))
+#define MULTIPLY_ADD(function) function(R(d), R(n), R(m), R(a))
+#define MULTIPLY_LONG(function) function(R(d), general(inst.n, 4), general(inst.m, 4), R(a))
+#define BIT_FIELD(function) function(R(d), R(n), inst.amount, field_bits(inst))
+#define EXTRACT_PAIR(function) function(R(d), R(n), R(m), inst.amount)
+#define CONDITIONAL_SELECT(function) function(R(d), R(n), R(m), vx::Condition(inst.cond))
+#define COMPARE_FLOATS(function) function(scalar(inst.n, inst.size), scalar(inst.m, inst.size))
+#define OPCODE(name, mnemonic, traits, latency, form, function) \
+  case k##name: form(function); break;
+  make_room();
+  if (inst.point != 0 && !is_atomic_sequence(inst)) mark_point(inst);
+  switch (inst.opcode) {
+#include "backends/aarch64/opcodes.def"
+    default: emit_vector(*this, inst);
+  }
+}
+
+void Emitter::mark_point(const Inst& inst) {
+  // Of two at one address, the later is the instruction that can fault there.
+  if (!tables.points.empty() && tables.points.back().host == offset()) tables.points.pop_back();
+  tables.points.push_back({function_address_ + inst.guest, offset(), inst.point});
+}
+
+void Emitter::atomic_sequence(const Inst& inst) {
+  emit_atomic_sequence(*this, inst, [&] { mark_point(inst); });
+}
+
+void Emitter::page_address(const Inst& inst) {
+  tables.page_references.push_back(offset());
+  adrp(general(inst.d, 8), ir::sign_extend(inst.imm >> 12, 21));
+}
+
+void Emitter::branch(const Inst& inst) {
+  constexpr int64_t kUnlinked = 0;
+  switch (inst.opcode) {
+    case kB: b(kUnlinked); break;
+    case kBCond: b(kUnlinked, vx::Condition(inst.cond)); break;
+    case kCbz: cbz(general(inst.n, inst.size), kUnlinked); break;
+    case kCbnz: cbnz(general(inst.n, inst.size), kUnlinked); break;
+    case kTbz: tbz(general(inst.n, 8), inst.amount, kUnlinked); break;
+    default: tbnz(general(inst.n, 8), inst.amount, kUnlinked);
+  }
+  branches_.emplace_back(inst.opcode == kB ? offset() - 4 : extend_reach(), inst.imm);
+}
+
+void Emitter::direct_transfer(const Inst& inst) {
+  transfers_.push_back({offset(), static_cast<uint64_t>(inst.imm)});
+  inst.opcode == kCall ? bl(int64_t{0}) : b(int64_t{0});
+}
+
+void Emitter::branch_to_miss(Miss miss) {
+  cbnz(vx::XRegister(abi::kMissDifference), int64_t{0});
+  misses_.emplace_back(extend_reach(), miss);
+}
+
+void Emitter::probe_table(Reg target, bool inner, bool is_aligned) {
+  const vx::Register address = general(target, 8);
+  const vx::XRegister slot(abi::kLookupRegister);
+  const vx::XRegister difference(abi::kMissDifference);
+  // Functions start at multiples of 16, which would leave most of the table unused.
+  if (is_aligned) eor(vx::w16, address.W(), vx::Operand(address.W(), vx::LSR, abi::kLookupIndexBits));
+  bfi(slot, is_aligned ? vx::x16 : address, 4, abi::kLookupIndexBits);
+  ldp(vx::x16, vx::x17, vx::MemOperand(slot));
+  inner ? eon(difference, vx::x16, address) : eor(difference, vx::x16, address);
+}
+
+void Emitter::probe(const Inst& inst) {
+  probe_table(inst.n, inst.opcode == kJumpInner, !inst.narrow);
+  if (inst.opcode == kCallIndirect) {
+    cold_path([&] { cbnz(vx::XRegister(abi::kMissDifference), int64_t{0}); },
+              [this] { ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss])); });
+    return blr(vx::x17);
+  }
+  branch_to_miss(inst.opcode == kJumpInner ? kInnerMiss : kOuterMiss);
+  br(vx::x17);
+}
+
+void Emitter::guest_return(const Inst& inst) {
+  eor(vx::XRegister(abi::kMissDifference), general(inst.n, 8), vx::XRegister(abi::kGuestReturnRegister));
+  branch_to_miss(kReturnMiss);
+  ret();
+}
+
+void Emitter::emit_function(const Function& function, std::vector<Origin>* origins) {
+  function_address_ = function.address;
+  branches_.clear();
+  misses_.clear();
+  cold_paths_.clear();
+  const uint32_t start = offset();
+  std::vector<uint32_t> offsets(function.blocks.size());
+  for (size_t position = 0; position < function.layout.size(); ++position) {
+    const ir::BlockId id = function.layout[position];
+    const int64_t next = position + 1 < function.layout.size() ? int64_t{function.layout[position + 1]} : -1;
+    const Block& block = function.blocks[id];
+    offsets[id] = offset();
+    if (block.entry != ir::Entry::kNone) {
+      tables.entries.push_back(
+          {function.address + block.guest, offset(), block.entry == ir::Entry::kInner, position == 0});
+    }
+    for (uint32_t i = block.begin; i < block.end; ++i) {
+      const Inst& inst = function.instructions[i];
+      if (inst.opcode == kNop || (inst.opcode == kB && inst.imm == next)) continue;
+      if (origins != nullptr) origins->push_back({offset(), function.address + inst.guest});
+      if (is_conditional(inst) && inst.imm == next && i + 2 == block.end &&
+          function.instructions[i + 1].opcode == kB) {
+        Inst opposite = inverse(inst);
+        opposite.imm = function.instructions[++i].imm;
+        add_instruction(opposite);
+      } else {
+        add_instruction(inst);
+      }
+    }
+  }
+  if (origins != nullptr) origins->push_back({offset(), 0});
+  for (const auto& [from, block] : branches_) link(from, offsets[block]);
+
+  // NOLINTNEXTLINE(modernize-loop-convert): a cold path may add another.
+  for (size_t i = 0; i < cold_paths_.size(); ++i) {
+    const ColdPath cold = std::move(cold_paths_[i]);
+    make_room();
+    link(cold.branch, offset());
+    cold.path();
+    branch_to(cold.resume);
+  }
+  // Neighbouring functions share the way to each of the loader's stubs.
+  constexpr uint32_t kSharedWithin = 1 << 19;
+  for (const auto& [from, miss] : misses_) {
+    uint32_t& stub = miss_stubs_[miss];
+    if (stub == 0 || (stub < start && offset() - stub > kSharedWithin)) {
+      make_room();
+      stub = offset();
+      ldr(vx::x17, in_thread_state(kMissStubs[miss]));
+      br(vx::x17);
+    }
+    link(from, stub);
+  }
+}
+
+void Emitter::add_function(const Function& function, std::vector<Origin>* origins) {
+  const uint32_t start = offset();
+  const auto stubs = miss_stubs_;
+  const size_t transfers = transfers_.size();
+  const auto forget = [&] {
+    GetBuffer()->Rewind(start);
+    miss_stubs_ = stubs;
+    transfers_.resize(transfers);
+    while (!tables.entries.empty() && tables.entries.back().host >= start) tables.entries.pop_back();
+    while (!tables.points.empty() && tables.points.back().host >= start) tables.points.pop_back();
+    while (!tables.page_references.empty() && tables.page_references.back() >= start)
+      tables.page_references.pop_back();
+    if (origins != nullptr) origins->clear();
+  };
+  for (const bool far : {false, true}) {
+    far_ = far;
+    out_of_reach_ = false;
+    try {
+      emit_function(function, origins);
+    } catch (...) {
+      forget();
+      throw;
+    }
+    if (!out_of_reach_) break;
+    forget();
+    require(!far, "a function is too large");
+  }
+  far_ = false;
+}
+
+void Emitter::link_functions(bool position_independent, bool directly) {
+  sort_entries(tables.entries);
+  constexpr Reg kTarget = gpr(abi::kMissDifference + 1);
+  uint32_t lookup = 0;
+  std::map<uint64_t, uint32_t> veneers;
+  for (const Transfer& transfer : transfers_) {
+    const auto entry = std::ranges::lower_bound(tables.entries, transfer.guest, {}, &Tables::Entry::guest);
+    const bool is_here = directly && entry != tables.entries.end() && entry->guest == transfer.guest;
+    if (is_here && !entry->inner) {
+      link(transfer.host, entry->host);
+      continue;
+    }
+    make_room();
+    if (!is_here && lookup == 0) {
+      lookup = offset();
+      probe_table(kTarget, false, true);
+      cbnz(vx::XRegister(abi::kMissDifference), 2);
+      br(vx::x17);
+      ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss]));
+      br(vx::x17);
+    }
+    const auto [veneer, is_new] = veneers.try_emplace(transfer.guest, offset());
+    link(transfer.host, veneer->second);
+    if (!is_new) continue;
+    if (is_here) {
+      dci(abi::kPushReturnPair);
+    } else if (position_independent) {
+      page_address({.d = kTarget, .imm = static_cast<int64_t>(transfer.guest)});
+      add(general(kTarget, 8), general(kTarget, 8), transfer.guest & 0xfff);
+    } else {
+      move(kTarget, transfer.guest);
+    }
+    branch_to(is_here ? entry->host : lookup);
+  }
+  require(!out_of_reach_, "a unit is too large");
+}
+
+}  // namespace transom::aarch64

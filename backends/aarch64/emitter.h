@@ -1,0 +1,59 @@
+// Encodes allocated machine code, a function at a time, and links the functions of a unit.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/aarch64/assembler.h"
+#include "backends/aarch64/unit_writer.h"
+
+namespace transom::aarch64 {
+
+class Emitter : public Assembler {
+ public:
+  // Which guest instruction the code from `host` on comes from.
+  struct Origin {
+    uint32_t host;
+    uint64_t guest;
+  };
+
+  // If this throws, nothing of the function remains.
+  void add_function(const Function& function, std::vector<Origin>* origins = nullptr);
+  // Points direct transfers at their entries, if `directly`, and the others at a lookup.
+  void link_functions(bool position_independent, bool directly);
+  void add_instruction(const Inst& inst);
+  [[nodiscard]] std::span<const uint8_t> code() const {
+    return {GetBuffer().GetStartAddress<const uint8_t*>(), offset()};
+  }
+
+  Tables tables;
+
+ private:
+  enum Miss : uint8_t { kOuterMiss, kInnerMiss, kReturnMiss };
+  struct Transfer {
+    uint32_t host;
+    uint64_t guest;
+  };
+
+  void make_room() { GetBuffer()->EnsureSpaceFor(1024); }
+  void emit_function(const Function& function, std::vector<Origin>* origins);
+  void mark_point(const Inst& inst);
+  void branch_to_miss(Miss miss);
+  void probe_table(Reg target, bool inner, bool is_aligned);
+
+  // The forms of opcodes.def that involve the tables or other code.
+  void page_address(const Inst& inst);
+  void branch(const Inst& inst);
+  void direct_transfer(const Inst& inst);
+  void probe(const Inst& inst);
+  void guest_return(const Inst& inst);
+  void atomic_sequence(const Inst& inst);
+
+  uint64_t function_address_ = 0;
+  std::vector<std::pair<uint32_t, ir::BlockId>> branches_;
+  std::vector<Transfer> transfers_;
+  std::array<uint32_t, 3> miss_stubs_ = {};  // the latest of each kind; 0 for none
+  std::vector<std::pair<uint32_t, Miss>> misses_;
+};
+
+}  // namespace transom::aarch64

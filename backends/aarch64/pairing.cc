@@ -1,0 +1,109 @@
+#include "backends/aarch64/pairing.h"
+
+#include <algorithm>
+#include <span>
+
+#include "backends/aarch64/immediates.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using enum Opcode;
+
+constexpr size_t kReach = 6;  // instructions
+
+bool writes_back(const Inst& inst) {
+  return inst.modifier == Modifier::kPreIndex || inst.modifier == Modifier::kPostIndex;
+}
+bool is_plain_access(const Inst& inst) {
+  return (inst.opcode == kLdr || inst.opcode == kLdrs || inst.opcode == kStr) && inst.m == kNoReg;
+}
+Reg data_of(const Inst& access) { return access.opcode == kStr ? access.a : access.d; }
+bool touches(const Inst& inst, Reg reg) {
+  return inst.d == reg || inst.n == reg || inst.m == reg || inst.a == reg;
+}
+
+// Whether a later instruction may move above this one, registers aside.
+bool can_be_passed(const Inst& inst) {
+  return inst.point == 0 && !has(inst.opcode, kEffect | kLoads | kStores);
+}
+
+void fold_writeback(std::span<Inst> code) {
+  Inst& access = code.front();
+  if (!is_plain_access(access) || data_of(access) == access.n) return;
+  for (Inst& update : code.subspan(1, std::min(kReach, code.size() - 1))) {
+    if (update.opcode == kNop) continue;
+    if (!can_be_passed(update)) return;
+    if (!touches(update, access.n)) continue;
+    const bool steps = (update.opcode == kAdd || update.opcode == kSub) && update.size == 8 &&
+                       update.d == access.n && update.n == access.n && update.m == kNoReg;
+    const int64_t step = update.opcode == kAdd ? update.imm : -update.imm;
+    if (!steps || !is_unscaled_offset(step) || (access.imm != 0 && access.imm != step)) return;
+    access.modifier = access.imm == 0 ? Modifier::kPostIndex : Modifier::kPreIndex;
+    access.imm = step;
+    update = {};
+    return;
+  }
+}
+
+int64_t address_of(const Inst& access) { return access.modifier == Modifier::kPostIndex ? 0 : access.imm; }
+int64_t step_of(const Inst& access) { return writes_back(access) ? access.imm : 0; }
+
+// The first takes over the work of the second, if one instruction can do both.
+bool join(Inst& first, const Inst& second) {
+  const int64_t first_at = address_of(first);
+  const int64_t second_at = step_of(first) + address_of(second);
+  const int64_t lower = std::min(first_at, second_at);
+  const int64_t step = step_of(first) + step_of(second);
+  if (std::max(first_at, second_at) - lower != first.size || (step != 0 && lower != 0 && lower != step))
+    return false;
+  if (!is_pair_offset(step != 0 ? step : lower, first.size)) return false;
+  const bool loads = first.opcode == kLdr;
+  if (loads && (first.d == first.n || first.d == second.d)) return false;
+  if (step != 0 && (data_of(first) == first.n || data_of(second) == first.n)) return false;
+
+  const Reg low = data_of(lower == first_at ? first : second);
+  const Reg high = data_of(lower == first_at ? second : first);
+  first.opcode = loads ? kLdp : kStp;
+  (loads ? first.d : first.a) = low;
+  (loads ? first.a : first.m) = high;
+  first.modifier = step == 0 ? Modifier::kLsl : lower == 0 ? Modifier::kPostIndex : Modifier::kPreIndex;
+  first.imm = step != 0 ? step : lower;
+  if (first.point != 0 && (second.guest != first.guest || (second.point & kReplay) != 0))
+    first.point |= kReplay;
+  return true;
+}
+
+void pair(std::span<Inst> code, const Target& target) {
+  Inst& first = code.front();
+  if (!is_plain_access(first) || first.opcode == kLdrs || first.size < 4) return;
+  for (size_t i = 1; i < std::min(kReach + 1, code.size()); ++i) {
+    Inst& second = code[i];
+    if (can_be_passed(second)) continue;
+    if (!is_plain_access(second) || second.opcode != first.opcode || second.size != first.size ||
+        second.n != first.n || is_vector(data_of(second)) != is_vector(data_of(first)) ||
+        (target.precise && second.guest != first.guest)) {
+      return;
+    }
+    const auto is_in_the_way = [&](const Inst& between) {
+      if (between.d == second.n || between.d == data_of(second)) return true;
+      return (writes_back(second) && touches(between, second.n)) ||
+             (second.opcode == kLdr && touches(between, second.d));
+    };
+    if (std::ranges::none_of(code.subspan(1, i - 1), is_in_the_way) && join(first, second)) second = {};
+    return;
+  }
+}
+
+}  // namespace
+
+void pair_accesses(Function& function, const Target& target) {
+  for (const ir::BlockId id : function.layout) {
+    const Block& block = function.blocks[id];
+    const auto code = std::span(function.instructions).subspan(block.begin, block.end - block.begin);
+    for (size_t i = 0; i < code.size(); ++i) fold_writeback(code.subspan(i));
+    for (size_t i = 0; i < code.size(); ++i) pair(code.subspan(i), target);
+  }
+}
+
+}  // namespace transom::aarch64

@@ -1,0 +1,228 @@
+// Selection of accesses to guest memory, with their ordering, and to the thread state.
+#include <bit>
+#include <cstddef>
+#include <utility>
+
+#include "backends/aarch64/immediates.h"
+#include "backends/aarch64/selector.h"
+#include "loader/abi/thread_state.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using abi::FeatureLevel;
+using abi::ThreadState;
+using ir::Op;
+using ir::Value;
+using enum Opcode;
+
+size_t offset_of(ir::Slot slot) {
+  if (slot == ir::kFsSlot) return offsetof(ThreadState, fs_base);
+  if (slot == ir::kGsSlot) return offsetof(ThreadState, gs_base);
+  if (slot == ir::kDirectionSlot) return offsetof(ThreadState, direction);
+  return offsetof(ThreadState, ymm_high) + sizeof(abi::Vector) * (slot - ir::upper_slot(0));
+}
+
+class MemorySelector {
+ public:
+  MemorySelector(Selector& s, const ir::Instruction& instruction) : s_(s), i_(instruction) {}
+
+  Reg select() {
+    switch (i_.op) {
+      case Op::kLoadContext:
+      case Op::kStoreContext: {
+        const bool is_vector = ir::slot_type(i_.aux) == 'v';
+        return state_access(offset_of(i_.aux), is_vector ? 16 : 8, is_vector);
+      }
+      case Op::kLoadState:
+      case Op::kStoreState: return state_access(i_.imm, i_.size, false);
+      case Op::kLoadStateVector:
+      case Op::kStoreStateVector: return state_access(i_.imm, i_.size, true);
+      case Op::kCallHelper: return s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(i_.imm)});
+      case Op::kFence: return s_.target().ordered() ? s_.emit({.opcode = kDmbAll}) : kNoReg;
+      case Op::kLoad:
+      case Op::kLoadSigned:
+      case Op::kLoadVector: return load();
+      case Op::kStore:
+      case Op::kStoreVector: return store();
+      default: return atomic();
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_ordered() const {
+    return s_.target().ordered() && ir::Access(i_.aux) == ir::Access::kShared;
+  }
+
+  Reg fault_point(Inst inst) {
+    inst.point = s_.state_point(i_);
+    return s_.emit(inst);
+  }
+
+  void set_address(Inst& inst, Reg base, int64_t offset) {
+    inst.imm = offset;
+    if (!is_access_offset(offset, inst.size))
+      inst.imm = is_access_offset(offset & 0xfff, inst.size) ? offset & 0xfff : offset & 0xff;
+    if (!is_arithmetic_immediate(std::abs(offset - inst.imm)) && inst.imm != offset) {
+      inst.imm = 0;
+      inst.n = s_.not_zero_register(base);
+      inst.m = s_.constant(offset);
+      return;
+    }
+    inst.n = s_.not_zero_register(s_.add_immediate(base, offset - inst.imm));
+  }
+
+  Reg state_access(size_t offset, uint8_t size, bool is_vector) {
+    const bool stores = i_.args[0] != ir::kNoValue;
+    Inst inst = {.opcode = stores ? kStr : kLdr, .size = size};
+    set_address(inst, kStateReg, static_cast<int64_t>(offset));
+    if (stores) {
+      inst.a = s_.use(i_.args[0]);
+    } else {
+      inst.d = is_vector ? s_.new_vector() : s_.new_gpr();
+    }
+    return s_.emit(inst);
+  }
+
+  // Splits constants off an address.
+  [[nodiscard]] std::pair<Value, int64_t> base_and_offset() const {
+    Value base = i_.args[0];
+    uint64_t offset = 0;
+    for (; s_[base].op == Op::kAdd && s_[base].size == 8 && s_.constant_of(s_[base].args[1]) &&
+           s_.can_absorb(base, Op::kAdd);
+         base = s_[base].args[0]) {
+      offset += s_[s_[base].args[1]].imm;
+    }
+    return {base, static_cast<int64_t>(offset)};
+  }
+
+  [[nodiscard]] bool is_scaled(Value value, unsigned size) const {
+    return s_[value].op == Op::kShl && s_[value].size == 8 &&
+           s_.constant_of(s_[value].args[1]) == std::countr_zero(size) && s_.can_absorb(value, Op::kShl);
+  }
+
+  [[nodiscard]] bool is_extended(Value value) const {
+    const ir::Instruction& field = s_[value];
+    return (field.op == Op::kExtract || (field.op == Op::kExtractSigned && field.size == 8)) &&
+           field.aux == 0 && field.imm == 32 && s_.can_absorb(value, field.op);
+  }
+
+  void set_index(Inst& inst, Value index) {
+    if (is_scaled(index, inst.size)) {
+      inst.amount = std::countr_zero(inst.size);
+      index = s_[index].args[0];
+    }
+    if (is_extended(index)) {
+      inst.modifier = s_[index].op == Op::kExtract ? Modifier::kUxtw : Modifier::kSxtw;
+      index = s_[index].args[0];
+    }
+    inst.m = s_.use(index);
+  }
+
+  void match_address(Inst& inst) {
+    const auto [base, offset] = base_and_offset();
+    const ir::Instruction& source = s_[base];
+    if (source.op == Op::kConstant) {
+      // One `movz` is enough where the access can add the low half itself.
+      const uint64_t address = source.imm + offset;
+      const uint64_t low =
+          is_access_offset(static_cast<int64_t>(address & 0xffff), inst.size)  ? address & 0xffff
+          : is_access_offset(static_cast<int64_t>(address & 0xfff), inst.size) ? address & 0xfff
+                                                                               : 0;
+      return set_address(inst, s_.constant(address - low), static_cast<int64_t>(low));
+    }
+    if (offset == 0 && s_.can_absorb(base, Op::kAddress)) {
+      return set_address(inst, s_.page_of(source.imm), static_cast<int64_t>(source.imm & 0xfff));
+    }
+    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.is_selected(base)) {
+      auto [a, b, unused] = source.args;
+      if (is_scaled(a, inst.size) || is_extended(a)) std::swap(a, b);
+      const bool has_other_scale = s_[b].op == Op::kShl && !s_.is_selected(b) && !is_scaled(b, inst.size);
+      if (!has_other_scale && s_.can_absorb(base, Op::kAdd)) {
+        inst.n = s_.use_not_zero_register(a);
+        return set_index(inst, b);
+      }
+    }
+    if (offset != 0 &&
+        (is_scaled(base, inst.size) || (!is_access_offset(offset, inst.size) && is_extended(base)))) {
+      inst.n = s_.constant(offset);
+      return set_index(inst, base);
+    }
+    set_address(inst, s_.use(base), offset);
+  }
+
+  Reg load() {
+    const bool is_signed = i_.op == Op::kLoadSigned;
+    if (is_ordered() && i_.op != Op::kLoadVector) {
+      const Opcode opcode = s_.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
+      const Reg value = fault_point(
+          {.opcode = opcode, .size = i_.size, .d = s_.new_gpr(), .n = s_.use_not_zero_register(i_.args[0])});
+      if (!is_signed) return value;
+      return s_.emit({.opcode = kSbfx,
+                      .size = static_cast<uint8_t>(i_.imm),
+                      .d = s_.new_gpr(),
+                      .n = value,
+                      .imm = int64_t{8} * i_.size});
+    }
+    Inst inst = {.opcode = is_signed ? kLdrs : kLdr, .size = i_.size, .narrow = is_signed && i_.imm == 4};
+    match_address(inst);
+    inst.d = i_.op == Op::kLoadVector ? s_.new_vector() : s_.new_gpr();
+    fault_point(inst);
+    if (is_ordered()) s_.emit({.opcode = kDmbLoads});
+    return inst.d;
+  }
+
+  Reg stored_value() {
+    const Value value = i_.args[1];
+    if (ir::Access(i_.aux) == ir::Access::kReturnAddress)
+      return s_.copy_into(gpr(abi::kGuestReturnRegister), value);
+    const auto known = s_.constant_of(value);
+    return known ? s_.constant(*known & ir::low_bits(8 * i_.size)) : s_.use(value);
+  }
+
+  Reg store() {
+    Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
+    if (!is_ordered() || i_.op == Op::kStoreVector) {
+      match_address(inst);
+      if (is_ordered()) s_.emit({.opcode = kDmbAll});
+      return fault_point(inst);
+    }
+    const auto [base, offset] = base_and_offset();
+    const bool has_offset = offset != 0 && is_unscaled_offset(offset) && s_.target().has(FeatureLevel::kV85);
+    inst.opcode = has_offset ? kStlur : kStlr;
+    inst.n = s_.use_not_zero_register(has_offset ? base : i_.args[0]);
+    inst.imm = has_offset ? offset : 0;
+    return fault_point(inst);
+  }
+
+  Reg atomic() {
+    const bool has_lse = s_.target().has(FeatureLevel::kV82);
+    Inst inst = {.size = i_.size, .n = s_.use_not_zero_register(i_.args[0])};
+    if (i_.op == Op::kAtomic) {
+      const auto op = ir::AtomicOp(i_.imm);
+      inst.opcode = has_lse && op != ir::AtomicOp::kNegate ? kAtomic : kAtomicLoop;
+      inst.imm = static_cast<int64_t>(i_.imm);
+      inst.m = s_.use(i_.args[1]);
+      // The host's atomic `and` takes the bits to clear.
+      if (op == ir::AtomicOp::kAnd)
+        inst.m = s_.emit({.opcode = kOrn, .d = s_.new_gpr(), .n = kZeroReg, .m = inst.m});
+    } else {
+      inst.opcode = i_.op == Op::kCompareSwapVector ? kCasPair : has_lse ? kCasal : kCasLoop;
+      inst.a = s_.use(i_.args[1]);
+      inst.m = s_.use(i_.args[2]);
+    }
+    inst.d = inst.opcode == kCasPair ? s_.new_vector() : s_.new_gpr();
+    return fault_point(inst);
+  }
+
+  Selector& s_;
+  const ir::Instruction& i_;
+};
+
+}  // namespace
+
+Reg select_memory(Selector& selector, const ir::Instruction& instruction) {
+  return MemorySelector(selector, instruction).select();
+}
+
+}  // namespace transom::aarch64

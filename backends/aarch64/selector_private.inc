@@ -1,3 +1,0 @@
-  const ir::Function* source_ = nullptr;
-  Function* out_ = nullptr;
-  Target target_;

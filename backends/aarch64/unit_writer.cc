@@ -1,0 +1,114 @@
+#include "backends/aarch64/unit_writer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "backends/aarch64/machine.h"
+#include "loader/abi/unit.h"
+
+namespace transom::aarch64 {
+namespace {
+
+constexpr size_t kPointsInRegion = 64;
+
+void append_varint(std::vector<uint8_t>& out, uint32_t number) {
+  for (; number >= 0x80; number >>= 7) out.push_back(number | 0x80);
+  out.push_back(number);
+}
+
+template <typename T>
+void append(std::vector<uint8_t>& out, std::span<const T> items) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(items.data());
+  out.insert(out.end(), bytes, bytes + items.size_bytes());
+}
+
+void encode_map(std::span<const Tables::StatePoint> points, uint64_t guest_base,
+                std::vector<abi::MapRegion>& regions, std::vector<uint8_t>& map) {
+  uint32_t host = 0;
+  uint32_t guest = 0;
+  for (size_t i = 0; i < points.size(); ++i) {
+    const Tables::StatePoint& point = points[i];
+    const auto point_guest = static_cast<uint32_t>(point.guest - guest_base);
+    if (i % kPointsInRegion == 0) {
+      host = point.host - 4;
+      guest = point_guest;
+      regions.push_back({host, guest, static_cast<uint32_t>(map.size())});
+    }
+    const uint32_t instructions = (point.host - host) / 4;
+    const uint32_t bytes = point_guest - guest;
+    const uint8_t bits = ((point.bits & kReplay) != 0 ? abi::kPointReplay : 0) |
+                         ((point.bits & kDirectCarry) != 0 ? abi::kPointDirectCarry : 0);
+    if (bits == 0 && instructions <= 8 && bytes < 16) {
+      map.push_back((instructions - 1) << 4 | bytes);
+    } else {
+      map.push_back(abi::kLongPoint | bits);
+      append_varint(map, instructions);
+      append_varint(map, bytes << 1 ^ -(bytes >> 31));
+    }
+    host = point.host;
+    guest = point_guest;
+  }
+}
+
+}  // namespace
+
+void sort_entries(std::vector<Tables::Entry>& entries) {
+  std::ranges::sort(entries, {}, [](const Tables::Entry& entry) {
+    return std::tuple(entry.guest, !entry.starts_function, entry.host);
+  });
+  const auto repeats = std::ranges::unique(entries, {}, &Tables::Entry::guest);
+  entries.erase(repeats.begin(), repeats.end());
+}
+
+std::vector<uint8_t> write_unit(std::span<const uint8_t> code, Tables& tables, uint64_t guest_begin,
+                                uint64_t guest_end) {
+  std::vector<abi::MapRegion> regions;
+  std::vector<uint8_t> map;
+  encode_map(tables.points, guest_begin, regions, map);
+
+  const size_t tables_size = sizeof(abi::UnitHeader) + tables.entries.size() * sizeof(abi::Entry) +
+                             regions.size() * sizeof(abi::MapRegion) + map.size();
+  const auto code_offset =
+      static_cast<uint32_t>((tables_size + abi::kUnitAlignment - 1) & ~(abi::kUnitAlignment - 1));
+  const abi::UnitHeader header = {.guest_base = guest_begin,
+                                  .guest_size = static_cast<uint32_t>(guest_end - guest_begin),
+                                  .size = static_cast<uint32_t>(code_offset + code.size()),
+                                  .entry_count = static_cast<uint32_t>(tables.entries.size()),
+                                  .region_count = static_cast<uint32_t>(regions.size()),
+                                  .map_size = static_cast<uint32_t>(map.size()),
+                                  .code_offset = code_offset};
+  std::vector<abi::Entry> entries;
+  entries.reserve(tables.entries.size());
+  for (const Tables::Entry& entry : tables.entries) {
+    entries.push_back({static_cast<uint32_t>(entry.guest - guest_begin),
+                       (code_offset + entry.host) | (entry.inner ? abi::Entry::kInner : 0)});
+  }
+  for (abi::MapRegion& region : regions) region.host_offset += code_offset;
+  for (uint32_t& reference : tables.page_references) reference += code_offset;
+
+  std::vector<uint8_t> unit;
+  unit.reserve(header.size);
+  append(unit, std::span(&header, 1));
+  append<abi::Entry>(unit, entries);
+  append<abi::MapRegion>(unit, regions);
+  append<uint8_t>(unit, map);
+  unit.resize(code_offset);
+  append(unit, code);
+  return unit;
+}
+
+void place_unit(std::span<uint8_t> unit, std::span<const uint32_t> page_references, int64_t address) {
+  // The page number lies in two fields: its low 2 bits from bit 29, and the other 19 from bit 5.
+  constexpr uint32_t kFields = 3U << 29 | 0x7ffffU << 5;
+  for (const uint32_t offset : page_references) {
+    uint32_t word = 0;
+    std::memcpy(&word, &unit[offset], sizeof word);
+    const uint32_t page =
+        ((word >> 29 & 3) | (word >> 5 & 0x7ffff) << 2) - static_cast<uint32_t>((address + offset) >> 12);
+    word = (word & ~kFields) | (page & 3) << 29 | (page >> 2 & 0x7ffff) << 5;
+    std::memcpy(&unit[offset], &word, sizeof word);
+  }
+}
+
+}  // namespace transom::aarch64

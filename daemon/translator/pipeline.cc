@@ -1,0 +1,38 @@
+#include "daemon/translator/pipeline.h"
+
+#include "daemon/opdispatcher/lift.h"
+#include "ir/passes/passes.h"
+
+namespace transom::translator {
+
+Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope)
+    : reader_(code), variant_(variant), scope_(scope), backend_({variant, scope != abi::Scope::kFunctions}) {
+  ir_.may_replay = scope == abi::Scope::kFunctions;
+}
+
+const frontend::GuestFunction& Pipeline::find(frontend::Search search) {
+  search.scope = scope_;
+  find_function(reader_, search, guest_);
+  return guest_;
+}
+
+void Pipeline::compile(const Observer& observer, std::vector<aarch64::HostLine>* listing) {
+  opdispatcher::lift(guest_, reader_, variant_, ir_);
+  if (observer) observer("lift", ir_);
+  for (const ir::Pass& pass : ir::kPasses) {
+    pass.run(ir_);
+    if (observer) observer(pass.name, ir_);
+  }
+  backend_.add(ir_, listing);
+  ++unit_.functions;
+  unit_.guest_instructions += guest_.instructions.size();
+}
+
+Unit Pipeline::finish() {
+  const frontend::AddressRange read = unit_.functions == 0 ? frontend::AddressRange{} : reader_.extent();
+  unit_.bytes =
+      backend_.finish(read.begin, read.end, reader_.code().position_independent, unit_.page_references);
+  return std::move(unit_);
+}
+
+}  // namespace transom::translator

@@ -1,0 +1,39 @@
+// The stages that one function goes through, with the storage that they reuse for the next.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "backends/aarch64/backend.h"
+#include "daemon/frontend/function_finder.h"
+#include "daemon/translator/translator.h"
+
+namespace transom::translator {
+
+class Pipeline {
+ public:
+  // Sees the IR as it is first built ("lift"), and after each pass.
+  using Observer = std::function<void(std::string_view stage, const ir::Function&)>;
+
+  Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope);
+
+  frontend::CodeReader& reader() { return reader_; }
+  [[nodiscard]] size_t code_size() const { return backend_.code_size(); }
+
+  // The result lasts until the next call.
+  const frontend::GuestFunction& find(frontend::Search search);
+  // Adds the function last found to the unit.
+  void compile(const Observer& observer = nullptr, std::vector<aarch64::HostLine>* listing = nullptr);
+  Unit finish();
+
+ private:
+  frontend::CodeReader reader_;
+  abi::Variant variant_;
+  abi::Scope scope_;
+  frontend::GuestFunction guest_;
+  ir::Function ir_;
+  aarch64::Backend backend_;
+  Unit unit_;
+};
+
+}  // namespace transom::translator
