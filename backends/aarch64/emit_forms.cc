@@ -54,7 +54,7 @@ vx::Operand second_operand(const Inst& inst, bool is_logical) {
   }
   if (inst.modifier >= Modifier::kUxtb) {
     require(!is_logical && may_discard && inst.n != kZeroReg && inst.amount <= 4, "a bad extension");
-    return {general(inst.m, 4), extension(inst.modifier), inst.amount};
+    return vx::Operand(general(inst.m, 4), extension(inst.modifier), inst.amount);
   }
   require(inst.amount < 8 * inst.size && (is_logical || inst.modifier != Modifier::kRor), "a bad shift");
   return {general(inst.m, inst.size), vx::Shift(inst.modifier), inst.amount};

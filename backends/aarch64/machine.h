@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/function.h"
+#include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
 #include "loader/abi/variant.h"
 
