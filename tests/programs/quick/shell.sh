@@ -2,7 +2,8 @@
 declare -A squares
 for i in {1..20}; do squares[$i]=$((i * i)); done
 printf '%s %5.2f %x\n' "${squares[12]}" 3.14159 48879
-[[ transom-1.2 =~ ^([a-z]+)-([0-9.]+)$ ]] && echo "${BASH_REMATCH[2]} ${BASH_REMATCH[1]^^}"
+name=transom-1.2
+[[ $name =~ ^([a-z]+)-([0-9.]+)$ ]] && echo "${BASH_REMATCH[2]} ${BASH_REMATCH[1]^^}"
 trap 'echo trapped' USR1
 kill -USR1 $$
 while read -r word; do echo "<$word>"; done < <(printf '%s\n' one two)
