@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tests/isa/departures.h"
 #include "tests/isa/straight_line.h"
 
 namespace transom::isa {
@@ -53,6 +54,7 @@ class Writer {
     snippet.undefined_flags = context_.undefined_flags;
     while (snippet.inputs.size() < cases) {
       State& state = snippet.inputs.emplace_back(random_state(random_, hazards_));
+      avoid_departures(state);
       if (random_.one_in(4)) state.gpr[context_.hot[1]] = state.gpr[kRax];
       state.gpr[context_.pointer] = kDataAddress;
       state.gpr[kRsp] = kDataAddress - kDataReach;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <csignal>
 
+#include "tests/isa/departures.h"
+
 namespace transom::isa {
 namespace {
 
@@ -178,6 +180,7 @@ void erase_undefined(const Snippet& snippet, State input, State& output) {
   const FlagEffect effect = flag_effect(instruction, input.gpr[kRcx]);
   output.rflags &= ~effect.undefined;
   output.x87_status &= ~undefined_x87_conditions(instruction);
+  erase_departures(instruction, input, output);
   if (output.signal == 0) return erase_results(instruction, input, output);
   output.rflags &= ~(effect.written & ~instruction.cpu_flags->tested);
   // A wide access may report any of its bytes.
