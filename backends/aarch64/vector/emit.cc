@@ -42,6 +42,7 @@ class Forms {
     write(lanes(i_.d, i_.size / 2, !kWhole), all(i_.n), amount(4 * i_.size + 1));
   }
 
+  void with_lane(auto write) { write(all(i_.d), all(i_.n), lane()); }
   void move_lane(auto write) { write(scalar(i_.d, i_.size), all(i_.n), lane()); }
   void insert_lane(auto write) { write(all(i_.d), lane(), all(i_.n), static_cast<int>(i_.imm)); }
   void insert_general(auto write) { write(all(i_.d), lane(), general(i_.n, i_.size)); }
