@@ -20,6 +20,22 @@ struct PrewarmOptions {
   bool json = false;
 };
 
+struct InspectOptions {
+  std::string file;
+  std::string function;
+  std::optional<std::string> bytes;
+  std::vector<std::string> before;  // passes
+  std::vector<std::string> after;
+  std::string root = "/";
+  std::optional<abi::FeatureLevel> level;
+  bool ordered = false;
+  bool dot = false;
+  bool opcodes = false;
+  bool check = false;
+  bool json = false;
+};
+
+int inspect(const InspectOptions& options);
 int status(bool json);
 int wait();
 int stop();

@@ -4,6 +4,7 @@
 #include "daemon/cache/build.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
+#include "daemon/translator/reference.h"
 #include "daemon/version.h"
 
 namespace transom::ctl {
@@ -23,13 +24,66 @@ Examples:
   transomctl prewarm /usr/bin/python3
   transomctl prewarm --root ./image --level v8.2)";
 
+constexpr const char* kInspectFooter = R"(Examples:
+  transomctl inspect /lib/x86_64-linux-gnu/libc.so.6 qsort
+  transomctl inspect --bytes '48 01 f8 c3' --before fold --after fold
+  transomctl inspect ./program main --dot | dot -Tsvg > main.svg
+  transomctl inspect --check ./program)";
+
 struct Arguments {
   bool json = false;
   std::string size;
   std::string archive;
   PrewarmOptions prewarm;
+  InspectOptions inspect;
   std::function<int()> chosen;
 };
+
+void add_level_option(CLI::App& command, std::optional<abi::FeatureLevel>& level) {
+  const std::vector<std::string> levels(kLevelNames.begin(), kLevelNames.end());
+  const auto set_level = [&](const std::string& name) {
+    level = static_cast<abi::FeatureLevel>(std::ranges::find(kLevelNames, name) - kLevelNames.begin());
+  };
+  command
+      .add_option_function<std::string>("--level", set_level,
+                                        "The Arm features to use (default: this machine's)")
+      ->check(CLI::IsMember(levels));
+}
+
+void add_inspect_options(CLI::App& command, InspectOptions& options) {
+  command.footer(kInspectFooter);
+  CLI::Option* file = command.add_option("file", options.file, "An x86-64 program or library");
+  CLI::Option* bytes = command.add_option("--bytes", options.bytes, "A snippet of machine code")
+                           ->type_name("HEX")
+                           ->excludes(file);
+  command.add_flag("--opcodes", options.opcodes, "List every IR op and machine opcode")
+      ->excludes(file)
+      ->excludes(bytes);
+  command.parse_complete_callback([&] {
+    if (options.file.empty() && !options.bytes && !options.opcodes)
+      throw CLI::RequiredError("A file, --bytes or --opcodes");
+  });
+  command.add_option("function", options.function,
+                     "A symbol, or an address in hexadecimal (default: the entry point)");
+  const CLI::IsMember is_pass(translator::pass_names());
+  command.add_option("--before", options.before, "Show the IR before this pass")
+      ->check(is_pass)
+      ->allow_extra_args(false);
+  command.add_option("--after", options.after, "Show the IR after this pass")
+      ->check(is_pass)
+      ->allow_extra_args(false);
+  add_level_option(command, options.level);
+  command.add_flag("--ordered", options.ordered, "Show the code that a threaded process runs");
+  command.add_flag("--dot", options.dot, "Draw the control-flow graph, for Graphviz");
+  CLI::Option* check = command
+                           .add_flag("--check", options.check,
+                                     "List missing libraries, and instructions that the guest processor lacks")
+                           ->needs(file);
+  command.add_option("--root", options.root, "The unpacked x86-64 tree that the file is in")
+      ->type_name("DIR")
+      ->needs(check);
+  command.add_flag("--json", options.json, "Print JSON")->excludes("--dot");
+}
 
 void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
   command.footer(kPrewarmFooter);
@@ -38,14 +92,7 @@ void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
       .add_option("--root", options.root,
                   "An unpacked x86-64 tree that the paths are in; without paths, all of it")
       ->type_name("DIR");
-  const std::vector<std::string> levels(kLevelNames.begin(), kLevelNames.end());
-  const auto set_level = [&](const std::string& name) {
-    options.level = static_cast<abi::FeatureLevel>(std::ranges::find(kLevelNames, name) - kLevelNames.begin());
-  };
-  command
-      .add_option_function<std::string>("--level", set_level,
-                                        "The Arm features to use (default: this machine's)")
-      ->check(CLI::IsMember(levels));
+  add_level_option(command, options.level);
   const auto set_ordering = [&](const std::string& name) {
     options.orderings = {name == "solo" ? abi::Ordering::kSolo : abi::Ordering::kOrdered};
   };
@@ -89,6 +136,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add("import", "Add the images of an archive that you trust", [&] { return import_images(arguments.archive); })
       .add_option("archive", arguments.archive, "From `transomctl export`; - is stdin")
       ->required();
+  add_inspect_options(add("inspect", "Show how a function is translated, or whether a program will run",
+                          [&] { return inspect(arguments.inspect); }),
+                      arguments.inspect);
   with_json(add("doctor", "Check this machine's set-up and say how to fix it",
                 [&] { return doctor(arguments.json); }));
 }
