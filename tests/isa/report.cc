@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "daemon/translator/listing.h"
+
 namespace transom::isa {
 namespace {
 
@@ -52,6 +54,16 @@ std::string hex(const State& state, const Field& field) {
   return text;
 }
 
+std::vector<Instruction> instructions_of(const Snippet& snippet) {
+  if (snippet.instruction) return {*snippet.instruction};
+  std::vector<Instruction> all;
+  for (size_t at = 0; at < snippet.code.size(); at += all.back().length) {
+    all.push_back(Instruction::decode(std::span(snippet.code).subspan(at), snippet.address + at).value());
+  }
+  std::erase_if(all, [](const Instruction& padding) { return padding.mnemonic == MNEMONIC(INT3); });
+  return all;
+}
+
 }  // namespace
 
 std::string differences(const State& input, const State& expected, const State& actual) {
@@ -78,17 +90,28 @@ std::string describe_input(const Snippet& snippet, const State& input) {
 
 std::string disassemble(const Snippet& snippet) {
   std::string text;
-  for (size_t at = 0; at < snippet.code.size();) {
-    const Instruction instruction =
-        Instruction::decode(std::span(snippet.code).subspan(at), snippet.address + at).value();
-    text += fmt::format("  {:x}  {:24}{}\n", instruction.address,
-                        fmt::format("{:02x}", fmt::join(instruction.code(), "")), instruction.text());
-    if (snippet.instruction) break;
-    at += instruction.length;
+  for (const Instruction& instruction : instructions_of(snippet)) {
+    text += fmt::format("  {:x}  {:24}{}\n", instruction.address, fmt::format("{:02x}", fmt::join(instruction.code(), "")), instruction.text());
   }
   return text;
 }
 
-std::string translation(const Snippet&, const Target&) { return ""; }
+std::string translation(const Snippet& snippet, const Target& target) {
+  constexpr std::array kLevels = {abi::FeatureLevel::kCrypto, abi::FeatureLevel::kV82, abi::FeatureLevel::kV85};
+  std::vector<uint8_t> bytes = snippet.code;
+  std::ranges::copy(snippet.data, std::back_inserter(bytes));
+  frontend::GuestCode code;
+  code.executable = code.data = {{snippet.address, bytes}};
+  std::vector<uint64_t> functions = {snippet.address};
+  for (const Instruction& instruction : instructions_of(snippet)) {
+    if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
+    functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
+  }
+  try {
+    return translator::listing(code, {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions});
+  } catch (const std::exception& error) {
+    return fmt::format("the translator failed: {}\n", error.what());
+  }
+}
 
 }  // namespace transom::isa
