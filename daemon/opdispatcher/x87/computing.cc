@@ -34,11 +34,19 @@ void compute(Dispatcher& d) {
                 recorded_opcode(d));
 }
 
+// Faults as a write would, and changes nothing.
+void probe_for_writing(Dispatcher& d, Value address, unsigned size) {
+  for (const unsigned at : {0U, size - 1}) {
+    d.emit(Op::kAtomic, 1, {d.offset(address, at), d.constant(0)}, 0, static_cast<uint64_t>(ir::AtomicOp::kOr));
+  }
+}
+
 void store(Dispatcher& d) {
   const Operand* memory = find_memory_operand(d);
   if (memory == nullptr) return compute(d);
   wait(d);
   d.call_helper(abi::Helper::kX87PrepareStore, recorded_opcode(d));
+  const Value address = d.address_of(*memory);
 
   const ir::BlockId stored = d.new_block();
   const ir::BlockId withheld = d.new_block();
@@ -46,7 +54,11 @@ void store(Dispatcher& d) {
   d.branch(d.load_state(8, Dispatcher::helper_word(3)), withheld, stored);
   for (const ir::BlockId block : {withheld, stored}) {
     d.begin_block(block);
-    if (block == stored) copy_to_guest(d, d.address_of(*memory), kOperand, memory->size);
+    if (block == stored) {
+      copy_to_guest(d, address, kOperand, memory->size);
+    } else {
+      probe_for_writing(d, address, memory->size);
+    }
     d.store_state(8, kSummary, d.load_state(8, Dispatcher::helper_word(2)));
     record_pointers(d, memory);
     d.jump(done);
