@@ -69,8 +69,6 @@ CASE(page_faults_name_the_address_and_the_access) {
   CHECK(registers[REG_ERR] & kFetch);
   provoke(jump, NULL);
   check_fault(SIGSEGV, SEGV_MAPERR, NULL, 14, NULL);
-  provoke(load, (void*)0x1234567812345678);
-  check_fault(SIGSEGV, SI_KERNEL, NULL, 13, load);
   put_file("empty", "", 0, 0600);
   page = mmap(NULL, kPage, PROT_READ, MAP_PRIVATE, open("empty", O_RDONLY), 0);
   provoke(load, page);

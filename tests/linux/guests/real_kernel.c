@@ -166,3 +166,13 @@ CASE(other_processes_see_the_guest) {
   CHECK(size == 23 && memcmp(text, "Title\0retitle_and_stop", size) == 0);
   CHECK(length == (ssize_t)strlen(program) && memcmp(path, program, length) == 0);
 }
+
+static void exit_if_general_protection(int number, siginfo_t* info, void* context) {
+  (void)number;
+  _exit(info->si_code != SI_KERNEL || ((ucontext_t*)context)->uc_mcontext.gregs[REG_TRAPNO] != 13);
+}
+
+CASE(an_address_that_is_not_canonical_is_no_page_fault) {
+  handle(SIGSEGV, exit_if_general_protection, 0);
+  _exit(2 + *(volatile char*)0x1234567812345678);
+}

@@ -25,7 +25,7 @@ static void note(int number, siginfo_t* info, void* context) {
 }
 
 CASE(a_blocked_signal_waits) {
-  const int numbers[] = {SIGUSR1, SIGSEGV, SIGBUS, SIGTRAP, SIGILL, SIGRTMIN};
+  const int numbers[] = {SIGUSR1, SIGSEGV, SIGBUS, SIGTRAP, SIGHUP, SIGRTMIN};
   for (int i = 0; i < 6; ++i) {
     const int number = numbers[i];
     handle(number, note, 0);
