@@ -22,6 +22,22 @@ bool jumps_directly(const Instruction& instruction) {
          instruction.has_direct_target();
 }
 
+bool may_store(const Instruction& instruction) {
+  switch (instruction.mnemonic) {
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_NOP: return false;
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_PUSHF:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+    case ZYDIS_MNEMONIC_ENTER:
+    case ZYDIS_MNEMONIC_MASKMOVQ:
+    case ZYDIS_MNEMONIC_MASKMOVDQU:
+    case ZYDIS_MNEMONIC_VMASKMOVDQU: return true;
+    default: return instruction.is_string || instruction.operands[0].is_memory();
+  }
+}
+
 class Finder {
  public:
   Finder(CodeReader& reader, const Search& search, GuestFunction& function)
@@ -57,7 +73,7 @@ class Finder {
 
   // Whether control that goes on from an instruction stays in the function.
   bool stays(const Instruction& from, uint64_t to) {
-    if (!is_optimised() && from.flow != Flow::kNext) return false;
+    if (!is_optimised() && (from.flow != Flow::kNext || may_store(from))) return false;
     if (is_in_range(to) || to == search_.entry) return reader_.is_executable(to);
     if (!reader_.is_executable(to)) return false;
     const AddressRange* other = reader_.function_around(to);

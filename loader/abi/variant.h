@@ -28,7 +28,7 @@ struct Variant {
 // How much code a request for one address wants.
 enum class Scope : uint8_t {
   kFunctions,     // optimised functions
-  kPreciseBlock,  // up to the next branch, with no state point that needs a replay
+  kPreciseBlock,  // up to the next branch or store, with no state point that needs a replay
   kInstruction,   // one instruction, likewise
 };
 

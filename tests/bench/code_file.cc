@@ -65,6 +65,7 @@ void CodeFile::read_elf(const std::string& path) {
       const std::string name = line.substr(has_size ? 36 : 19);
       const uint64_t address = std::stoull(line, nullptr, 16);
       const uint64_t end = has_size ? address + std::stoull(line.substr(17), nullptr, 16) : UINT64_MAX;
+      if (name.starts_with('$')) continue;  // AArch64's marks of code and data
       symbols_.try_emplace(address, end, name.substr(0, 140));
     }
   }
