@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -46,6 +47,7 @@ void shed_inheritance(bool close_descriptors) {
   // SIGIO comes if somebody opens a file for writing in the instant for which the daemon leases it.
   for (const int number : {SIGPIPE, SIGXFSZ, SIGIO}) signal(number, SIG_IGN);
   for (const int number : {SIGTERM, SIGINT}) signal(number, [](int) { terminated = 1; });
+  signal(SIGCHLD, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -84,7 +86,10 @@ posix::Descriptor fork_daemon() {
   if (posix::check(fork(), "fork") == 0) return posix::Descriptor(ends[1]);
   close(ends[1]);
   char ready = 0;
-  _exit(read(reader.get(), &ready, 1) == 1 ? 0 : 1);
+  int status = 0;
+  // A child that failed has said why. One that was killed is like any dead daemon: the caller starts another.
+  if (read(reader.get(), &ready, 1) != 1) wait(&status);
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
 }
 
 void leave_caller(const Place& place, const posix::Descriptor& parent) {

@@ -188,6 +188,7 @@ TEST_CASE("cold launches survive 200 kills of the daemon") {
     }
     for (const auto& process : processes) {
       const Outcome outcome = machine.finish(*process);
+      CAPTURE(outcome.status);
       REQUIRE(outcome.out + outcome.err == "answer 1\n");
     }
     REQUIRE(machine.control({"gc", "--size", "0"}).status == 0);
