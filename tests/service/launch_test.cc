@@ -61,9 +61,17 @@ bool has_ended(const Process& process) {
   return waitid(P_PID, process.pid(), &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
 }
 
-bool kill_daemon(const Machine& machine) {
-  const auto client = Client::connect(place_of(machine));
-  return client && kill(client->daemon_pid(), SIGKILL) == 0;
+// False if there is no daemon, or it has not yet made that many translations.
+bool kill_daemon(const Machine& machine, uint64_t after_translations = 0) {
+  auto client = Client::connect(place_of(machine));
+  if (!client) return false;
+  try {
+    const service::Response status = client->call({.op = abi::Op::kStatus});
+    const auto& report = *reinterpret_cast<const service::Report*>(status.payload.data());
+    return report.counters.translations >= after_translations && kill(client->daemon_pid(), SIGKILL) == 0;
+  } catch (const service::Disconnected&) {
+    return false;
+  }
 }
 
 TEST_CASE("a second run translates nothing and starts no daemon" * doctest::skip(lacks_memo())) {
@@ -183,8 +191,9 @@ TEST_CASE("cold launches survive 200 kills of the daemon") {
     while (processes.size() < 3) processes.push_back(machine.start({{guest_path("answer")}}));
     while (kills < 200 &&
            !std::ranges::all_of(processes, [](const auto& process) { return has_ended(*process); })) {
-      std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
-      if (kill_daemon(machine)) ++kills;
+      std::this_thread::sleep_for(std::chrono::microseconds(random() % 4000));
+      // A loader gives up on a daemon that never gets anything done, so most of them get something done.
+      if (kill_daemon(machine, kills % 4)) ++kills;
     }
     for (const auto& process : processes) {
       const Outcome outcome = machine.finish(*process);
