@@ -125,6 +125,7 @@ ir::FlagMask flags_overwritten(const Instruction& instruction) {
 }
 
 Flow flow_of(const ZydisDecodedInstruction& decoded) {
+  if (decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) return Flow::kStop;
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_JMP: return Flow::kJump;
     case ZYDIS_MNEMONIC_CALL: return Flow::kCall;
@@ -134,6 +135,9 @@ Flow flow_of(const ZydisDecodedInstruction& decoded) {
     case ZYDIS_MNEMONIC_UD1:
     case ZYDIS_MNEMONIC_UD2:
     case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
     case ZYDIS_MNEMONIC_INT:
     case ZYDIS_MNEMONIC_INT1:
     case ZYDIS_MNEMONIC_INT3: return Flow::kStop;
@@ -142,8 +146,9 @@ Flow flow_of(const ZydisDecodedInstruction& decoded) {
 }
 
 bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
-  // Far transfers would switch to another mode.
-  if (decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) return false;
+  // A prefetch of a register is a NOP only on Intel's processors.
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP && decoded.opcode == 0x0d && decoded.raw.modrm.mod == 3)
+    return false;
   if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
       decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
     return false;

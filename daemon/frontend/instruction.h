@@ -52,7 +52,7 @@ enum class Flow : uint8_t {
   kCall,
   kSyscall,
   kReturn,
-  kStop,      // it always traps
+  kStop,      // it always traps, or is a far transfer
 };
 
 struct Instruction {

@@ -88,6 +88,7 @@ void prepare_return(const Instruction& instruction, Random& random, uint64_t tar
 
 bool is_comparable(const Instruction& instruction) {
   if (instruction.mnemonic == MNEMONIC(INT)) return instruction.raw.imm[0].value.u != 0x80;
+  if (instruction.mnemonic == MNEMONIC(PAUSE)) return instruction.raw.rex.B == 0;
   if (instruction.mnemonic == MNEMONIC(MOVSXD)) return instruction.operand_width != 16;
   if (instruction.mnemonic == MNEMONIC(ENTER)) return (instruction.raw.imm[0].value.u & 0xffff) < 0x100;
   if (takes_far_pointer(instruction)) return instruction.operand_width != 64;
@@ -148,7 +149,10 @@ void prepare_operands(const Instruction& instruction, Random& random, const Haza
   }
   if (takes_far_pointer(instruction)) {
     const Bytes pointer = instruction.place_of(*instruction.memory_operand(), state);
-    if (!pointer.empty()) put(pointer.last(2), kBadSelector);
+    if (pointer.empty()) return;
+    const bool jumps = instruction.is_branch() && pointer.size() == 6 && random.one_in(2);
+    if (jumps) put(pointer, second_exit);
+    put(pointer.last(2), jumps ? kCodeSelector : kBadSelector);
     return;
   }
   if (instruction.meta.category == ZYDIS_CATEGORY_RET)

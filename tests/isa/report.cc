@@ -91,7 +91,8 @@ std::string describe_input(const Snippet& snippet, const State& input) {
 std::string disassemble(const Snippet& snippet) {
   std::string text;
   for (const Instruction& instruction : instructions_of(snippet)) {
-    text += fmt::format("  {:x}  {:24}{}\n", instruction.address, fmt::format("{:02x}", fmt::join(instruction.code(), "")), instruction.text());
+    text += fmt::format("  {:x}  {:24}{}\n", instruction.address,
+                        fmt::format("{:02x}", fmt::join(instruction.code(), "")), instruction.text());
   }
   return text;
 }
@@ -108,7 +109,8 @@ std::string translation(const Snippet& snippet, const Target& target) {
     functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
   }
   try {
-    return translator::listing(code, {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions});
+    return translator::listing(code,
+                               {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions});
   } catch (const std::exception& error) {
     return fmt::format("the translator failed: {}\n", error.what());
   }

@@ -46,13 +46,6 @@ Value compare_and_swap(Dispatcher& d, unsigned size, Value address, Value expect
   return old;
 }
 
-// A 32-bit register that is not chosen keeps its high half.
-void write_if(Dispatcher& d, Value truth, const Operand& destination, Value value) {
-  if (destination.size < 4) return d.write(destination, d.select(4, truth, value, d.read(destination)));
-  const Value extended = d.zero_extend(value, destination.size);
-  d.set_gpr(destination.number, 8, d.select(8, truth, extended, d.gpr(destination.number)));
-}
-
 Operand general_register(unsigned number, unsigned size) {
   return {
       .kind = OperandKind::kGpr, .number = static_cast<uint8_t>(number), .size = static_cast<uint16_t>(size)};

@@ -57,10 +57,7 @@ void popf(Dispatcher& d) {
   const Value top = d.gpr(abi::kRsp);
   const Value word = d.load(size, top, ir::Access::kStack);
   d.set_gpr(abi::kRsp, 8, d.offset(top, size));
-  d.store_state(size, kInertFlagsOffset, d.bit_and(4, word, d.constant(abi::kInertFlags)));
-  const Value down = d.emit(Op::kExtractSigned, 8, {word}, std::countr_zero(abi::kDirectionFlag), 1);
-  d.store_context(ir::kDirectionSlot, d.bit_or(8, down, d.constant(1)));
-  unpack_flags(d, word, 0xffff);
+  set_rflags(d, size, word);
 }
 
 template <uint64_t bit>
@@ -85,6 +82,13 @@ void cmovcc(Dispatcher& d) {
 }
 
 }  // namespace
+
+void set_rflags(Dispatcher& d, unsigned size, Value word) {
+  d.store_state(size, kInertFlagsOffset, d.bit_and(4, word, d.constant(abi::kInertFlags)));
+  const Value down = d.emit(Op::kExtractSigned, 8, {word}, std::countr_zero(abi::kDirectionFlag), 1);
+  d.store_context(ir::kDirectionSlot, d.bit_or(8, down, d.constant(1)));
+  unpack_flags(d, word, 0xffff);
+}
 
 void add_flag_handlers(HandlerTable& table) {
   table[ZYDIS_MNEMONIC_LAHF] = lahf;

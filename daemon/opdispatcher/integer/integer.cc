@@ -9,6 +9,7 @@ void add_integer_handlers(HandlerTable& table) {
   add_flag_handlers(table);
   add_move_handlers(table);
   add_multiply_handlers(table);
+  add_segment_handlers(table);
   add_shift_handlers(table);
   add_system_handlers(table);
 }

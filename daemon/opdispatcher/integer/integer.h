@@ -13,6 +13,7 @@ void add_exchange_handlers(HandlerTable& table);
 void add_flag_handlers(HandlerTable& table);
 void add_move_handlers(HandlerTable& table);
 void add_multiply_handlers(HandlerTable& table);
+void add_segment_handlers(HandlerTable& table);
 void add_shift_handlers(HandlerTable& table);
 void add_system_handlers(HandlerTable& table);
 
@@ -48,6 +49,18 @@ void modify(Dispatcher& d, ir::AtomicOp op, AtomicOperand atomic_operand, Comput
   const Value result = compute(old);
   commit(d, result, [&] { set_flags(old, result); });
 }
+
+// A 32-bit register that is not chosen keeps its high half.
+inline void write_if(Dispatcher& d, Value truth, const Operand& destination, Value value) {
+  if (destination.size < 4) return d.write(destination, d.select(4, truth, value, d.read(destination)));
+  const Value extended = d.zero_extend(value, destination.size);
+  d.set_gpr(destination.number, 8, d.select(8, truth, extended, d.gpr(destination.number)));
+}
+
+// As popf does, from a word of `size` bytes.
+void set_rflags(Dispatcher& d, unsigned size, Value word);
+Value selector_of(Dispatcher& d, unsigned segment);
+void load_segment(Dispatcher& d, unsigned segment, Value selector);
 
 inline Value top_bit(Dispatcher& d, Value value, unsigned size) { return d.extract(value, 8 * size - 1, 1); }
 inline Value is_zero(Dispatcher& d, Value value, unsigned size) {

@@ -8,17 +8,13 @@ using abi::kRax;
 using abi::kRbp;
 using abi::kRsp;
 
-// Linux gives a 64-bit process these selectors. The guest has no descriptor tables, so they never change.
-constexpr uint64_t kSelectors[] = {0, 0x33, 0x2b, 0, 0, 0};
-
 Value read_any(Dispatcher& d, const Operand& source) {
-  return source.kind == OperandKind::kSegment ? d.constant(kSelectors[source.number]) : d.read(source);
+  return source.kind == OperandKind::kSegment ? selector_of(d, source.number) : d.read(source);
 }
 
 void write_any(Dispatcher& d, const Operand& destination, Value value) {
   if (destination.kind != OperandKind::kSegment) return d.write(destination, value);
-  const Value other = d.bit_xor(4, d.zero_extend(value, 2), d.constant(kSelectors[destination.number]));
-  d.trap_if(other, abi::Trap::kGeneralProtection);
+  load_segment(d, destination.number, value);
 }
 
 void mov(Dispatcher& d) {

@@ -29,6 +29,8 @@ void trap_after(Dispatcher& d) {
 
 void interrupt(Dispatcher& d) {
   if ((d.operand(0).value & 0xff) == 3) return trap_after<Trap::kBreakpoint>(d);
+  // Linux lets user code raise the overflow trap too, and answers it with the same signal as this fault.
+  if ((d.operand(0).value & 0xff) == 4) return trap_after<Trap::kGeneralProtection>(d);
   d.trap(Trap::kGeneralProtection);
 }
 
