@@ -153,10 +153,15 @@ bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
       decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
     return false;
   // The others that it lacks have mnemonics of their own, with no handler.
-  const ZydisISAExt extension = decoded.meta.isa_ext;
-  return extension != ZYDIS_ISA_EXT_VAES && extension != ZYDIS_ISA_EXT_VPCLMULQDQ &&
-         extension != ZYDIS_ISA_EXT_RTM && extension != ZYDIS_ISA_EXT_AVX512VEX &&
-         decoded.operand_count_visible <= Instruction{}.operands.size();
+  switch (decoded.meta.isa_ext) {
+    case ZYDIS_ISA_EXT_AVX512VEX:
+    case ZYDIS_ISA_EXT_KNC:
+    case ZYDIS_ISA_EXT_KNCV:
+    case ZYDIS_ISA_EXT_RTM:
+    case ZYDIS_ISA_EXT_VAES:
+    case ZYDIS_ISA_EXT_VPCLMULQDQ: return false;
+    default: return decoded.operand_count_visible <= Instruction{}.operands.size();
+  }
 }
 
 }  // namespace

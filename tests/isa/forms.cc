@@ -97,7 +97,7 @@ void append_opcode(const Form& form, Random& random, uint8_t modrm, bool aliased
 // F2 and F3 are reserved where they have no meaning, and the two vendors' branches differ under 66.
 bool has_sound_prefixes(const Instruction& instruction) {
   for (const auto& prefix : std::span(instruction.raw.prefixes).first(instruction.raw.prefix_count)) {
-    if (prefix.value == 0x66 && instruction.is_branch()) return false;
+    if (prefix.value == 0x66 && instruction.is_branch() && instruction.mnemonic != MNEMONIC(IRET)) return false;
     if ((prefix.value & 0xfe) != 0xf2 || prefix.type == ZYDIS_PREFIX_TYPE_MANDATORY) continue;
     if (instruction.is({MNEMONIC(RET), MNEMONIC(JMP), MNEMONIC(CALL)})) continue;
     const bool compares = (instruction.cpu_flags->modified & abi::kZeroFlag) != 0;
