@@ -42,6 +42,13 @@ void Dispatcher::set_gpr(unsigned number, unsigned size, Value value) {
   store_context(ir::gpr_slot(number), whole);
 }
 
+std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {
+  const ir::Instruction* source = &(*this)[last_stored(ir::gpr_slot(number))];
+  if (source->op == Op::kExtract && source->aux == 0 && source->imm == 32) source = &(*this)[source->args[0]];
+  if (source->op != Op::kConstant) return std::nullopt;
+  return source->imm;
+}
+
 Value Dispatcher::guest_address(uint64_t address) {
   if (!position_independent_) return constant(address);
   // `adrp` reaches 4 GiB, of which the distance between a unit and its module may take half.

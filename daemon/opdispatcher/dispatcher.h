@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "daemon/frontend/instruction.h"
 #include "ir/builder.h"
@@ -44,6 +45,8 @@ class Dispatcher : public ir::Builder {
   Value gpr(unsigned number) { return load_context(ir::gpr_slot(number)); }
   // Writes a general register as x86 does: size 4 clears the high half, sizes 1 and 2 keep the rest.
   void set_gpr(unsigned number, unsigned size, Value value);
+  // The low half of a general register, if this block has just set it to a constant.
+  [[nodiscard]] std::optional<uint32_t> known_dword(unsigned number) const;
   Value guest_address(uint64_t address);
 
   // A memory operand's address without its segment base, as `lea` computes it.

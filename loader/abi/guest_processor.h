@@ -108,7 +108,8 @@ consteval CpuidResult cache(uint32_t level, uint32_t type, uint32_t kib) {
 
 }  // namespace cpuid_detail
 
-// Only leaves 7, 0xd and 0x8000'001d look at the subleaf.
+constexpr bool has_subleaves(uint32_t leaf) { return leaf == 7 || leaf == 0xd || leaf == 0x8000'001d; }
+
 constexpr CpuidResult cpuid(uint32_t leaf, uint32_t subleaf) {
   using namespace cpuid_detail;
   using enum FeatureWord;

@@ -62,6 +62,13 @@ TEST_CASE("cpuid spells the vendor and the name") {
   CHECK(std::string(reinterpret_cast<const char*>(parts.data())) == abi::kProcessorName);
 }
 
+TEST_CASE("has_subleaves names just the leaves that look at the subleaf") {
+  for (uint32_t i = 0; i < 0x80; ++i) {
+    const uint32_t leaf = i % 2 * 0x8000'0000 + i / 2;
+    CHECK(abi::has_subleaves(leaf) == (ask(leaf, 0) != ask(leaf, 1)));
+  }
+}
+
 TEST_CASE("both descriptions of the caches give the same sizes") {
   const auto kib = [](uint32_t subleaf) {
     const auto cache = ask(0x8000'001d, subleaf);

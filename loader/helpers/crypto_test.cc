@@ -37,7 +37,8 @@ TEST_CASE("the AES helpers take the steps of a round, and undo them") {
 TEST_CASE("the carry-less product takes either half") {
   constexpr Words kFactors = {7, 0, ~0U, ~0U};
   CHECK(call(multiply_carryless, 0, {kFactors, {3}}) == Words{9});
-  CHECK(call(multiply_carryless, 1, {kFactors, kFactors}) == Words{0x5555'5555, 0x5555'5555, 0x5555'5555, 0x5555'5555});
+  CHECK(call(multiply_carryless, 1, {kFactors, kFactors}) ==
+        Words{0x5555'5555, 0x5555'5555, 0x5555'5555, 0x5555'5555});
 }
 
 TEST_CASE("the SHA-1 helper hashes abc") {
@@ -78,7 +79,8 @@ TEST_CASE("the SHA-256 helpers hash abc") {
     const std::array operands = {abcd, efgh, sum(w[0], fractions_of_roots(i, 3))};
     abcd = call(sha256_rounds, 0, operands);
     efgh = call(sha256_rounds, 1, operands);
-    w = {w[1], w[2], w[3], call(sha256_end_schedule, 0, {call(sha256_begin_schedule, 0, {w[0], w[1]}), w[2], w[3]})};
+    w = {w[1], w[2], w[3],
+         call(sha256_end_schedule, 0, {call(sha256_begin_schedule, 0, {w[0], w[1]}), w[2], w[3]})};
   }
   CHECK(sum(abcd, initial[0]) == Words{0xba78'16bf, 0x8f01'cfea, 0x4141'40de, 0x5dae'2223});
   CHECK(sum(efgh, initial[1]) == Words{0xb003'61a3, 0x9617'7a9c, 0xb410'ff61, 0xf200'15ad});

@@ -38,6 +38,10 @@ TEST_CASE("misaligned or malformed save areas and an unknown control register fa
   CHECK(output_of("bad_areas") == five_faults);
 }
 
+TEST_CASE("signals that land inside x87 and xsave instructions disturb nothing") {
+  CHECK(output_of("interrupted") == "0 wrong\n");
+}
+
 TEST_CASE("the time stamp advances and random numbers differ") {
   CHECK(output_of("clock_and_chance") == "advances 1\ndiffers 1\n");
 }

@@ -1,5 +1,6 @@
 // Hints, fences, traps, and the instructions that ask the processor about itself.
 #include "daemon/opdispatcher/integer/integer.h"
+#include "loader/abi/guest_processor.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -37,6 +38,16 @@ void interrupt(Dispatcher& d) {
 void set_from_helper(Dispatcher& d, unsigned reg, size_t offset) { d.set_gpr(reg, 4, d.load_state(4, offset)); }
 
 void cpuid(Dispatcher& d) {
+  // Every launch asks dozens of times, mostly for a leaf that stands in the code.
+  const auto leaf = d.known_dword(kRax);
+  const auto subleaf = d.known_dword(kRcx);
+  if (leaf && (subleaf || !abi::has_subleaves(*leaf))) {
+    const auto [eax, ebx, ecx, edx] = abi::cpuid(*leaf, subleaf.value_or(0));
+    for (const auto& [reg, value] : {std::pair{kRax, eax}, {abi::kRbx, ebx}, {kRcx, ecx}, {kRdx, edx}}) {
+      d.set_gpr(reg, 4, d.constant(value));
+    }
+    return;
+  }
   d.store_state(8, Dispatcher::helper_word(0), d.zero_extend(d.gpr(kRax), 4));
   d.store_state(8, Dispatcher::helper_word(1), d.zero_extend(d.gpr(kRcx), 4));
   d.call_helper(abi::Helper::kCpuid);

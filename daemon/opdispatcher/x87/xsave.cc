@@ -58,10 +58,7 @@ void either(Dispatcher& d, Value truth, Then then, Otherwise otherwise) {
 // The components that eax asks for. Most callers, ld.so among them, load it with a constant just before.
 class Request {
  public:
-  explicit Request(Dispatcher& d) : d_(d) {
-    const Value rax = d.last_stored(ir::gpr_slot(abi::kRax));
-    if (rax != ir::kNoValue && d[rax].op == Op::kConstant) known_ = d[rax].imm;
-  }
+  explicit Request(Dispatcher& d) : d_(d), known_(d.known_dword(abi::kRax)) {}
 
   [[nodiscard]] Value among(uint64_t components) const {
     return known_ ? d_.constant(*known_ & components)
@@ -79,7 +76,7 @@ class Request {
 
  private:
   Dispatcher& d_;
-  std::optional<uint64_t> known_;
+  std::optional<uint32_t> known_;
 };
 
 uint16_t x87_options(const Dispatcher& d) {
@@ -116,17 +113,27 @@ void load_mxcsr(Dispatcher& d) {
   write_mxcsr(d, mxcsr);
 }
 
+Value register_address(Dispatcher& d, Value bank, unsigned number) {
+  return d.offset(bank, int64_t{16} * number);
+}
+
+// Registers move two at a time, so that their accesses can pair.
 void save_bank(Dispatcher& d, VectorBank bank) {
   const Value address = area_address(d, bank.at);
-  for (unsigned i = 0; i < abi::kGuestRegisters; ++i) {
-    d.emit(Op::kStoreVector, 16, {d.offset(address, int64_t{16} * i), d.load_context(bank.first_slot + i)});
+  for (unsigned i = 0; i < abi::kGuestRegisters; i += 2) {
+    const std::array pair = {d.load_context(bank.first_slot + i), d.load_context(bank.first_slot + i + 1)};
+    for (const unsigned j : {0, 1})
+      d.emit(Op::kStoreVector, 16, {register_address(d, address, i + j), pair[j]});
   }
 }
 
 void load_bank(Dispatcher& d, VectorBank bank) {
   const Value address = area_address(d, bank.at);
-  for (unsigned i = 0; i < abi::kGuestRegisters; ++i) {
-    d.store_context(bank.first_slot + i, d.emit(Op::kLoadVector, 16, {d.offset(address, int64_t{16} * i)}));
+  const auto load = [&](unsigned i) { return d.emit(Op::kLoadVector, 16, {register_address(d, address, i)}); };
+  for (unsigned i = 0; i < abi::kGuestRegisters; i += 2) {
+    d.begin_guest_instruction(d.instruction().address);  // a fault here restarts it
+    const std::array pair = {load(i), load(i + 1)};
+    for (const unsigned j : {0, 1}) d.store_context(bank.first_slot + i + j, pair[j]);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <ucontext.h>
 #include <unistd.h>
 #include <x86intrin.h>
@@ -110,6 +111,35 @@ static void bad_areas(void) {
   asm volatile("xgetbv" : : "c"(2) : "eax", "edx");
 }
 
+static volatile sig_atomic_t interruptions;
+
+static void disturb(int number, siginfo_t* info, void* context) {
+  (void)number, (void)info, (void)context;
+  asm volatile("fldpi; fldl2e; fdivp; fstp %%st(0); vpcmpeqb %%ymm3, %%ymm3, %%ymm3" : : : "xmm3");
+  ++interruptions;
+}
+
+// Mixes arithmetic, stores, flags and state saves, any of which a signal may cut into.
+__attribute__((noipa)) static long double churn(void) {
+  static _Alignas(64) uint8_t area[1024];
+  long double sum = 0;
+  for (volatile int i = 1; i < 500; ++i) {
+    const volatile double term = 1.0L / i;
+    sum += sum > i / 100 ? term : -term * sum + 1;
+    asm volatile("xsave %0; fninit; vzeroall; xrstor %0" : "+m"(area) : "a"(7), "d"(0));
+  }
+  return sum;
+}
+
+static void interrupted(void) {
+  const long double undisturbed = churn();
+  on_signal(SIGALRM, disturb);
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+  int wrong = 0;
+  while (interruptions < 500) wrong += churn() != undisturbed;
+  printf("%d wrong\n", wrong);
+}
+
 static void identity(void) {
   unsigned vendor[4] = {0};
   unsigned last_leaf;
@@ -137,6 +167,7 @@ int main(int argc, char** argv) {
   SCENE(pending_exception);
   SCENE(components);
   SCENE(bad_areas);
+  SCENE(interrupted);
   SCENE(identity);
   SCENE(clock_and_chance);
   return 2;
