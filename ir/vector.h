@@ -18,7 +18,7 @@ enum VectorOption : uint8_t {
   kNegateOdd = 1 << 4,
   kNegateLast = kNegateEven | kNegateOdd,
   kTruncate = 1 << 5,  // a conversion to integers rounds towards zero
-  kAnyNan = 1 << 6,    // arithmetic may give any NaN, and may flush tiny results or not
+  kAnyNan = 1 << 6,    // arithmetic is unchecked: it may give any NaN, and anything if DAZ and FTZ differ
 };
 
 // The first four are in x86's order. In FloatRound only the last raises the inexact flag.
@@ -52,6 +52,11 @@ constexpr Bytes merge_pattern(unsigned size) {
   return lane_pattern(size, [size](unsigned i) { return i == 0 ? kVectorBytes / size : i; });
 }
 
+// Whether a pattern moves lanes of this size whole.
+constexpr bool moves_lanes(const Bytes& pattern, unsigned size) {
+  return pattern == lane_pattern(size, [&](unsigned i) { return pattern[size * i] / size; });
+}
+
 // `Code` is anything that gives the instruction of a value.
 template <typename Code>
 Bytes pattern_of(const Code& code, const Instruction& shuffle) {
@@ -67,6 +72,9 @@ std::optional<Halves> vector_constant_of(const Code& code, Value value) {
 
 inline constexpr Halves kAllZeros = {0, 0};
 inline constexpr Halves kAllOnes = {~uint64_t{0}, ~uint64_t{0}};
+
+// Whether an op computes on floating-point numbers under MXCSR.
+constexpr bool is_float(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatToLanes; }
 
 // How many of its low bytes an op's result may have bits set in.
 constexpr unsigned result_bytes(const Instruction& instruction) {

@@ -60,6 +60,7 @@ Inst Selector::branch_if(Value truth) {
     const uint64_t mask = constant_of(source.args[1]).value_or(0) & ir::low_bits(8 * source.size);
     if (std::has_single_bit(mask)) return bit_is_set(use(source.args[0]), std::countr_zero(mask));
   }
+  if (can_absorb(truth, Op::kFloatIsExact)) return branch_if_exact(*this, truth);
   if (!can_absorb(truth, Op::kTest)) return {.opcode = kCbnz, .n = use(truth)};
 
   const auto condition = Condition(source.aux);

@@ -143,5 +143,7 @@ class Selector {
 Reg select_integer(Selector& selector, const ir::Instruction& instruction);
 Reg select_memory(Selector& selector, const ir::Instruction& instruction);
 Reg select_vector(Selector& selector, const ir::Instruction& instruction);
+// The branch that is taken if a FloatIsExact is true.
+Inst branch_if_exact(Selector& selector, ir::Value truth);
 
 }  // namespace transom::aarch64

@@ -7,9 +7,13 @@
 
 namespace transom::ir {
 
+// Checks floating-point arithmetic once for a run of guest instructions, and falls back on a copy that checks
+// each.
+void speculate_floats(Function& function);
+
 // Finds which flags are live everywhere, and narrows or removes each StoreFlags accordingly. It must come
-// first: a guest instruction that restarts after a signal needs the flags that it reads, whatever later folds
-// away.
+// before those below: a guest instruction that restarts after a signal needs the flags that it reads, whatever
+// later folds away.
 void eliminate_dead_flags(Function& function);
 
 // Replaces each LoadContext by the value last stored, or by a Phi.
@@ -37,11 +41,9 @@ struct Pass {
 };
 
 inline constexpr Pass kPasses[] = {
-    {"dead-flags", eliminate_dead_flags},
-    {"promote", promote_context},
-    {"fold", fold_constants},
-    {"number", number_values},
-    {"dead-stores", eliminate_dead_stores},
+    {"speculate", speculate_floats},    {"dead-flags", eliminate_dead_flags},
+    {"promote", promote_context},       {"fold", fold_constants},
+    {"number", number_values},          {"dead-stores", eliminate_dead_stores},
     {"dead-code", eliminate_dead_code},
 };
 

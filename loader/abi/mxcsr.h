@@ -24,6 +24,8 @@ inline constexpr unsigned kMxcsrFtzBit = 15;
 inline constexpr unsigned kFpcrRoundingShift = 22;  // nearest, up, down, towards zero
 inline constexpr unsigned kFpcrFlushBit = 24;
 inline constexpr uint32_t kFpsrInvalid = 1 << 0;
+inline constexpr uint32_t kFpsrZeroDivide = 1 << 1;
+inline constexpr uint32_t kFpsrOverflow = 1 << 2;
 inline constexpr uint32_t kFpsrUnderflow = 1 << 3;
 inline constexpr uint32_t kFpsrOtherFlags = 0x1e;  // each is one place below its twin in MXCSR
 

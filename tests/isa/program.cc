@@ -102,6 +102,7 @@ class Writer {
       case 1: return random_.one_in(2) ? division() : string_operation();
       case 2: return indirect_jump();
       case 3: return random_.one_in(8) && hazards_.page_faults ? fault() : pushed_flags();
+      case 4: return (vocabulary_.parts & PART_VECTOR) != 0 ? float_chain() : emit_from(vocabulary_.forms);
       case 20:
       case 21:
       case 22:
@@ -115,6 +116,27 @@ class Writer {
       case 30: return jump_table();
       case 31: return abandoned_call();
       default: return emit_from(random_.one_in(2) ? vocabulary_.forms : random_.pick_from(everyday()));
+    }
+  }
+
+  // Arithmetic of one shape with little between, which the translator checks as a whole.
+  void float_chain() {
+    static const std::vector<std::vector<Form>> shapes = {
+        select_forms({"addss", "subss", "mulss", "divss", "vmulss", "vfmadd231ss", "cvtsd2ss", "movss"}),
+        select_forms({"addsd", "subsd", "mulsd", "divsd", "vaddsd", "vfnmsub132sd", "cvtss2sd", "movsd"}),
+        select_forms(
+            {"addps", "mulps", "vsubps", "vmulps", "haddps", "vfmadd213ps", "vfmsubadd231ps", "shufps"}),
+        select_forms(
+            {"addpd", "divpd", "vaddsubpd", "vmulpd", "vfnmsub231pd", "cvtps2pd", "cvtpd2ps", "movapd"}),
+    };
+    const std::vector<Form>& shape = random_.pick_from(shapes);
+    for (int64_t count = random_.between(2, 16); count > 0; --count) {
+      switch (random_.below(12)) {
+        case 0: emit_from(random_.pick_from(everyday())); break;
+        case 1: emit_from(random_.pick_from(shapes)); break;
+        case 2: random_.one_in(16) && hazards_.page_faults ? fault() : emit_from(vocabulary_.forms); break;
+        default: emit_from(shape);
+      }
     }
   }
 

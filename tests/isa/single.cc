@@ -100,7 +100,9 @@ class Builder {
     const bool has_base = gpr_number(operand.mem.base) >= 0;
     const Bytes chosen = place_of(has_base ? operand.mem.base : operand.mem.index, state);
     put(chosen, 0);
-    const uint64_t distance = choose_target(operand, true) - instruction_.address_of(operand, state);
+    // Whether these fault on bytes that are masked off is left to the implementation.
+    const bool may_fault = !instruction_.is({MNEMONIC(MASKMOVQ), MNEMONIC(MASKMOVDQU), MNEMONIC(VMASKMOVDQU)});
+    const uint64_t distance = choose_target(operand, may_fault) - instruction_.address_of(operand, state);
     put(chosen, has_base ? distance : distance / operand.mem.scale);
   }
 

@@ -55,6 +55,9 @@ class Forms {
 
   void two_floats(auto write) { write(floats(i_.d), floats(i_.n)); }
   void three_floats(auto write) { write(floats(i_.d), floats(i_.n), floats(i_.m)); }
+  void compare_if_ordered(auto write) {
+    write(scalar(i_.n, i_.size), scalar(i_.m, i_.size), vx::VFlag, vx::vc);
+  }
   void widen_scalar(auto write) { write(scalar(i_.d, 2 * i_.size), scalar(i_.n, i_.size)); }
   void float_from_general(auto write) { write(scalar(i_.d, i_.size), general(i_.n, i_.amount)); }
   void float_to_general(auto write) { write(general(i_.d, i_.amount), scalar(i_.n, i_.size)); }

@@ -55,6 +55,7 @@ class Arithmetic {
       case FloatOperation::kDivide: as_.fdiv(floats(i_.d), floats(original.n), floats(original.m)); break;
       default: operation_.is_scalar ? multiply_add_scalar(original) : multiply_add_lanes(original.a); break;
     }
+    if (!is_checked()) return;
     has(i_.opcode, kSetsNzcv) ? check_in_flags() : check_in_registers();
   }
 
@@ -62,12 +63,14 @@ class Arithmetic {
   [[nodiscard]] vx::VRegister floats(Reg reg) const {
     return operation_.is_scalar ? scalar(reg, i_.size) : lanes(reg, i_.size);
   }
+  [[nodiscard]] bool is_checked() const { return i_.opcode != Opcode::kVArithmeticUnchecked; }
   [[nodiscard]] bool negates_all() const { return operation_.negate_even && operation_.negate_odd; }
   [[nodiscard]] bool alternates() const { return operation_.negate_even != operation_.negate_odd; }
 
   // An operand that the result will replace gets a copy.
   void keep_operands() {
-    if (i_.d != i_.n && i_.d != i_.m && i_.d != i_.a) return;
+    const bool writes_early = operation_.kind == FloatOperation::kMultiplyAdd && !operation_.is_scalar;
+    if ((!is_checked() && !writes_early) || (i_.d != i_.n && i_.d != i_.m && i_.d != i_.a)) return;
     as_.mov(bytes(kKept), bytes(i_.d));
     for (Reg* operand : {&i_.n, &i_.m, &i_.a}) {
       if (*operand == i_.d) *operand = kKept;
@@ -116,6 +119,7 @@ class Arithmetic {
     } else {
       with_rounding([&] { as_.fcvtn(lanes(i_.d, i_.size / 2, true), floats(i_.n)); });
     }
+    if (!is_checked()) return;
     as_.fmov(vx::w16, scalar(kMode, 4));
     recompute_if([&] { as_.cbnz(vx::w16, int64_t{0}); });
   }

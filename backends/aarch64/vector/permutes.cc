@@ -105,7 +105,7 @@ std::optional<Step> find_one_step(const ir::Bytes& pattern, bool second_is_zero)
 }
 
 std::optional<std::array<Step, 2>> find_two_steps(const ir::Bytes& pattern) {
-  if (pattern != ir::lane_pattern(4, [&](unsigned i) { return pattern[4 * i] / 4; })) return std::nullopt;
+  if (!ir::moves_lanes(pattern, 4)) return std::nullopt;
   static const auto kPlans = [] {
     std::vector<std::array<Step, 2>> plans(010000);
     for_each_step(kSources, [&](Step first, Words made) {

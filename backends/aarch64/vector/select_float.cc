@@ -11,10 +11,28 @@ using abi::FloatOperation;
 using ir::Op;
 using enum Opcode;
 
+constexpr Reg kMode = vector(abi::kFloatModeRegister);
+
+bool needs_nzcv(const ir::Instruction& instruction) {
+  return (instruction.live_flags & ~(ir::kParity | ir::kAdjust)) != 0;
+}
+
+// Leaves V clear if a FloatIsExact is true.
+void compare_all(Selector& s, const ir::Instruction& check) {
+  const auto [a, b, earlier] = check.args;
+  const Reg first = s.use(a);
+  const Reg second = b == ir::kNoValue ? kMode : s.use(b);
+  earlier == ir::kNoValue ? s.clobber_nzcv() : compare_all(s, s[earlier]);
+  s.emit({.opcode = earlier == ir::kNoValue ? kFcmp : kVFccmp, .size = check.size, .n = first, .m = second});
+}
+
 class FloatSelector {
  public:
   FloatSelector(Selector& s, const ir::Instruction& instruction)
-      : s_(s), i_(instruction), scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger) {
+      : s_(s),
+        i_(instruction),
+        scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger ||
+                instruction.op == Op::kFloatIsExact) {
     for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i) args_[i] = s.use(i_.args[i]);
   }
 
@@ -24,8 +42,8 @@ class FloatSelector {
     switch (i_.op) {
       case Op::kFloatAdd: return arithmetic(FloatOperation::kAdd);
       case Op::kFloatMul: return arithmetic(FloatOperation::kMultiply);
-      case Op::kFloatDiv: return has(ir::kAnyNan) ? define(kVFdiv, a, b) : arithmetic(FloatOperation::kDivide);
-      case Op::kFloatMulAdd: return arithmetic(FloatOperation::kMultiplyAdd);
+      case Op::kFloatDiv: return arithmetic(FloatOperation::kDivide);
+      case Op::kFloatMulAdd: return multiply_add();
       case Op::kFloatNarrow: return arithmetic(FloatOperation::kNarrow);
       case Op::kFloatSqrt: return define(kVFsqrt, a);
       case Op::kFloatEqual: return define(kVFcmeq, a, b);
@@ -49,6 +67,9 @@ class FloatSelector {
         const Reg integers = define(kVFcvtzs, ready_to_truncate(4));
         return i_.size == 8 ? define(kVSqxtn, integers) : integers;
       }
+      case Op::kFloatAnyNan:
+        return b != kNoReg ? define(kVFmax, a, b) : define(i_.size == 4 ? kVFmaxv : kVFmaxHalves, a);
+      case Op::kFloatIsExact: return is_exact();
       case Op::kReadFloatStatus: return s_.emit({.opcode = kReadFpsr, .d = s_.new_gpr()});
       case Op::kWriteFloatStatus: return s_.emit({.opcode = kWriteFpsr, .n = a});
       default: s_.emit({.opcode = kWriteFpcr, .n = a}); return s_.emit({.opcode = kWriteFloatMode, .n = b});
@@ -72,15 +93,33 @@ class FloatSelector {
                                 .negate_even = has(ir::kNegateEven),
                                 .negate_odd = has(ir::kNegateOdd)};
     if (kind == FloatOperation::kNarrow) operation.rounding = i_.imm;
-    const bool keeps_nzcv =
-        kind == FloatOperation::kNarrow || (i_.live_flags & ~(ir::kParity | ir::kAdjust)) != 0;
-    if (!keeps_nzcv) s_.clobber_nzcv();
-    return define_vector(s_, {.opcode = keeps_nzcv ? kVArithmeticKeepingNzcv : kVArithmetic,
+    const Opcode opcode = has(ir::kAnyNan)                                    ? kVArithmeticUnchecked
+                          : kind == FloatOperation::kNarrow || needs_nzcv(i_) ? kVArithmeticKeepingNzcv
+                                                                              : kVArithmetic;
+    if (opcode == kVArithmetic) s_.clobber_nzcv();
+    return define_vector(s_, {.opcode = opcode,
                               .size = i_.size,
                               .n = args_[0],
                               .m = args_[1],
                               .a = args_[2],
                               .imm = operation.parameter()});
+  }
+
+  // Where the addend is not needed again, the allocator can make the result in its place.
+  Reg multiply_add() {
+    const auto [a, b, c] = args_;
+    if (!has(ir::kAnyNan) || scalar_ || has(ir::kNegateEven) != has(ir::kNegateOdd))
+      return arithmetic(FloatOperation::kMultiplyAdd);
+    return define(has(ir::kNegateProduct) ? kVFmls : kVFmla, a, b,
+                  has(ir::kNegateEven) ? define(kVFneg, c) : c);
+  }
+
+  Reg is_exact() {
+    const auto [a, b, earlier] = args_;
+    const Reg first = define(kVFcmeq, a, a);
+    const Reg both = b == kNoReg ? define(kVBic, first, kMode) : define(kVAnd, first, define(kVFcmeq, b, b));
+    const Reg truth = s_.emit({.opcode = kVToGeneral, .size = 4, .d = s_.new_gpr(), .n = both});
+    return earlier == kNoReg ? truth : s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = truth, .m = earlier});
   }
 
   Reg constant(double number) {
@@ -117,6 +156,15 @@ class FloatSelector {
 };
 
 }  // namespace
+
+Inst branch_if_exact(Selector& selector, ir::Value truth) {
+  const ir::Instruction& check = selector[truth];
+  // A long check is worth the price of saving the flags.
+  if (needs_nzcv(check) && selector[check.args[2]].args[2] == ir::kNoValue)
+    return {.opcode = kCbnz, .n = selector.use(truth)};
+  compare_all(selector, check);
+  return {.opcode = kBCond, .cond = Cond::kVc};
+}
 
 Reg select_float(Selector& s, const ir::Instruction& instruction) {
   return FloatSelector(s, instruction).select();

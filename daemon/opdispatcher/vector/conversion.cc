@@ -15,13 +15,12 @@ void scalar_from_integer(Vectors& v) {
 }
 
 void scalar_to_integer(Vectors& v) {
-  const Value source = v.read_scalar(v.d.operand(1), v.size);
+  const Value source = v.read(v.d.operand(1));
   v.d.write(0, v.emit(kFloatToInteger, v.size, {source}, v.row.options, v.destination().size));
 }
 
 void resize_scalar(Vectors& v) {
-  const Value converted =
-      v.emit(v.row.op, v.size, {v.read_scalar(v.second(), v.size)}, kScalar, kCurrentRounding);
+  const Value converted = v.emit(v.row.op, v.size, {v.read(v.second())}, kScalar, kCurrentRounding);
   v.write_scalar(converted, v.row.op == kFloatWiden ? 8 : 4, v.first());
 }
 

@@ -107,8 +107,8 @@ Value compare(Vectors& v, Value a, Value b) {
 }
 
 void compare_to_flags(Vectors& v) {
-  const Value b = v.read_scalar(v.d.operand(1), v.size);
-  v.d.store_flags(ir::kAllFlags, v(kCompareFloat, {v.read_scalar(v.d.operand(0), v.size), b}, v.row.options));
+  const Value b = v.read(v.d.operand(1));
+  v.d.store_flags(ir::kAllFlags, v(kCompareFloat, {v.read(v.d.operand(0)), b}, v.row.options));
 }
 
 Value dot_product(Vectors& v, Value a, Value b) {
@@ -128,8 +128,7 @@ void fused_multiply_add(Vectors& v) {
   const bool is_scalar = (v.row.options & kScalar) != 0;
   std::array<Pair, 3> sources;
   for (unsigned i = 0; i < 3; ++i) {
-    const Operand& source = v.d.operand(order[i]);
-    sources[i] = is_scalar ? Pair{v.read_scalar(source, v.size)} : v.read_halves(source);
+    sources[i] = v.read_halves(v.d.operand(order[i]));
   }
   const Pair result = v.each_half([&](unsigned half) {
     return v(kFloatMulAdd, {sources[0][half], sources[1][half], sources[2][half]}, v.row.options);

@@ -10,14 +10,14 @@ void move(Vectors& v) { v.write(v.read_halves(v.d.operand(1))); }
 void move_low(Vectors& v) {
   const Operand& source = v.d.operand(1);
   if (source.kind == OperandKind::kGpr) return v.write({v(kVectorFromInteger, {v.d.read(source)})});
-  const Value value = v.read_scalar(source, v.size);
+  const Value value = v.read(source);
   if (v.destination().kind == OperandKind::kGpr) return v.d.write(0, v(kExtractLane, {value}));
   v.write({v.destination().kind == OperandKind::kVector ? v.keep_low(v.size, value) : value});
 }
 
 void merge_low(Vectors& v) {
   if (v.destination().is_memory()) return move_low(v);
-  v.write_scalar(v.read_scalar(v.second(), v.size), v.size, v.first());
+  v.write_scalar(v.read(v.second()), v.size, v.first());
 }
 
 void move_scalar(Vectors& v) { v.d.operand(1).is_memory() ? move_low(v) : merge_low(v); }
@@ -53,7 +53,7 @@ void insert_half(Vectors& v) {
 }
 
 void broadcast(Vectors& v) {
-  const Value value = v.broadcast(v.size, v.read_scalar(v.d.operand(1), v.size));
+  const Value value = v.broadcast(v.size, v.read(v.d.operand(1)));
   v.write({value, value});
 }
 

@@ -34,18 +34,6 @@ Pair Vectors::read_halves(const Operand& source) {
   return each_half([&](unsigned half) { return read(source, half); });
 }
 
-Value Vectors::read_scalar(const Operand& source, unsigned bytes) {
-  // Taking a scalar from before its merge lets the merge go, if the register is soon written again.
-  if (source.kind == OperandKind::kVector) {
-    const ir::Instruction& merge = d[d.last_stored(ir::vector_slot(source.number))];
-    if (merge.op == kShuffle && ir::pattern_of(d, merge) == ir::merge_pattern(bytes) &&
-        ir::result_bytes(d[merge.args[2]]) == bytes) {
-      return merge.args[2];
-    }
-  }
-  return read(source);
-}
-
 void Vectors::write(const Operand& target, Pair value) {
   if (target.is_memory()) {
     const Value address = d.address_of(target);
@@ -141,8 +129,8 @@ void packing_form(Vectors& v, Kernel kernel) {
 }
 
 void scalar_form(Vectors& v, Kernel kernel) {
-  const Value b = v.read_scalar(v.second(), v.size);
-  const Value a = v.read_scalar(v.first(), v.size);
+  const Value b = v.read(v.second());
+  const Value a = v.read(v.first());
   v.write_scalar(kernel(v, a, b), v.size, v.first());
 }
 

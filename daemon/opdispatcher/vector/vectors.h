@@ -71,8 +71,6 @@ class Vectors {
   // Past the end of a short memory operand are zeros.
   Value read(const Operand& source, unsigned half = 0);
   Pair read_halves(const Operand& source);
-  // Only the low bytes are specified.
-  Value read_scalar(const Operand& source, unsigned bytes);
   // With VEX, writing an xmm register clears the rest of its ymm register.
   void write(const Operand& target, Pair value);
   void write(Pair value) { write(destination(), value); }
