@@ -1,4 +1,5 @@
-// A guest is a set of cases, of which its argument names one. A case that fails says where, and exits with 1.
+// A guest is a set of cases, of which its argument names one; with none, it lists them.
+// A case that fails says where, and exits with 1.
 #pragma once
 
 #include <errno.h>
@@ -37,10 +38,11 @@ static inline uint8_t* map_fresh(void* address, size_t size, int protection, int
 
 int main(int argc, char** argv) {
   extern const struct Case __start_cases[], __stop_cases[];
-  for (const struct Case* next = __start_cases; argc == 2 && next != __stop_cases; ++next) {
-    if (strcmp(next->name, argv[1]) != 0) continue;
+  for (const struct Case* next = __start_cases; next != __stop_cases; ++next) {
+    if (argc == 1) puts(next->name);
+    if (argc == 1 || strcmp(next->name, argv[1]) != 0) continue;
     next->run();
     return 0;
   }
-  return 2;
+  return argc == 1 ? 0 : 2;
 }
