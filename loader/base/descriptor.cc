@@ -13,6 +13,13 @@ constinit uint32_t deferred = 0;
 
 }  // namespace
 
+bool read_link(const char* link, Path& target) {
+  char bytes[sizeof(Path)];
+  const long size = sys(SYS_readlinkat, AT_FDCWD, link, bytes, sizeof bytes);
+  if (!failed(size)) target.append(std::string_view(bytes, size));
+  return !failed(size);
+}
+
 void close_by_launch(Descriptor file) {
   if (deferring && file.valid() && file.get() <= kHighestDeferred) deferred |= 1U << file.release();
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "loader/base/syscall.h"
+#include "loader/base/text.h"
 
 namespace transom {
 
@@ -33,6 +34,9 @@ class Descriptor {
  private:
   int value_ = -EBADF;
 };
+
+// Appends the target of a symbolic link, if it can be read.
+bool read_link(const char* link, Path& target);
 
 // Closes the file now, or while the program is being launched, together with others in close_deferred().
 void close_by_launch(Descriptor file);

@@ -1,8 +1,10 @@
 #include "loader/cache/access.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "loader/base/descriptor.h"
 #include "loader/cache/connection.h"
@@ -28,7 +30,14 @@ int duplicate_high(int fd) {
 
 void secure_access() {
   auto& descriptors = held().descriptors;
-  if (descriptors[Held::kConnection] < 0) descriptors[Held::kConnection] = duplicate_high(connect().get());
+  // Nothing is ever sent on it, so any event means that the daemon has gone.
+  pollfd connection = {descriptors[Held::kConnection], POLLIN, 0};
+  timespec no_wait = {};
+  if (connection.fd < 0 || sys(SYS_ppoll, &connection, 1, &no_wait) > 0) {
+    if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
+      const Descriptor dead(std::exchange(descriptors[Held::kConnection], fresh));
+    }
+  }
   if (descriptors[Held::kLoader] < 0) {
     descriptors[Held::kLoader] = duplicate_high(Descriptor::open(kLoaderPath, O_PATH).get());
   }

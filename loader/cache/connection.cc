@@ -39,14 +39,24 @@ Descriptor connect_to_private_cache() {
     if (!folder.valid()) return folder;
     path = Path("/proc/self/fd/", folder.get());
   }
-  Descriptor socket = connect_to(path.append("/socket").view());
-  if (!socket.valid()) return socket;
-  // Whoever serves this socket chooses the code that runs here.
+  return connect_to(path.append("/socket").view());
+}
+
+// The user who listens at the other end, even one who has gone; or an error.
+long peer_of(int socket) {
   ucred peer = {};
   socklen_t size = sizeof peer;
-  const long result = sys(SYS_getsockopt, socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  if (failed(result) || (peer.uid != host.user && peer.uid != sys(SYS_geteuid))) return Descriptor(-EPERM);
-  return socket;
+  const long result = sys(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return failed(result) ? result : peer.uid;
+}
+
+// Whoever serves a socket chooses the code that runs here. Once a connection is held, the same path may lead to
+// anyone's.
+Descriptor if_trusted(Descriptor socket, int carrier) {
+  if (!socket.valid() || (location().system && carrier < 0)) return socket;
+  const long peer = peer_of(socket.get());
+  const bool trusted = carrier >= 0 ? peer == peer_of(carrier) : peer == host.user || peer == sys(SYS_geteuid);
+  return trusted && !failed(peer) ? std::move(socket) : Descriptor(-EPERM);
 }
 
 // Forked processes share the held connection, so it carries only one-way requests for others.
@@ -65,16 +75,19 @@ Descriptor connect_through(int carrier) {
 }  // namespace
 
 Descriptor connect() {
-  if (const int carrier = held().descriptors[Held::kConnection]; carrier >= 0) {
+  const int carrier = held().descriptors[Held::kConnection];
+  if (carrier >= 0) {
     Descriptor socket = connect_through(carrier);
     if (socket.valid() || socket.get() == -EMFILE) return socket;
   }
-  if (location().system) return connect_to(abi::kSystemSocket);
+  if (location().system) return if_trusted(connect_to(abi::kSystemSocket), carrier);
   if (location().directory == nullptr) fail_to_connect(-ENOENT);
   Descriptor socket = connect_to_private_cache();
-  if (socket.get() != -ENOENT && socket.get() != -ECONNREFUSED) return socket;
-  if (const long result = start_daemon(); failed(result)) return Descriptor(result);
-  return connect_to_private_cache();
+  if (socket.get() == -ENOENT || socket.get() == -ECONNREFUSED) {
+    if (const long result = start_daemon(); failed(result)) return Descriptor(result);
+    socket = connect_to_private_cache();
+  }
+  return if_trusted(std::move(socket), carrier);
 }
 
 long send_all(int socket, const void* bytes, size_t size, int fd) {

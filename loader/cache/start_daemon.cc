@@ -1,25 +1,37 @@
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "loader/base/array.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
+#include "loader/cache/access.h"
 #include "loader/cache/connection.h"
 #include "loader/cache/location.h"
 
 namespace transom::cache {
 namespace {
 
-void find_daemon(Path& path) {
+bool is_same_file(int fd, const char* path) {
+  struct stat first;
+  struct stat second;
+  return !failed(sys(SYS_fstat, fd, &first)) && !failed(sys(SYS_newfstatat, AT_FDCWD, path, &second)) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+// False if the guest has changed its root, so that the path could name any program.
+bool find_daemon(Path& path) {
+  Path loader;
+  read_link(kLoaderPath, loader);
+  const int held_loader = held().descriptors[Held::kLoader];
+  if (held_loader >= 0 && !is_same_file(held_loader, loader.c_str())) return false;
   if (location().daemon != nullptr) {
     path.append(location().daemon);
-    return;
+  } else {
+    path.append(std::string_view(loader.c_str(), loader.view().rfind('/') + 1), "transomd");
   }
-  char loader[sizeof(Path)];
-  const long size = sys(SYS_readlinkat, AT_FDCWD, kLoaderPath, loader, sizeof loader);
-  const std::string_view own(loader, failed(size) ? 0 : size);
-  path.append(std::string_view(loader, own.rfind('/') + 1), "transomd");
+  return true;
 }
 
 bool succeeded(long child) {
@@ -44,7 +56,7 @@ bool succeeded(long child) {
 
 long start_daemon() {
   Path program;
-  find_daemon(program);
+  if (!find_daemon(program)) return -ENOENT;
   if (failed(sys(SYS_faccessat, AT_FDCWD, program.c_str(), X_OK))) {
     fatal(kCannotRun, "no service at ", abi::kSystemSocket, " and no daemon at ", program,
           ": in a container, mount that socket and ", abi::kSystemCache, " from the host");
@@ -63,13 +75,11 @@ long start_daemon() {
   long child = sys(SYS_clone, 0);
   if (child == -EINVAL) child = sys(SYS_clone, SIGCHLD);
   if (child == 0) supervise(arguments, environment.begin());
-  int status = 0;
-  if (!failed(child)) sys_retry(SYS_wait4, child, &status, __WALL);
+  const bool started = !failed(child) && succeeded(child);
   sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
   environment.reset();
   // The daemon has said why. One that was killed may do better next time.
-  if (status != 0) return -ECHILD;
-  return failed(child) ? child : 0;
+  return failed(child) ? child : started ? 0 : -ECHILD;
 }
 
 }  // namespace transom::cache

@@ -63,9 +63,7 @@ bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacem
 
 MappedImage* map_image(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias) {
   const auto attempt = [&](uint64_t hint) {
-    // Linux ignores a mere hint for a large file mapping unless a further huge page is free beside it.
-    const int where = address != 0 ? MAP_FIXED_NOREPLACE : 0;
-    return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED | where, file.fd);
+    return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED | memory::insist_on(hint), file.fd);
   };
   if (address == 0) {
     const long result = memory::place(size, {.slack = Thunks::kAreaSize}, attempt);

@@ -160,19 +160,31 @@ long protect_in_large_pages(Range range, int protection) {
 }
 
 long discard_in_large_pages(Range range, int advice) {
-  const Range inner = whole_host_pages(range);
-  // A host page at either end of a run may once have held a file's bytes, so only the inner ones are dropped.
-  const Range edges[] = {{range.begin, inner.begin}, {inner.end, range.end}};
-  for (const Range edge : edges) {
-    for (uint64_t address = edge.begin; address < edge.end; address += kGuestPageSize) {
-      const Region* region = space.regions.find(address);
-      if (region == nullptr || region->file || region->shared) continue;
-      const Range page = {address, address + kGuestPageSize};
-      if (const long result = fill_edge(page, {.protection = region->protection}, 0); failed(result))
-        return result;
+  for (const Region& region : space.regions.overlapping(range)) {
+    const Range part = region.range.intersection(range);
+    const Range inner = whole_host_pages(part);
+    long result = 0;
+    if (region.shared) {
+      if (advice == MADV_REMOVE && inner != part) return -EINVAL;
+      if (!inner.empty()) result = sys(SYS_madvise, inner.begin, inner.size(), advice);
+    } else if (advice == MADV_REMOVE) {
+      return -EINVAL;
+    } else if (!region.file) {
+      // The host may have a file behind a page that is now anonymous, and none behind one that is a file's. So
+      // the first kind is replaced, and the second left alone.
+      if (!inner.empty()) {
+        result = sys(SYS_mmap, inner.begin, inner.size(), host_protection(region.protection),
+                     kFresh | MAP_FIXED | MAP_NORESERVE, -1);
+      }
+      for (const Range edge : {Range{part.begin, inner.begin}, Range{inner.end, part.end}}) {
+        for (Range rest = edge; !rest.empty() && !failed(result); rest.begin = host_page_of(rest.begin).end) {
+          result = fill_edge(rest.intersection(host_page_of(rest.begin)), {.protection = region.protection}, 0);
+        }
+      }
     }
+    if (failed(result)) return result;
   }
-  return inner.empty() ? 0 : sys(SYS_madvise, inner.begin, inner.size(), advice);
+  return 0;
 }
 
 }  // namespace transom::memory

@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "loader/base/syscall.h"
-#include "loader/base/text.h"
+#include "loader/base/descriptor.h"
 #include "loader/code/code.h"
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
@@ -30,11 +29,9 @@ bool is_system_data(int fd) {
       file.st_uid != 0) {
     return false;
   }
-  char path[sizeof(Path)];
-  const long size =
-      sys(SYS_readlinkat, AT_FDCWD, Text<32>("/proc/self/fd/", fd).c_str(), path, sizeof path - 1);
-  if (failed(size)) return false;
-  path[size] = '\0';
+  Path target;
+  read_link(Text<32>("/proc/self/fd/", fd).c_str(), target);
+  const char* path = target.c_str();
   const char* in_root = system_root != nullptr ? after_prefix(path, system_root) : nullptr;
   return after_prefix(in_root != nullptr ? in_root : path, "/usr/") != nullptr;
 }

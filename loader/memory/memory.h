@@ -16,6 +16,8 @@ long munmap(uint64_t address, uint64_t size);
 long mprotect(uint64_t address, uint64_t size, int protection);
 long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address);
 long madvise(uint64_t address, uint64_t size, int advice);
+long msync(uint64_t address, uint64_t size, int flags);
+long mincore(uint64_t address, uint64_t size, uint64_t vector);
 long brk(uint64_t address);
 long shmat(int id, uint64_t address, int flags);
 long shmdt(uint64_t address);

@@ -101,7 +101,8 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
   }
   if (!may_move) return -ENOMEM;
   const long target = place(new_size, {}, [&](uint64_t hint) {
-    return sys(SYS_mmap, hint, new_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    return sys(SYS_mmap, hint, new_size, PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | insist_on(hint), -1);
   });
   if (failed(target)) return target;
   const long result = move(region, *old, {to_word(target), target + new_size}, flags);

@@ -14,6 +14,8 @@ constexpr Range kLowArea = {kGiB, 2 * kGiB};
 constexpr uint64_t kLowestAddress = 64 * kKiB;
 
 long host_map(uint64_t address, uint64_t size, const Source& source, int where) {
+  // MAP_SHARED_VALIDATE refuses this flag, as it does any that is newer.
+  if ((source.flags & MAP_TYPE) == MAP_SHARED_VALIDATE) where &= ~MAP_FIXED_NOREPLACE;
   return sys(SYS_mmap, address, size, host_protection(source.protection), source.flags | where, source.fd,
              source.offset);
 }
@@ -36,6 +38,7 @@ long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)
   // Returns 0 if the host has something there that the table does not show.
   const auto try_at = [&](uint64_t address) {
     const long result = attempt(address);
+    if (result == -EEXIST) return 0L;
     if (failed(result) || static_cast<uint64_t>(result) == address) return result;
     sys(SYS_munmap, result, size);
     return 0L;
@@ -71,8 +74,8 @@ long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)
 
 long map_anywhere(uint64_t size, const Source& source, const Placement& placement) {
   if (source.file() && source.offset % host.page_size != 0) return map_anywhere_skewed(size, source, placement);
-  const long result =
-      place(size, placement, [&](uint64_t address) { return host_map(address, size, source, 0); });
+  const long result = place(
+      size, placement, [&](uint64_t address) { return host_map(address, size, source, insist_on(address)); });
   if (!failed(result)) space.regions.assign(source.region({to_word(result), result + size}));
   return result;
 }

@@ -53,8 +53,12 @@ void lay_out_space();
 // The protection that the host's page needs. x86 cannot deny reading alone, and guest code never runs in place.
 constexpr int host_protection(int guest) { return (guest & kAllAccess) != 0 ? guest | PROT_READ : guest; }
 
-// Finds free addresses, and calls attempt(address) until that returns the same address or an error. It must
-// take the address as a hint, as mmap does; anything that it maps elsewhere is unmapped here.
+// The mmap flag for an attempt at `address`. Linux may ignore a mere hint for a mapping that could have huge
+// pages.
+constexpr int insist_on(uint64_t address) { return address != 0 ? MAP_FIXED_NOREPLACE : 0; }
+
+// Finds free addresses, and calls attempt(address) until that returns the same address, or an error other than
+// EEXIST. Anything that it maps elsewhere is unmapped here. The last resort is an address of 0, for "anywhere".
 long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t address)> attempt);
 
 // Each returns the address or an error.

@@ -32,15 +32,16 @@ using memory::space;
 }
 
 // Says whether the access may be tried again.
-bool repair(uint64_t address, bool write) {
+bool repair(const siginfo_t& info, bool write) {
+  const uint64_t address = to_address(info.si_addr);
+  if (info.si_signo != SIGSEGV) return false;
   if (memory::grow_main_stack(address)) return true;
   const memory::Region* region = space.regions.find(address);
-  if (region == nullptr || (write ? !region->allows(PROT_WRITE) : region->protection == PROT_NONE))
-    return false;
+  if (!write || info.si_code != SEGV_ACCERR || region == nullptr || !region->allows(PROT_WRITE)) return false;
   // If there is no watch to lift, another thread has changed the page since the fault. Making sure of its
   // protection rules out faulting for ever.
   const uint64_t page = align_down(address, host.page_size);
-  return !write || code::allow_writes({address, address + 1}) ||
+  return code::allow_writes({address, address + 1}) ||
          !failed(sys(SYS_mprotect, page, host.page_size, memory::page_protection(page) & ~PROT_EXEC));
 }
 
@@ -50,9 +51,9 @@ void handle_in_loader(const siginfo_t& info, HostContext& context) {
     return;
   }
   // Reads may be made with the lock held, and need no repair.
-  if (info.si_signo == SIGSEGV && writes_memory(instruction_at(context.pc()))) {
+  if (writes_memory(instruction_at(context.pc()))) {
     const Lock lock(space.mutex);
-    if (repair(to_address(info.si_addr), true)) return;
+    if (repair(info, true)) return;
   }
   context.jump(to_address(transom_guarded_fault));
 }
@@ -137,13 +138,14 @@ void handle_access(const siginfo_t& info, HostContext& context) {
     leave_stale_code(context, *site.point);
   } else if (info.si_signo == SIGBUS && info.si_code == BUS_ADRALN) {
     conclude(context, *site.point, finish_misaligned(context));
-  } else if (info.si_signo == SIGSEGV && repair(address, write)) {
+  } else if (repair(info, write)) {
     // A store that stops its own unit would only revive it and fault again.
     if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
       leave_to_run(context, *site.point, Scope::kInstruction);
     }
   } else {
     GuestFault fault = page_fault(address, write ? kWriteAccess : 0);
+    if (fault.code == SEGV_ACCERR) fault.code = info.si_code;
     if (info.si_signo == SIGBUS)
       fault = {SIGBUS, info.si_code, address, fault.trap_number, fault.error_code & ~1U};
     context.internals().fault = fault;

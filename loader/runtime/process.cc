@@ -18,13 +18,6 @@ constexpr const char* kEmulator = "/usr/bin/qemu-aarch64";
 
 constinit std::atomic<const char*> resolved_program = nullptr;
 
-bool read_link(const char* link, Path& target) {
-  char bytes[sizeof(Path)];
-  const long size = sys(SYS_readlinkat, AT_FDCWD, link, bytes, sizeof bytes);
-  if (!failed(size)) target.append(std::string_view(bytes, size));
-  return !failed(size);
-}
-
 void resolve_program(int fd) {
   Path target;
   const bool found = read_link(Text<32>("/proc/self/fd/", fd).c_str(), target);
