@@ -70,7 +70,8 @@ void Background::advance() {
 Background::Tasks::iterator Background::choose() {
   // Idle tasks may be paused, so they keep no urgent one out.
   const bool may_start_urgent = std::cmp_less(std::ranges::count(running_, true, &Task::urgent), workers_);
-  const bool may_start_other = running_.size() < workers_ && (draining_ || is_quiet(quiet_period_));
+  const bool may_start_other = running_.size() < workers_;
+  const bool is_idle_time = draining_ || is_quiet(quiet_period_);
   const auto rank = [&](const Task& task) {
     return std::pair(!task.urgent, std::ranges::count(running_, task.user, &Task::user));
   };
@@ -78,6 +79,7 @@ Background::Tasks::iterator Background::choose() {
   auto best = waiting_.end();
   for (auto task = waiting_.begin(); task != waiting_.end(); ++task) {
     if (!(task->urgent ? may_start_urgent : may_start_other) || task->not_before > now) continue;
+    if (!task->urgent && !is_idle_time && !is_overdue(*task, now)) continue;
     if (best == waiting_.end() || rank(*task) < rank(*best)) best = task;
   }
   return best;
@@ -88,7 +90,9 @@ void Background::run(Tasks::iterator task, bool urgent) {
   const bool finished = task->run([&] {
     if (urgent) return stopping_.load();
     // A waiter should not be left to the lowest priority, so the task starts again for one.
-    while (!stopping_ && !draining_ && !is_quiet(kPause)) std::this_thread::sleep_for(kPause);
+    while (!stopping_ && !draining_ && !is_quiet(kPause) && !is_overdue(*task, Clock::now())) {
+      std::this_thread::sleep_for(kPause);
+    }
     return stopping_ || draining_;
   });
   const std::scoped_lock lock(mutex_);

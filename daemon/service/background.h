@@ -1,5 +1,6 @@
 // Work that no guest is waiting for. A task starts once guests have been quiet for a while, runs at the lowest
 // priority, and pauses when they speak again. While somebody waits for it, it starts at once and runs normally.
+// So that endless demands cannot starve it, an overdue task no longer waits for quiet.
 // Safe to call from many threads.
 #pragma once
 
@@ -28,11 +29,12 @@ class Background {
     // A task with a name is a chore: it is dropped if it is already queued, or if its user has too many.
     std::string name = {};
     bool urgent = false;
-    Clock::time_point not_before = {};
+    Clock::time_point not_before = Clock::now();
   };
 
-  explicit Background(unsigned workers, Clock::duration quiet_period = std::chrono::seconds(3))
-      : workers_(workers), quiet_period_(quiet_period) {}
+  explicit Background(unsigned workers, Clock::duration quiet_period = std::chrono::seconds(3),
+                      Clock::duration overdue_after = std::chrono::minutes(5))
+      : workers_(workers), quiet_period_(quiet_period), overdue_after_(overdue_after) {}
   ~Background() { stop(std::chrono::hours(1)); }
 
   void submit(Task task);
@@ -53,12 +55,16 @@ class Background {
   [[nodiscard]] bool is_quiet(Clock::duration period) const {
     return Clock::now() - last_demand_.load() >= period;
   }
+  [[nodiscard]] bool is_overdue(const Task& task, Clock::time_point now) const {
+    return now - task.not_before >= overdue_after_;
+  }
   void advance();
   Tasks::iterator choose();
   void run(Tasks::iterator task, bool urgent);
 
   const unsigned workers_;
   const Clock::duration quiet_period_;
+  const Clock::duration overdue_after_;
   std::atomic<Clock::time_point> last_demand_ = Clock::now();
   std::atomic<bool> draining_ = false;
   std::atomic<bool> stopping_ = false;

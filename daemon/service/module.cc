@@ -214,6 +214,8 @@ void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Uni
   for (const uint32_t record : cache::record_offsets(old)) {
     const Recipe demand = cache::recipe_of(old, record);
     for (const uint64_t address : demand.wanted) {
+      // A log that filled its image would only fill this one.
+      if (fresh->view().size() > old.header().room / 4 * 3) break;
       if (!fresh->view().find(address, demand.scope)) append_demand(*fresh, address, demand.scope);
     }
   }

@@ -56,6 +56,19 @@ TEST_CASE("background work waits for quiet, unless somebody waits for it") {
   CHECK(runs == 2);
 }
 
+TEST_CASE("overdue work runs although guests never fall quiet") {
+  std::latch done(1);
+  bool stopped = true;
+  Background background(1, kNeverQuiet, {});
+  background.submit({.run = [&](const ShouldStop& should_stop) {
+    stopped = should_stop();
+    done.count_down();
+    return true;
+  }});
+  done.wait();
+  CHECK(!stopped);
+}
+
 TEST_CASE("an idle task starts again at full priority for a waiter") {
   std::latch started(1);
   std::atomic<int> runs = 0;
