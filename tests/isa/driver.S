@@ -15,6 +15,7 @@ record_size = WORK_BASE + 40
 total_size = WORK_BASE + 48
 record = WORK_BASE + 56
 saved_rax = WORK_BASE + 64
+lazy_page_mapped = WORK_BASE + 72
 stack_top = WORK_BASE + 0x1000
 signal_stack = WORK_BASE + 0x1000
 records = WORK_BASE + RECORDS_OFFSET
@@ -25,6 +26,16 @@ seconds_per_snippet = 20
 .macro system_call number
   mov eax, \number
   syscall
+.endm
+
+.macro map_page address, flags
+  mov edi, \address
+  mov esi, 4096
+  mov edx, 3  // PROT_READ | PROT_WRITE
+  mov r10d, \flags
+  mov r8, -1
+  xor r9d, r9d
+  system_call __NR_mmap
 .endm
 
 .macro unless_part part, label
@@ -76,13 +87,7 @@ seconds_per_snippet = 20
 _start:
   cmp qword ptr [rsp], 1
   je 1f
-  xor edi, edi
-  mov esi, 4096
-  mov edx, 3     // PROT_READ | PROT_WRITE
-  mov r10d, 0x21 // MAP_SHARED | MAP_ANONYMOUS
-  mov r8, -1
-  xor r9d, r9d
-  system_call __NR_mmap
+  map_page 0, 0x21  // MAP_SHARED | MAP_ANONYMOUS
 1:
   mov esp, stack_top
   mov qword ptr [exits], offset first_exit
@@ -114,6 +119,13 @@ next_snippet:
 
 next_record:
   mov [record], rax
+  shr byte ptr [lazy_page_mapped], 1
+  jnc 1f
+  mov edi, LAZY_PAGE
+  mov esi, 4096
+  system_call __NR_munmap
+  mov rax, [record]
+1:
   mov rsi, [record_size]
   add rsi, rax
   copy_memory ARENA_END, rsi
@@ -180,6 +192,14 @@ finish:
 
 // Notes the signal and resumes at an exit, so that the record shows the registers of the signal frame.
 handler:
+  mov rax, [rsi + 16]
+  and rax, -4096
+  cmp rax, LAZY_PAGE
+  jne 1f
+  mov byte ptr [lazy_page_mapped], 1
+  map_page LAZY_PAGE, 0x32  // MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS
+  ret
+1:
   mov rax, [record]
   mov [rax + AT_SIGNAL], edi
   mov ecx, [rsi + 8]

@@ -6,6 +6,8 @@
 #define SNIPPET_BASE 0x401000
 // A snippet's memory ends here, at an unmapped page.
 #define ARENA_END 0x10000000
+// A page that the driver maps when a case first touches it, and then lets the instruction run again.
+#define LAZY_PAGE 0x10100000
 // The driver's own memory. It starts with the two addresses through which snippets leave.
 #define WORK_BASE 0x20000000
 #define WORK_SIZE 0x200000

@@ -37,6 +37,7 @@ class Writer {
     hazards_.unmasked_sse = hazards_.unmasked_x87 = false;
     context_.pointer = random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13});
     context_.counter = random_.pick({kRcx, kR9, kR14});
+    context_.uses_lazy_page = random_.one_in(6) && hazards_.page_faults;
     context_.hot = {kRax};
     for (const size_t wanted = random_.pick({2, 3, 5, 12}); context_.hot.size() < wanted;) {
       const int number = static_cast<int>(random_.below(16));
@@ -48,7 +49,8 @@ class Writer {
   Program write(uint64_t address, size_t cases) {
     Snippet snippet = {
         .name = vocabulary_.name, .address = address, .parts = vocabulary_.parts, .memory_size = kMaxMemory};
-    block(3, 12);
+    is_straight_ = random_.one_in(4);
+    block(3, is_straight_ ? 60 : 12);
     code_.emit(exit_code(0));
     code_.link(snippet);
     snippet.undefined_flags = context_.undefined_flags;
@@ -97,12 +99,13 @@ class Writer {
   }
 
   void statement() {
-    switch (random_.below(depth_ > kMaxDepth ? 20 : 32)) {
+    switch (random_.below(depth_ > kMaxDepth || is_straight_ ? 20 : 32)) {
       case 0: return neighbouring_accesses();
       case 1: return random_.one_in(2) ? division() : string_operation();
-      case 2: return indirect_jump();
+      case 2: return is_straight_ ? constant() : indirect_jump();
       case 3: return random_.one_in(8) && hazards_.page_faults ? fault() : pushed_flags();
       case 4: return (vocabulary_.parts & PART_VECTOR) != 0 ? float_chain() : emit_from(vocabulary_.forms);
+      case 5: return constant();
       case 20:
       case 21:
       case 22:
@@ -315,6 +318,12 @@ class Writer {
     move_stack(size);
   }
 
+  void constant() {
+    const int target = hot();
+    if (random_.one_in(4)) return emit(MNEMONIC(XOR), {reg(target, 32), reg(target, 32)});
+    emit(MNEMONIC(MOV), {reg(target), imm(static_cast<int64_t>(edge_integer(random_, 64)))});
+  }
+
   // Candidates for pairing, in either order and with other work between them.
   void neighbouring_accesses() {
     const int64_t size = random_.pick({4, 8});
@@ -378,6 +387,7 @@ class Writer {
   Random random_;
   Assembler code_;
   Context context_ = {};
+  bool is_straight_ = false;
   int depth_ = 0;
   std::vector<Function> functions_;
   std::vector<uint64_t> statements_;

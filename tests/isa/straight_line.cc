@@ -106,6 +106,9 @@ ZydisEncoderOperand random_place(Random& random, Context& context, Assembler& co
   // Mostly a few slots, so that accesses overlap.
   const int64_t reach = random.one_in(4) ? kDataReach - 64 : 16;
   const int64_t offset = random.between(-reach, reach - 1) & -static_cast<int64_t>(alignment);
+  if (context.uses_lazy_page && random.one_in(4)) {
+    return mem(context.pointer, LAZY_PAGE + kDataReach - kDataAddress + offset, size);
+  }
   switch (random.below(8)) {
     case 0: return mem(-1, kDataAddress + offset, size);
     case 1: {

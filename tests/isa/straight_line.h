@@ -20,6 +20,7 @@ struct Context {
   int counter;
   std::vector<int> hot;  // the registers to compute with
   uint64_t undefined_flags = 0;
+  bool uses_lazy_page = false;
   int64_t frame_size = 0;  // the bytes from rsp up that may be overwritten
 
   void note(const Instruction& instruction);
