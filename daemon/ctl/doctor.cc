@@ -88,8 +88,11 @@ Finding check_cache_mount() {
 
 Finding check_page_size() {
   const long size = sysconf(_SC_PAGESIZE);
-  return {fmt::format("{} KiB", size / 1024),
-          size == 4096 ? "" : "x86-64 programs expect 4 KiB pages; boot a kernel that has them"};
+  if (size == 4096) return {"4 KiB"};
+  return {
+      fmt::format("{} KiB; guests get 4 KiB pages, and any that maps a shared file between host pages needs a "
+                  "4 KiB kernel",
+                  size / 1024)};
 }
 
 Finding check_guest_libraries() {
