@@ -125,7 +125,7 @@ __attribute__((noipa)) static long double churn(void) {
   long double sum = 0;
   for (volatile int i = 1; i < 500; ++i) {
     const volatile double term = 1.0L / i;
-    sum += sum > i / 100 ? term : -term * sum + 1;
+    sum += sum > i / 100.0 ? term : -term * sum + 1;
     asm volatile("xsave %0; fninit; vzeroall; xrstor %0" : "+m"(area) : "a"(7), "d"(0));
   }
   return sum;
