@@ -46,6 +46,8 @@ void narrow_by(Vectors& v, uint64_t rounding) {
 
 void narrow(Vectors& v) { narrow_by(v, kCurrentRounding); }
 void narrow_to_halves(Vectors& v) {
+  // A store that faults must leave MXCSR's flags as they were, so it is tried before the conversion sets them.
+  if (v.destination().is_memory()) v.write({v.read(v.destination())});
   narrow_by(v, (v.immediate() & 4) != 0 ? kCurrentRounding : v.immediate() & 3);
 }
 
