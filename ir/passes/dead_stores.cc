@@ -36,14 +36,16 @@ void sweep(Function& function, const Block& block, bool may_replay) {
         remove(instruction);
       }
       overwritten |= slot;
-    } else if (instruction.op == Op::kLoadContext || has(instruction.op, kSeesState)) {
+    } else if (instruction.op == Op::kLoadContext) {
+      overwritten &= ~bit(instruction.aux);
+    } else if (has(instruction.op, kSeesState)) {
       overwritten &= ~kStateSlots;
     } else if (has(instruction.op, kFaults)) {
       replay_start = i;
       if (may_replay && overwritten != 0 && !has(instruction.op, kWrites) &&
           Access(instruction.aux) == Access::kShared) {
         replay_start = start_of_replay(function, block, i, overwritten & ~kStateSlots);
-        instruction.replay = replay_start != i;
+        instruction.replay |= replay_start != i;
         instruction.guest = function.instructions[replay_start].guest;
       }
     }

@@ -11,6 +11,9 @@ namespace transom::ir {
 // each.
 void speculate_floats(Function& function);
 
+// Moves vector loads up to an earlier one, where that lets stores to the context between them die.
+void cluster_loads(Function& function);
+
 // Finds which flags are live everywhere, and narrows or removes each StoreFlags accordingly. It must come
 // before those below: a guest instruction that restarts after a signal needs the flags that it reads, whatever
 // later folds away.
@@ -41,9 +44,13 @@ struct Pass {
 };
 
 inline constexpr Pass kPasses[] = {
-    {"speculate", speculate_floats},    {"dead-flags", eliminate_dead_flags},
-    {"promote", promote_context},       {"fold", fold_constants},
-    {"number", number_values},          {"dead-stores", eliminate_dead_stores},
+    {"speculate", speculate_floats},
+    {"cluster", cluster_loads},
+    {"dead-flags", eliminate_dead_flags},
+    {"promote", promote_context},
+    {"fold", fold_constants},
+    {"number", number_values},
+    {"dead-stores", eliminate_dead_stores},
     {"dead-code", eliminate_dead_code},
 };
 

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "ir/passes/copier.h"
 #include "ir/passes/passes.h"
 #include "ir/vector.h"
 
@@ -47,35 +48,6 @@ struct Note {
   uint8_t doubt = kCertain;
   bool needs_check = false;
   Value covered_by = kNoValue;  // the first later result that is a NaN whenever this is
-};
-
-// Copies the instructions of a function to a new array, and knows where each went.
-class Copier {
- public:
-  explicit Copier(Function& function)
-      : f(function), old(std::move(function.instructions)), places_(old.size()) {
-    f.instructions = {Instruction{}};
-  }
-
-  Value append(const Instruction& instruction) {
-    f.instructions.push_back(instruction);
-    return end_before(1);
-  }
-  [[nodiscard]] Value end_before(uint32_t count = 0) const { return Value(f.instructions.size() - count); }
-
-  [[nodiscard]] Instruction translated(uint32_t index) const {
-    Instruction instruction = old[index];
-    for (Value& argument : instruction.args) argument = places_[argument];
-    return instruction;
-  }
-  void place(uint32_t index, Value value) { places_[index] = value; }
-  void copy(uint32_t index) { place(index, append(translated(index))); }
-
-  Function& f;
-  const std::vector<Instruction> old;
-
- private:
-  std::vector<Value> places_;
 };
 
 // Appends the unchecked form of as long a run as pays.
@@ -274,10 +246,8 @@ class Speculator {
   }
 
   void run() {
-    std::vector<BlockId> ids = f_.layout;
-    std::ranges::sort(ids, {}, [&](BlockId id) { return f_.blocks[id].begin; });
     std::vector<std::vector<BlockId>> parts(f_.blocks.size());
-    for (const BlockId id : ids) parts[id] = rebuild(id);
+    for (const BlockId id : code_.blocks()) parts[id] = rebuild(id);
     for (const BlockId id : std::exchange(f_.layout, {}))
       f_.layout.insert(f_.layout.end(), parts[id].begin(), parts[id].end());
     f_.layout.insert(f_.layout.end(), fallbacks_.begin(), fallbacks_.end());
@@ -299,8 +269,7 @@ class Speculator {
   }
 
   void close(BlockId id, std::array<BlockId, 2> successors) {
-    f_.blocks[id].begin = std::exchange(begin_, code_.end_before());
-    f_.blocks[id].end = begin_;
+    code_.close(id);
     f_.blocks[id].successors = successors;
   }
 
@@ -342,7 +311,6 @@ class Speculator {
   Function& f_;
   std::vector<bool> is_crossed_;  // by a value that is defined before this instruction, and used by it or later
   std::vector<BlockId> fallbacks_;
-  uint32_t begin_ = 1;
 };
 
 }  // namespace

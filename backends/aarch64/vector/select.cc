@@ -73,7 +73,7 @@ class LaneSelector {
       case Op::kVMulWideSigned: return plain(by_half(kVSmull, kVSmull2), a_, b_);
       case Op::kVMulCarryless: return plain(by_half(kVPmull, kVPmull2), a_, b_);
       case Op::kVPack: return pack(kVSqxtun, kVSqxtun2);
-      case Op::kVPackSigned: return pack(kVSqxtn, kVSqxtn2);
+      case Op::kVPackSigned: return pack_signed();
       case Op::kVPackRounded: return pack(kVRshrn, kVRshrn2);
       case Op::kAesSubstitute: return aes_substitute();
       case Op::kAesMix: return plain(i_.aux == 0 ? kVAesmc : kVAesimc, a_);
@@ -133,6 +133,23 @@ class LaneSelector {
   Reg pack(Opcode lower, Opcode upper) {
     const Reg second = use(b_);
     return define(upper, second, kNoReg, plain(lower, a_));
+  }
+
+  // Fixed-point code shifts before it packs.
+  Reg pack_signed() {
+    Reg packed = kNoReg;
+    for (const Value half : {a_, b_}) {
+      const ir::Instruction& shift = s_[half];
+      const bool shifts = s_.can_absorb(half, Op::kVSar) && shift.size == i_.size && shift.aux <= 4 * i_.size;
+      const bool upper = packed != kNoReg;
+      packed =
+          define_vector(s_, {.opcode = shifts ? (upper ? kVSqshrn2 : kVSqshrn) : (upper ? kVSqxtn2 : kVSqxtn),
+                             .size = i_.size,
+                             .amount = shift.aux,
+                             .n = use(shifts ? shift.args[0] : half),
+                             .a = packed});
+    }
+    return packed;
   }
 
   // The host adds a round's key before it substitutes, and x86 afterwards.

@@ -1,4 +1,4 @@
-// Selection of Shuffle: one permuting instruction if any will do, then two, and only then a table.
+// Selection of Shuffle: one permuting instruction if any will do, then a few, and only then a table.
 #include <algorithm>
 
 #include "backends/aarch64/vector/permutes.h"
@@ -93,6 +93,35 @@ Reg take_step(Selector& s, const Arrangement& arrangement, const Step& step, Reg
   return define_vector(s, inst);
 }
 
+// Replaces the lanes of one source that are wrong, if they are few. The constants of a table would cost more.
+Reg with_insertions(Selector& s, const Arrangement& arrangement) {
+  constexpr unsigned kMostLanes = 4;
+  const ir::Bytes& pattern = arrangement.pattern;
+  const uint8_t size = ir::moves_lanes(pattern, 4) ? 4 : ir::moves_lanes(pattern, 2) ? 2 : 1;
+  const uint8_t count = kVectorBytes / size;
+  for (unsigned base = 0; base < 2; ++base) {
+    const auto is_wrong = [&](unsigned lane) {
+      return pattern[lane * size] != base * kVectorBytes + lane * size;
+    };
+    unsigned wrong = 0;
+    for (unsigned lane = 0; lane < count; ++lane) wrong += is_wrong(lane) ? 1 : 0;
+    if (wrong > kMostLanes) continue;
+    Reg result = s.use(arrangement.sources[base]);
+    for (uint8_t lane = 0; lane < count; ++lane) {
+      if (!is_wrong(lane)) continue;
+      const unsigned from = pattern[lane * size] / size;
+      result = define_vector(s, {.opcode = Opcode::kVIns,
+                                 .size = size,
+                                 .amount = lane,
+                                 .n = s.use(arrangement.sources[from / count]),
+                                 .a = result,
+                                 .imm = from % count});
+    }
+    return result;
+  }
+  return kNoReg;
+}
+
 Reg with_constant(Selector& s, const Arrangement& arrangement) {
   const auto constant = [&](auto of_index) {
     ir::Bytes bytes;
@@ -128,7 +157,8 @@ Reg select_shuffle(Selector& s, const ir::Instruction& shuffle) {
   if (const auto steps = find_two_steps(arrangement.pattern)) {
     return take_step(s, arrangement, (*steps)[1], take_step(s, arrangement, (*steps)[0]));
   }
-  return with_constant(s, arrangement);
+  const Reg inserted = with_insertions(s, arrangement);
+  return inserted != kNoReg ? inserted : with_constant(s, arrangement);
 }
 
 }  // namespace transom::aarch64

@@ -19,8 +19,8 @@ abi::Helper helper_for(Op op) {
 }
 
 // The op, or its helper on a host without the instructions.
-Value crypto_op(Vectors& v, Op op, std::array<Value, 3> args, unsigned aux = 0) {
-  if (v.d.variant().level >= abi::FeatureLevel::kCrypto) return v(op, args, aux);
+Value crypto_op(Vectors& v, Op op, std::array<Value, 3> args, unsigned aux = 0, uint64_t imm = 0) {
+  if (v.d.variant().level >= abi::FeatureLevel::kCrypto) return v.emit(op, v.size, args, aux, imm);
   for (unsigned i = 0; i < args.size() && args[i] != kNoValue; ++i) {
     v.emit(kStoreStateVector, kVectorBytes, {args[i]}, 0, Dispatcher::helper_word(2 * i));
   }
@@ -86,10 +86,45 @@ Value regroup(Vectors& v, Pair sources, unsigned upper) {
   return v.shuffle(4, {v.zip(8, sources, upper)}, [](unsigned i) { return i ^ 1; });
 }
 
-// After four rounds c, d, g and h are what a, b, e and f were after two, whatever the last two words.
-Value sha256_two_rounds(Vectors& v, Value cdgh, Value abef) {
-  const std::array args = {regroup(v, {abef, cdgh}, 1), regroup(v, {abef, cdgh}, 0), v.xmm(0)};
-  return regroup(v, {crypto_op(v, kSha256Rounds, args, ir::kUpper), crypto_op(v, kSha256Rounds, args)}, 1);
+// The Sha256Rounds whose results a register holds, as regroup() left them: efgh's, then abcd's.
+std::optional<Pair> rounds_in(const Vectors& v, const Operand& source, unsigned upper) {
+  const Dispatcher& d = v.d;
+  if (source.is_memory()) return std::nullopt;
+  const ir::Instruction& swapped = d[d.last_stored(ir::vector_slot(source.number))];
+  if (swapped.op != kShuffle || d[swapped.args[1]].op != kShuffle) return std::nullopt;
+  // Nothing but regroup() reads that op.
+  const ir::Instruction& zipped = d[swapped.args[1]];
+  if (d[zipped.args[1]].op != kSha256Rounds || ir::pattern_of(d, zipped)[0] != 8 * upper) return std::nullopt;
+  return Pair{zipped.args[1], zipped.args[2]};
+}
+
+// The host takes four rounds at a time. After them c, d, g and h are what a, b, e and f were after two,
+// whatever the last two words. Guests alternate between two registers, so the second of a pair can redo the
+// first with all four words, and the next pair can start from that.
+void sha256_two_rounds(Vectors& v) {
+  Dispatcher& d = v.d;
+  const Operand& cdgh = v.first();
+  const Operand& abef = v.second();
+  // The imm of a pair's first op is the slot that it took abef from.
+  const auto four_rounds = [&](std::array<Value, 3> args, ir::Slot from) {
+    return Pair{crypto_op(v, kSha256Rounds, args, ir::kUpper, from),
+                crypto_op(v, kSha256Rounds, args, 0, from)};
+  };
+  const ir::Slot cdgh_slot = ir::vector_slot(cdgh.number);
+  const auto halfway = rounds_in(v, abef, 1);
+  if (halfway && d[halfway->back()].imm == cdgh_slot && d.last_store(cdgh_slot) < halfway->back()) {
+    const auto [abcd, efgh, words] = d[halfway->back()].args;
+    const Pair state = four_rounds({abcd, efgh, v.zip(8, {words, v.xmm(0)})}, 0);
+    v.write(abef, {regroup(v, state, 1)});
+    return v.write({regroup(v, state, 0)});
+  }
+  auto state = rounds_in(v, abef, 0);
+  if (!state || state != rounds_in(v, cdgh, 1)) {
+    const Pair sources = {v.read(abef), v.read(cdgh)};
+    state = {regroup(v, sources, 0), regroup(v, sources, 1)};
+  }
+  const ir::Slot from = abef.is_memory() ? 0 : ir::vector_slot(abef.number);
+  v.write({regroup(v, four_rounds({state->back(), state->front(), v.xmm(0)}, from), 1)});
 }
 
 Value sha256_begin_schedule(Vectors& v, Value a, Value b) { return crypto_op(v, kSha256BeginSchedule, {a, b}); }
@@ -112,7 +147,7 @@ constexpr Row kRows[] = {
     {ONLY(SHA1NEXTE), binary<sha1_next_e>, 4},
     {ONLY(SHA1MSG1), binary<sha1_begin_schedule>, 4},
     {ONLY(SHA1MSG2), binary<sha1_end_schedule>, 4},
-    {ONLY(SHA256RNDS2), binary<sha256_two_rounds>, 4},
+    {ONLY(SHA256RNDS2), sha256_two_rounds, 4},
     {ONLY(SHA256MSG1), binary<sha256_begin_schedule>, 4},
     {ONLY(SHA256MSG2), binary<sha256_end_schedule>, 4},
 };

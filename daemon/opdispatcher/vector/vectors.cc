@@ -11,6 +11,13 @@ size_t mmx_offset(unsigned number) {
   return offsetof(abi::ThreadState, x87.registers) + number * sizeof(abi::X87Register);
 }
 
+Value address_of_half(Dispatcher& d, const Operand& memory, unsigned half) {
+  const Value address = d.address_of(memory);
+  const int64_t distance = int64_t{kVectorBytes} * half;
+  return half != 0 && d[address].op == kAddress ? d.guest_address(d[address].imm + distance)
+                                                : d.offset(address, distance);
+}
+
 }  // namespace
 
 Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(row), size(row.size) {
@@ -23,8 +30,7 @@ Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(ro
 
 Value Vectors::read(const Operand& source, unsigned half) {
   if (source.is_memory()) {
-    const Value address = d.offset(d.address_of(source), int64_t{kVectorBytes} * half);
-    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address});
+    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(d, source, half)});
   }
   if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
   return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
@@ -36,10 +42,10 @@ Pair Vectors::read_halves(const Operand& source) {
 
 void Vectors::write(const Operand& target, Pair value) {
   if (target.is_memory()) {
-    const Value address = d.address_of(target);
-    emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes), {address, value[0]});
-    if (target.size > kVectorBytes)
-      emit(kStoreVector, kVectorBytes, {d.offset(address, kVectorBytes), value[1]});
+    for (unsigned half = 0; half * kVectorBytes < target.size; ++half) {
+      emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes),
+           {address_of_half(d, target, half), value[half]});
+    }
   } else if (target.kind == OperandKind::kMmx) {
     const size_t offset = mmx_offset(target.number);
     emit(kStoreStateVector, 8, {value[0]}, 0, offset);
