@@ -23,7 +23,7 @@ void for_each_batch(const Campaign& campaign, const Visitor& visit) {
   Random seeds(campaign.seed);
   std::vector<Snippet> snippets;
   std::vector<Rewriter> rewriters;
-  size_t batches = 0;
+  size_t batches = campaign.seed;  // so that another seed gives each form to another target
   const auto flush = [&] {
     if (!snippets.empty()) visit(snippets, rewriters, campaign.targets[batches++ % campaign.targets.size()]);
     snippets.clear();
