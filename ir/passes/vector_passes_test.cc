@@ -1,0 +1,99 @@
+#include <doctest/doctest.h>
+
+#include "ir/builder.h"
+#include "ir/passes/passes.h"
+#include "ir/vector.h"
+#include "ir/verifier.h"
+
+namespace transom::ir {
+namespace {
+
+// Each member emits one guest instruction.
+struct VectorCode {
+  VectorCode() {
+    b.begin_block(b.new_block());
+    function.blocks[0].entry = Entry::kOuter;
+  }
+
+  // slot = op(slot, the bytes at rax + offset)
+  void update(Slot slot, Op op, int64_t offset, unsigned lane_size = 4) {
+    b.begin_guest_instruction(guest++);
+    const Value loaded = b.emit(Op::kLoadVector, kVectorBytes, {b.offset(b.load_context(gpr_slot(0)), offset)});
+    b.store_context(slot, b.emit(op, lane_size, {b.load_context(slot), loaded}));
+  }
+
+  void store_to_memory() {
+    b.begin_guest_instruction(guest++);
+    b.store(8, b.load_context(gpr_slot(1)), b.constant(0));
+  }
+
+  void advance_pointer() {
+    b.begin_guest_instruction(guest++);
+    b.store_context(gpr_slot(0), b.offset(b.load_context(gpr_slot(0)), 64));
+  }
+
+  void optimise() {
+    b.begin_guest_instruction(guest);
+    b.end_block(Op::kExit, b.constant(0x1000), 0);
+    function.update_predecessors();
+    for (const Pass& pass : kPasses) {
+      pass.run(function);
+      verify(function);
+    }
+  }
+
+  [[nodiscard]] std::vector<Instruction> all(Op op, BlockId id = 0) const {
+    std::vector<Instruction> found;
+    for (uint32_t i = function.blocks[id].begin; i < function.blocks[id].end; ++i) {
+      if (function.instructions[i].op == op) found.push_back(function.instructions[i]);
+    }
+    return found;
+  }
+
+  Function function;
+  Builder b{function};
+  uint64_t guest = 0;
+};
+
+TEST_CASE_FIXTURE(VectorCode, "a chain of arithmetic is checked once, before it changes a register") {
+  for (int i = 0; i < 4; ++i) update(vector_slot(0), Op::kFloatAdd, 16 * i);
+  optimise();
+  CHECK(all(Op::kFloatIsExact).size() == 1);
+  CHECK(all(Op::kStoreContext).empty());
+  for (const Instruction& load : all(Op::kLoadVector)) CHECK((load.replay && load.guest == 0));
+  const std::vector<Instruction> fallback = all(Op::kFloatAdd, function.blocks[0].successors[1]);
+  CHECK(fallback.size() == 4);
+  for (const Instruction& sum : fallback) CHECK((sum.aux & kAnyNan) == 0);
+}
+
+TEST_CASE_FIXTURE(VectorCode, "arithmetic stays checked where a wrong NaN could be seen") {
+  update(vector_slot(0), Op::kFloatAdd, 0);
+  unsigned lane_size = 4;
+  SUBCASE("by a fault of a store") { store_to_memory(); }
+  SUBCASE("through its bits") { update(vector_slot(0), Op::kVAnd, 16); }
+  SUBCASE("as another type") { lane_size = 8; }
+  SUBCASE("in a precise block") { function.may_replay = false; }
+  update(vector_slot(0), Op::kFloatMul, 32, lane_size);
+  optimise();
+  CHECK(function.blocks.size() == 1);
+}
+
+TEST_CASE_FIXTURE(VectorCode, "clustered loads spare the stores of an upper half") {
+  for (int i = 0; i < 3; ++i) update(upper_slot(0), Op::kVAdd, 16 * i);
+  optimise();
+  CHECK(all(Op::kStoreContext).size() == 1);
+  for (const Instruction& load : all(Op::kLoadVector)) CHECK(load.guest == 0);
+  CHECK(bool{all(Op::kLoadVector).back().replay});
+}
+
+TEST_CASE_FIXTURE(VectorCode, "a load stays below what it may depend on") {
+  update(upper_slot(0), Op::kVAdd, 0);
+  SUBCASE("a store") { store_to_memory(); }
+  SUBCASE("a change of its address") { advance_pointer(); }
+  update(upper_slot(0), Op::kVAdd, 16);
+  optimise();
+  CHECK(all(Op::kLoadVector).back().guest == 2);
+}
+
+}  // namespace
+}  // namespace transom::ir
