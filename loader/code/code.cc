@@ -3,6 +3,7 @@
 #include "loader/base/guest_copy.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
+#include "loader/code/aliases.h"
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
 #include "loader/code/readers.h"
@@ -53,6 +54,7 @@ bool translate_in_module(const Module& module, uint64_t address, Scope scope, bo
 
 // False if there is nothing to run there.
 bool translate_generated(uint64_t address, Scope scope) {
+  settle_views(address);
   Window window = choose_window(address, scope);
   if (window.range.empty()) return false;
   Array<uint8_t> bytes;

@@ -5,6 +5,7 @@
 #include "loader/base/host.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
+#include "loader/code/aliases.h"
 #include "loader/code/readers.h"
 #include "loader/memory/space.h"
 
@@ -49,7 +50,8 @@ std::span<Page*> pages_in(Range range) {
   const auto first_from = [](uint64_t address) {
     return std::ranges::lower_bound(pages, address, {}, &Page::address);
   };
-  return {first_from(align_down(range.begin, host.page_size)), first_from(range.end)};
+  Page** first = first_from(align_down(range.begin, host.page_size));
+  return {first, std::max(first, first_from(range.end))};
 }
 
 void enlist(PrivateUnit& unit, uint64_t address) {
@@ -105,7 +107,8 @@ Range executable_around(uint64_t address, Range range, bool watchable) {
     }
   };
   for (const memory::Region& region : space.regions.overlapping(range)) {
-    if (region.shared || region.role == memory::Role::kStack) exclude(region.range);
+    const bool exposed = region.shared && !is_ours_alone(region.range.intersection(range));
+    if (exposed || region.role == memory::Role::kStack) exclude(region.range);
   }
   for (const Page* page : pages_in(range)) {
     if (page->checked_until != 0) exclude({page->address, page->address + host.page_size});
@@ -113,26 +116,60 @@ Range executable_around(uint64_t address, Range range, bool watchable) {
   return range;
 }
 
-bool watch(Page& page) {
-  const int protection = memory::page_protection(page.address);
-  if (page.watched || (protection & PROT_WRITE) == 0) return true;
-  page.watched = !failed(sys(SYS_mprotect, page.address, host.page_size, PROT_READ));
-  if (page.watched) {
-    ++watched_pages;
-  } else {
-    start_checking(page);
-  }
-  return page.watched;
+// Calls visit(address, protection) for each writable host page that shows this one's bytes.
+template <typename Visit>
+void for_each_writable_view(const Page& page, Visit visit) {
+  const auto visit_if_writable = [&](Range view) {
+    const int protection = memory::page_protection(view.begin);
+    if ((protection & PROT_WRITE) != 0) visit(view.begin, protection & ~PROT_EXEC);
+  };
+  const Range own = {page.address, page.address + host.page_size};
+  visit_if_writable(own);
+  for_each_alias(own, visit_if_writable);
 }
 
-// Its units are stopped first, so that none runs once a write can go unseen.
-void stop_watching(std::span<Page*> some) {
+bool watch(Page& page) {
+  if (page.watched) return true;
+  bool protected_all = true;
+  for_each_writable_view(page, [&](uint64_t address, int /*protection*/) {
+    if (!std::exchange(page.watched, true)) ++watched_pages;
+    if (failed(sys(SYS_mprotect, address, host.page_size, PROT_READ))) protected_all = false;
+  });
+  if (!protected_all) start_checking(page);
+  return protected_all;
+}
+
+// Calls visit for each page in `range`, and for each that shows the same bytes.
+template <typename Visit>
+void for_each_page_showing(Range range, Visit visit) {
+  const auto visit_all = [&](Range some) {
+    for (Page* page : pages_in(some)) visit(*page);
+  };
+  visit_all(range);
+  for_each_alias(range.widened(host.page_size), visit_all);
+}
+
+void suspend_all(const Page& page) {
+  for_each_unit(page, [](PrivateUnit& unit) {
+    if (unit.source != nullptr && !unit.gated()) unit.suspend();
+  });
+}
+
+// The units are stopped first, so that none runs once a write can go unseen.
+void stop_watching(Range range) {
+  bool any = false;
+  for_each_page_showing(range, [&](const Page& page) {
+    suspend_all(page);
+    any = true;
+  });
+  if (!any) return;
   synchronise_threads();
-  for (Page* page : some) {
-    if (!std::exchange(page->watched, false)) continue;
-    sys(SYS_mprotect, page->address, host.page_size, memory::page_protection(page->address) & ~PROT_EXEC);
+  for_each_page_showing(range, [](Page& page) {
+    if (!std::exchange(page.watched, false)) return;
     --watched_pages;
-  }
+    for_each_writable_view(
+        page, [](uint64_t address, int protection) { sys(SYS_mprotect, address, host.page_size, protection); });
+  });
 }
 
 bool unchanged(const PrivateUnit& unit) {
@@ -148,12 +185,6 @@ bool arm(const PrivateUnit& unit) {
   // Another thread may have written just before a new watch began.
   return std::ranges::all_of(pages_in(unit.guest), [](Page* page) { return watch(*page); }) &&
          (watched_pages == watched_before || unchanged(unit));
-}
-
-void suspend_all(const Page& page) {
-  for_each_unit(page, [](PrivateUnit& unit) {
-    if (unit.source != nullptr && !unit.gated()) unit.suspend();
-  });
 }
 
 void count_fault(Page& page) {
@@ -228,41 +259,34 @@ bool revalidate(PrivateUnit& unit) {
 }
 
 bool allow_writes(Range range) {
-  const std::span<Page*> some = pages_in(range);
+  range.end = std::min(range.end, kGuestAddressLimit);
   bool any = false;
-  for (Page* page : some) {
-    if (!page->watched) continue;
-    any = true;
-    suspend_all(*page);
-    count_fault(*page);
-  }
-  if (any) stop_watching(some);
+  for_each_page_showing(range, [&](Page& page) {
+    if (page.watched) count_fault(page);
+    any = any || page.watched;
+  });
+  if (any) stop_watching(range);
   return any;
 }
 
 void suspend_units(Range range) {
-  const std::span<Page*> some = pages_in(range);
-  if (some.empty()) return;
-  for (const Page* page : some) {
-    suspend_all(*page);
+  for (const Page* page : pages_in(range)) {
     // A gate would not notice that the bytes may no longer run.
     for_each_unit(*page, [&](PrivateUnit& unit) {
       if (unit.gated() && unit.guest.overlaps(range)) kill(unit);
     });
   }
-  stop_watching(some);
+  stop_watching(range);
 }
 
 void discard_units(Range range) {
   const std::span<Page*> some = pages_in(range);
-  if (some.empty()) return;
   for (const Page* page : some) {
     for_each_unit(*page, [&](PrivateUnit& unit) {
       if (unit.guest.overlaps(range)) kill(unit);
     });
-    suspend_all(*page);
   }
-  stop_watching(some);
+  stop_watching(range);
   Page** kept = some.data();
   for (Page* page : some) {
     if (page->units.empty()) {
@@ -272,7 +296,7 @@ void discard_units(Range range) {
       *kept++ = page;
     }
   }
-  pages.erase(kept, some.data() + some.size());
+  if (!some.empty()) pages.erase(kept, some.data() + some.size());
 }
 
 }  // namespace transom::code

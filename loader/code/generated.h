@@ -5,8 +5,8 @@
 // unit lives again and the page is watched again.
 //
 // Where that cannot work, code is CHECKED instead: it is translated a block at a time, and each block compares
-// its bytes on entry. That is so for shared memory, for stacks, and for a while for a page that is written too
-// often.
+// its bytes on entry. That is so for shared memory (but see aliases.h), for stacks, and for a while for a page
+// that is written too often.
 #pragma once
 
 #include <atomic>

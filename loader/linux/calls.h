@@ -35,6 +35,8 @@ long sys_dup3(int fd, int new_fd, int flags);
 long sys_fcntl(int fd, int command, uint64_t argument);
 long sys_pipe(Address fds);
 long sys_pipe2(Address fds, int flags);
+long sys_sendmsg(int fd, Address message, int flags);
+long sys_sendmmsg(int fd, Address messages, unsigned count, int flags);
 long sys_getdents(int fd, Address buffer, unsigned size);
 long sys_getdents64(int fd, Address buffer, unsigned size);
 
@@ -132,5 +134,6 @@ inline constexpr auto& sys_mincore = memory::mincore;
 inline constexpr auto& sys_brk = memory::brk;
 inline constexpr auto& sys_shmat = memory::shmat;
 inline constexpr auto& sys_shmdt = memory::shmdt;
+inline constexpr auto& sys_memfd_create = memory::memfd_create;
 
 }  // namespace transom::os

@@ -37,7 +37,7 @@ long fork_process(const Request& request, HostClone host_clone) {
   long result = 0;
   {
     const Lock lock(signals.actions->mutex);
-    runtime::before_fork();
+    runtime::before_fork(true);
     result = host_clone();
     runtime::after_fork(result == 0);
   }
@@ -77,7 +77,7 @@ struct Vfork {
 long run_vfork_child(Thread& child, const Request& request) {
   Vfork vfork = {.clears_handlers = (request.flags & CLONE_CLEAR_SIGHAND) != 0};
   thread_data(child).freed_by_parent = true;
-  runtime::before_fork();
+  runtime::before_fork(false);
   const long result = runtime::clone_thread(child, request.host_flags(), request.parent_tid, request.child_tid,
                                             start_vfork_child, &vfork);
   if (!vfork.child_unlocked) runtime::after_fork(false);

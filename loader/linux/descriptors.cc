@@ -73,6 +73,16 @@ long sys_fcntl(int fd, int command, uint64_t argument) {
   return command == F_GETFL && result >= 0 ? exchange_open_flags(result) : result;
 }
 
+long sys_sendmsg(int fd, Address message, int flags) {
+  memory::before_sending();
+  return host_call(SYS_sendmsg, fd, message, flags);
+}
+
+long sys_sendmmsg(int fd, Address messages, unsigned count, int flags) {
+  memory::before_sending();
+  return host_call(SYS_sendmmsg, fd, messages, count, flags);
+}
+
 long sys_pipe(Address fds) { return sys_pipe2(fds, 0); }
 
 long sys_pipe2(Address fds, int flags) { return sys(SYS_pipe2, fds, exchange_open_flags(flags)); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "loader/base/descriptor.h"
+#include "loader/code/aliases.h"
 #include "loader/code/code.h"
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
@@ -83,6 +84,7 @@ bool clear_for_guest(Range range) {
     code::dispose_of_unreachable();
     if (holds_image()) return false;
   }
+  code::give_up_views(range);
   code::forget(range);
   return true;
 }
@@ -103,6 +105,7 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
     if (failed(result)) return result;
     const Range range = {to_word(result), result + size};
     if (source.shared()) {
+      if (source.file()) code::notice_view(fd, range, offset);
       if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
         code::switch_to_ordered();
       }
@@ -125,6 +128,7 @@ long munmap(uint64_t address, uint64_t size) {
   const std::optional<Range> range = guest_range(address, size);
   if (address % kGuestPageSize != 0 || size == 0 || !range) return -EINVAL;
   const Lock lock(space.mutex);
+  code::drop_views(*range);
   code::forget(*range);
   code::retry_images_near(*range);
   return unmap(*range);

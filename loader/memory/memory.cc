@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "loader/base/syscall.h"
+#include "loader/code/aliases.h"
 #include "loader/code/code.h"
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
@@ -12,6 +13,19 @@
 #include "loader/memory/space.h"
 
 namespace transom::memory {
+
+long memfd_create(uint64_t name, unsigned flags) {
+  const Lock lock(space.mutex);
+  const long fd = sys(SYS_memfd_create, name, flags);
+  if (!failed(fd)) code::notice_memory_file(static_cast<int>(fd));
+  return fd;
+}
+
+void before_sending() {
+  if (!code::follows_open_files.load(std::memory_order_relaxed)) return;
+  const Lock lock(space.mutex);
+  code::before_handing_on(false);
+}
 
 void end_solitude() {
   const Lock lock(space.mutex);

@@ -21,6 +21,10 @@ long mincore(uint64_t address, uint64_t size, uint64_t vector);
 long brk(uint64_t address);
 long shmat(int id, uint64_t address, int flags);
 long shmdt(uint64_t address);
+long memfd_create(uint64_t name, unsigned flags);
+
+// Call before sendmsg or sendmmsg, which may hand a descriptor on.
+void before_sending();
 
 // Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, io_setup,
 // io_uring_setup. (mmap and shmat see to it themselves.) The guest goes on in ordered code.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "loader/base/syscall.h"
+#include "loader/code/aliases.h"
 #include "loader/code/code.h"
 #include "loader/memory/guest_ranges.h"
 #include "loader/memory/large_pages.h"
@@ -71,6 +72,7 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
   const std::optional<Range> old = guest_range(address, size);
   if (found == nullptr || found->role == Role::kImage || !old) return -EFAULT;
   const Region region = *found;
+  code::give_up_views({address, std::max(old->end, address + 1)});
 
   if (!must_move && new_size <= old->size()) {
     const Range tail = {address + new_size, old->end};

@@ -5,6 +5,7 @@
 #include "loader/base/host.h"
 #include "loader/base/host_clone.h"
 #include "loader/base/syscall.h"
+#include "loader/code/aliases.h"
 #include "loader/memory/space.h"
 #include "loader/runtime/internals.h"
 
@@ -140,8 +141,9 @@ void exit_thread(int status) {
   transom_unmap_and_exit(memory.begin, memory.size(), status);
 }
 
-void before_fork() {
+void before_fork(bool copies_memory) {
   space.mutex.lock();
+  code::before_handing_on(copies_memory);
   heap_mutex().lock();
 }
 
@@ -149,6 +151,7 @@ void after_fork(bool in_child) {
   heap_mutex().unlock();
   space.mutex.unlock();
   if (!in_child) return;
+  code::give_up_all_views();
   Thread& own = current_thread();
   process_held = *own.internals->held;
   own.internals->held = &process_held;

@@ -76,7 +76,7 @@ void destroy_thread(Thread* thread);
 [[noreturn]] void exit_thread(int status);
 
 // Around a fork: these take and drop every lock of the loader's core. The child forgets the other threads.
-void before_fork();
+void before_fork(bool copies_memory);
 void after_fork(bool in_child);
 
 // Goes on at thread.registers.rip, after any pending signals. The loader stack is abandoned.

@@ -46,7 +46,14 @@ TEST_CASE("rewritten code runs as rewritten") {
   for (const char* name : {"rewrite", "flip", "replace_mapping", "stack_trampoline"})
     check_case("generated", name);
 }
-TEST_CASE("code changed through shared memory runs as changed") { check_case("generated", "second_mapping"); }
+TEST_CASE("code changed through shared memory runs as changed") {
+  for (const char* name : {"second_mapping", "closed_second_mapping", "second_mapping_with_duplicate"}) {
+    check_case("generated", name);
+  }
+}
+TEST_CASE("code in a closed memfd is translated by the function") {
+  CHECK(statistic(guest_case("generated", "closed_second_mapping"), "generated_units") < 30);
+}
 TEST_CASE("an instruction may change the next") { check_case("generated", "next_instruction"); }
 TEST_CASE("a callee may change its caller") { check_case("generated", "return_into_changed_code"); }
 TEST_CASE("read may write to code that has run") { check_case("generated", "read_into_code"); }

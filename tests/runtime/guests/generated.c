@@ -54,6 +54,37 @@ CASE(second_mapping) {
   EXPECT(wait(NULL) > 0 && call(code + 3) == 43);
 }
 
+// As JITs do it: with the file closed, and a child that soon goes.
+CASE(closed_second_mapping) {
+  const int file = memfd_create("code", 0);
+  EXPECT(ftruncate(file, 2 * kPage) == 0);
+  uint8_t* code = mmap(NULL, 2 * kPage, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0) + kPage;
+  uint8_t* view = mmap(NULL, 2 * kPage, kReadWrite, MAP_SHARED, file, 0) + kPage;
+  EXPECT(close(file) == 0);
+  for (int i = 0; i < 5; ++i) EXPECT(write_return(view, i) && call(code) == i);
+
+  int ends[2];
+  EXPECT(pipe(ends) == 0 && write(ends[1], "\x09", 1) == 1 && read(ends[0], view + 1, 1) == 1 &&
+         call(code) == 9);
+  char go = 0;
+  if (fork() == 0) _exit(read(ends[0], &go, 1) != 1 || write_return(view, 43) == NULL);
+  EXPECT(call(code) == 9 && write(ends[1], &go, 1) == 1 && wait(NULL) > 0 && call(code) == 43);
+
+  // 200 times: jmp to the next instruction. Checked code would need a unit for each.
+  for (int i = 0; i < 200; ++i) memcpy(view + 64 + (2 * i), "\xeb\0", 2);
+  EXPECT(write_return(view + 464, 44) && call(code + 64) == 44);
+  EXPECT(mprotect(view, kPage, PROT_READ) == 0 && call(code) == 43 && mprotect(view, kPage, kReadWrite) == 0);
+  EXPECT(write_return(view, 45) && call(code) == 45);
+}
+
+CASE(second_mapping_with_duplicate) {
+  const int file = memfd_create("code", 0);
+  EXPECT(write(file, "\xb8\x01\0\0\0\xc3", 6) == 6);
+  uint8_t* code = mmap(NULL, kPage, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+  const int duplicate = dup(file);
+  EXPECT(close(file) == 0 && call(code) == 1 && pwrite(duplicate, "\x02", 1, 1) == 1 && call(code) == 2);
+}
+
 CASE(next_instruction) {
   // inc byte [rip + 1]; mov eax, 0; ret
   uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\xfe\x05\x01\0\0\0\xb8\0\0\0\0\xc3", 12);
