@@ -7,7 +7,7 @@
 #include "loader/base/syscall.h"
 #include "loader/code/readers.h"
 #include "loader/code/traps.h"
-#include "loader/memory/space.h"
+#include "loader/memory/large_pages.h"
 
 namespace transom::code {
 
@@ -24,6 +24,10 @@ namespace {
 constexpr uint64_t kChunkSize = kMiB;
 constexpr uint64_t kTolerableWaste = 16 * kMiB;
 constexpr uint32_t kStale = encode_brk(TRANSOM_TRAP_STALE);
+
+// For a guest that has lowered its hard limit on address space before it first needs a chunk.
+char reserve[(2 * kChunkSize) + (64 * kKiB)];
+constinit bool reserve_used = false;
 
 constinit Array<Chunk*> chunks;
 constinit Chunk* current = nullptr;
@@ -47,8 +51,14 @@ void retire_if_empty(Chunk* chunk) {
 
 Chunk& chunk_with_room(uint64_t size) {
   if (current != nullptr && current->range.end - current->next >= size) return *current;
-  const uint64_t total = std::max(kChunkSize, align_up(Thunks::kAreaSize + size, host.page_size));
-  const long result = map_for_loader(0, total, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS);
+  uint64_t total = std::max(kChunkSize, align_up(Thunks::kAreaSize + size, host.page_size));
+  long result = map_for_loader(0, total, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS);
+  const Range spare = memory::whole_host_pages({to_address(reserve), to_address(std::end(reserve))});
+  if (result == -ENOMEM && total <= spare.size() && !std::exchange(reserve_used, true) &&
+      !failed(sys(SYS_mprotect, spare.begin, spare.size(), memory::kAllAccess))) {
+    result = static_cast<long>(spare.begin);
+    total = spare.size();
+  }
   if (failed(result)) fatal(kCannotRun, "cannot get memory for generated code: ", error_text(result));
   const uint64_t begin = result;
   chunks.push_back(create<Chunk>(Range{begin, begin + total}, begin + Thunks::kAreaSize, Thunks{begin}));

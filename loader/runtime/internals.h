@@ -35,7 +35,8 @@ inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_add
 
 // See stepper.h.
 struct Stepping {
-  uint64_t buffer = 0;  // a page of executable memory, once one has been needed
+  uint64_t buffer = 0;  // a page, made executable when it is first needed
+  bool executable = false;
   uint64_t origin = 0;  // what its first instruction is a copy of; 0 unless the thread is in it
   bool exclusive = false;
   uint64_t exclusive_value = 0;  // what a misaligned load-exclusive read, while `exclusive`

@@ -81,11 +81,10 @@ void carry_out(HostContext& context, uint32_t word, Kind kind) {
 
 void run_copy(HostContext& context, uint64_t limit) {
   Stepping& stepping = context.internals().stepping;
-  if (stepping.buffer == 0) {
-    const long page =
-        map_for_loader(0, host.page_size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS);
-    if (failed(page)) fatal(kCannotRun, "cannot get executable memory to deliver a signal: ", error_text(page));
-    stepping.buffer = page;
+  if (!std::exchange(stepping.executable, true)) {
+    const long result = sys(SYS_mprotect, stepping.buffer, host.page_size, PROT_READ | PROT_WRITE | PROT_EXEC);
+    if (failed(result))
+      fatal(kCannotRun, "cannot get executable memory to deliver a signal: ", error_text(result));
   }
   stepping.origin = context.pc();
   limit = std::min(limit, stepping.origin + kLongestRun);

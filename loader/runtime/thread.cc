@@ -30,7 +30,8 @@ static_assert(abi::kNoGuestAddress == NO_GUEST_ADDRESS);
 
 // A thread's memory, from the bottom up. Each part is touched from its top, and most of it never.
 //
-//   guard page, return stack | signal stack | loader stack, Thread, ThreadInternals | second way | lookup table
+//   guard page, return stack | a page for stepping, signal stack | loader stack, Thread, ThreadInternals |
+//   second way | lookup table
 constexpr uint64_t kLargestPage = 64 * kKiB;
 constexpr uint64_t kReturnStackSize = 256 * kKiB;
 constexpr uint64_t kSignalStackSize = 128 * kKiB;
@@ -63,7 +64,8 @@ Thread* lay_out(uint64_t memory) {
   thread.loader_stack_top = address;
   thread.return_stack_top = bottom + kReturnStackSize;
   thread.internals->return_stack = {bottom, thread.return_stack_top};
-  thread.signal_stack = {thread.return_stack_top, thread.return_stack_top + kSignalStackSize};
+  thread.internals->stepping.buffer = thread.return_stack_top;
+  thread.signal_stack = {thread.return_stack_top + host.page_size, thread.return_stack_top + kSignalStackSize};
   const Lock lock(space.mutex);
   code::add_reader(thread.reader);
   return &thread;
@@ -81,7 +83,6 @@ Range dismantle(Thread& thread) {
   }
   ThreadInternals& internals = *thread.internals;
   internals.exec_arguments.reset();
-  if (internals.stepping.buffer != 0) sys(SYS_munmap, internals.stepping.buffer, host.page_size);
   return internals.memory;
 }
 

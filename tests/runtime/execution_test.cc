@@ -54,6 +54,7 @@ TEST_CASE("code changed through shared memory runs as changed") {
 TEST_CASE("code in a closed memfd is translated by the function") {
   CHECK(statistic(guest_case("generated", "closed_second_mapping"), "generated_units") < 30);
 }
+TEST_CASE("a long-lived JIT outlasts the memory for its code") { check_case("generated", "long_lived"); }
 TEST_CASE("an instruction may change the next") { check_case("generated", "next_instruction"); }
 TEST_CASE("a callee may change its caller") { check_case("generated", "return_into_changed_code"); }
 TEST_CASE("read may write to code that has run") { check_case("generated", "read_into_code"); }

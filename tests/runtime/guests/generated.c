@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "tests/runtime/guests/cases.h"
@@ -22,6 +23,27 @@ CASE(rewrite) {
     EXPECT(call(write_return(code, i)) == i);
     EXPECT(call(write_return(code + kPage - 3, -i)) == -i);
   }
+}
+
+// Enough code to fill the loader's memory for it several times.
+CASE(long_lived) {
+  enum { kStores = 1000, kStoreSize = 6 };
+  uint8_t* code = map_fresh(NULL, 2 * kPage, kReadWrite, 0);
+  for (int round = 0; round < 250; ++round) {
+    EXPECT(mprotect(code, 2 * kPage, kReadWrite) == 0);
+    // add dword [rdi], value
+    for (int i = 0; i < kStores; ++i)
+      memcpy((uint8_t*)memcpy(code + (i * kStoreSize), "\x81\x07", 2) + 2, &round, 4);
+    write_return(code + (kStores * kStoreSize), round);
+    EXPECT(mprotect(code, 2 * kPage, PROT_READ | PROT_EXEC) == 0);
+    int sum = 0;
+    EXPECT(((int (*)(int*))code)(&sum) == round && sum == round * kStores);
+  }
+}
+
+CASE(no_address_space_left) {
+  uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
+  EXPECT(setrlimit(RLIMIT_AS, &(struct rlimit){kPage, kPage}) == 0 && call(write_return(code, 3)) == 3);
 }
 
 CASE(flip) {
