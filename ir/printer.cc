@@ -30,6 +30,8 @@ std::string flag_names(FlagMask mask) {
 constexpr const char* kConditionNames[] = {"o",  "no", "b",  "ae", "e",  "ne", "be", "a",      "s",
                                            "ns", "p",  "np", "l",  "ge", "le", "g",  "adjust", "no-adjust"};
 
+constexpr const char* kAccessNames[] = {"", "stack", "frame", "string", "return-address"};
+
 class Printer {
  public:
   explicit Printer(const Function& function)
@@ -95,6 +97,10 @@ class Printer {
       case Op::kPhi:
       case Op::kStoreContext: return slot_name(instruction.aux);
       case Op::kStoreFlags: return flag_names(instruction.aux);
+      case Op::kLoad:
+      case Op::kStore:
+      case Op::kLoadVector:
+      case Op::kStoreVector: return kAccessNames[instruction.aux];
       case Op::kTest: return kConditionNames[instruction.aux];
       case Op::kExtract:
       case Op::kExtractSigned:

@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include "backends/aarch64/address_generation.h"
 #include "backends/aarch64/allocator.h"
+#include "backends/aarch64/barriers.h"
 #include "backends/aarch64/emitter.h"
 #include "backends/aarch64/pairing.h"
 #include "backends/aarch64/selector.h"
@@ -25,7 +27,9 @@ void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) 
   Emitter& emitter = stages_->emitter;
   stages_->selector.run(function, emitter.target, stages_->function);
   stages_->allocator.run(stages_->function);
+  if (emitter.target.ordered()) merge_barriers(stages_->function);
   pair_accesses(stages_->function, emitter.target);
+  if (emitter.target.hasten_addresses) hasten_addresses(stages_->function);
   if (listing == nullptr) return emitter.add_function(stages_->function);
 
   const uint32_t start = emitter.offset();

@@ -65,10 +65,12 @@ void FlagTracker::compute(Value leaf, FlagMask mask, Form form, Value parity_lea
 // Once the guest has overwritten it, undoing the operation is cheaper than keeping the operand on every path.
 Reg FlagTracker::first_operand(const ir::Instruction& leaf) {
   const auto [a, b, result] = leaf.args;
-  if (result == kNoValue || a == b || s_.is_at_hand(a) || !s_.is_selected(result) || !s_.is_at_hand(result))
+  if (result == kNoValue || a == state.recovered || a == b || s_.is_at_hand(a) || !s_.is_selected(result) ||
+      !s_.is_at_hand(result))
     return s_.use(a);
   Inst inst = s_.arithmetic(leaf.op == Op::kAddFlags ? kSub : kAdd, register_size(leaf), s_.use(result), b);
   inst.d = s_.new_gpr();
+  if (leaf.size == 8) s_.define(state.recovered = a, inst.d);
   return s_.emit(inst);
 }
 

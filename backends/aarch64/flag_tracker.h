@@ -31,6 +31,7 @@ class FlagTracker {
     std::array<Reg, 6> saved_phi = {};
     ir::Value saved_carry_leaf = ir::kNoValue;
     Reg saved_carry = kNoReg;
+    ir::Value recovered = ir::kNoValue;  // an operand that has been computed back from a result
   };
 
   explicit FlagTracker(Selector& selector) : s_(selector) {}

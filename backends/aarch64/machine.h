@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
@@ -117,6 +118,19 @@ struct Inst {
   int32_t guest = 0;  // counted from the function's address
 };
 
+// Once registers are real.
+constexpr bool writes_back(const Inst& inst) {
+  return inst.modifier == Modifier::kPreIndex || inst.modifier == Modifier::kPostIndex;
+}
+constexpr bool touches(const Inst& inst, Reg reg) {
+  return inst.d == reg || inst.n == reg || inst.m == reg || inst.a == reg;
+}
+constexpr bool writes(const Inst& inst, Reg reg) {
+  return reg != kNoReg && reg != kZeroReg &&
+         (inst.d == reg || (inst.opcode == Opcode::kLdp && inst.a == reg) ||
+          (inst.n == reg && writes_back(inst)));
+}
+
 // The conditional branch that is taken when this one is not.
 constexpr Inst inverse(Inst branch) {
   switch (branch.opcode) {
@@ -146,11 +160,17 @@ struct Function {
   std::vector<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
   std::vector<ir::BlockId> layout;  // as the code will lie
   uint32_t register_limit = kFirstVirtual;
+
+  std::span<Inst> code_of(ir::BlockId id) {
+    return std::span(instructions).subspan(blocks[id].begin, blocks[id].end - blocks[id].begin);
+  }
 };
 
 struct Target {
   abi::Variant variant;
   bool precise = false;  // no instruction may do the work of two guest instructions
+
+  bool hasten_addresses = true;  // off only to measure that pass
 
   [[nodiscard]] bool has(abi::FeatureLevel level) const { return variant.level >= level; }
   [[nodiscard]] bool ordered() const { return variant.ordering == abi::Ordering::kOrdered; }

@@ -12,16 +12,10 @@ using enum Opcode;
 
 constexpr size_t kReach = 6;  // instructions
 
-bool writes_back(const Inst& inst) {
-  return inst.modifier == Modifier::kPreIndex || inst.modifier == Modifier::kPostIndex;
-}
 bool is_plain_access(const Inst& inst) {
   return (inst.opcode == kLdr || inst.opcode == kLdrs || inst.opcode == kStr) && inst.m == kNoReg;
 }
 Reg data_of(const Inst& access) { return access.opcode == kStr ? access.a : access.d; }
-bool touches(const Inst& inst, Reg reg) {
-  return inst.d == reg || inst.n == reg || inst.m == reg || inst.a == reg;
-}
 
 // Whether a later instruction may move above this one, registers aside.
 bool can_be_passed(const Inst& inst) {
@@ -99,8 +93,7 @@ void pair(std::span<Inst> code, const Target& target) {
 
 void pair_accesses(Function& function, const Target& target) {
   for (const ir::BlockId id : function.layout) {
-    const Block& block = function.blocks[id];
-    const auto code = std::span(function.instructions).subspan(block.begin, block.end - block.begin);
+    const std::span<Inst> code = function.code_of(id);
     for (size_t i = 0; i < code.size(); ++i) fold_writeback(code.subspan(i));
     for (size_t i = 0; i < code.size(); ++i) pair(code.subspan(i), target);
   }

@@ -168,7 +168,7 @@ class MemorySelector {
     match_address(inst);
     inst.d = i_.op == Op::kLoadVector ? s_.new_vector() : s_.new_gpr();
     fault_point(inst);
-    if (is_ordered()) s_.emit({.opcode = kDmbLoads});
+    if (is_ordered()) s_.emit({.opcode = kDmbLoads, .narrow = true});
     return inst.d;
   }
 
@@ -184,7 +184,7 @@ class MemorySelector {
     Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
     if (!is_ordered() || i_.op == Op::kStoreVector) {
       match_address(inst);
-      if (is_ordered()) s_.emit({.opcode = kDmbAll});
+      if (is_ordered()) s_.emit({.opcode = kDmbAll, .narrow = true});
       return fault_point(inst);
     }
     const auto [base, offset] = base_and_offset();

@@ -82,8 +82,9 @@ void Selector::begin_block(BlockId id, BlockId parent) {
 }
 
 void Selector::inherit(const Inheritance& inherited) {
-  for (; definitions_.size() > inherited.definitions; definitions_.pop_back())
-    values_[definitions_.back()] = {};
+  for (; definitions_.size() > inherited.definitions; definitions_.pop_back()) {
+    values_[definitions_.back().first] = {definitions_.back().second};
+  }
   flags_.state = inherited.flags;
 }
 
@@ -179,6 +180,7 @@ void Selector::store_context(const ir::Instruction& store) {
   // Not through the cache of constants, so that it can be made in its home.
   const Reg reg = known ? emit({.opcode = kMoveImmediate, .d = new_gpr(), .imm = static_cast<int64_t>(*known)})
                         : use(value);
+  if (known.value_or(0) != 0) define(value, reg);
   if (loses_old) select_dependants(old);
   state_->bound[store.aux] = value;
   emit({.opcode = kAssign, .n = reg, .imm = home(store.aux)});
@@ -268,7 +270,7 @@ uint8_t Selector::state_point(const ir::Instruction& instruction) {
 }
 
 Reg Selector::define(Value value, Reg reg) {
-  definitions_.push_back(value);
+  definitions_.emplace_back(value, values_[value].reg);
   return values_[value].reg = reg;
 }
 
@@ -307,7 +309,7 @@ Reg Selector::copy_into(Reg destination, Value value) {
     Inst& last = out_->instructions.back();
     const bool is_ours = reg >= first_new && last.d == reg && last.opcode != kAdrp &&
                          last.opcode != kMoveImmediate && !has(last.opcode, kTied | kEarlyResult) &&
-                         (definitions_.empty() || values_[definitions_.back()].reg != reg);
+                         (definitions_.empty() || values_[definitions_.back().first].reg != reg);
     if (is_ours) return last.d = destination;
     define(value, reg);
   }

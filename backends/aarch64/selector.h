@@ -130,8 +130,8 @@ class Selector {
   ir::BlockId block_ = ir::kNoBlock;
   Inheritance* state_ = nullptr;
   mutable std::vector<ValueState> values_;
-  std::vector<ir::Value> definitions_;  // in order, to forget those of a sibling
-  std::vector<ir::Value> deferred_;     // results that the guest computed but nothing has asked for yet
+  std::vector<std::pair<ir::Value, Reg>> definitions_;  // with what each replaced, to forget those of a sibling
+  std::vector<ir::Value> deferred_;  // results that the guest computed but nothing has asked for yet
   std::vector<bool> saves_pair_;
   std::vector<uint32_t> position_;  // of each block in the layout
   std::vector<bool> is_loop_head_;

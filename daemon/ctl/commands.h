@@ -29,6 +29,7 @@ struct InspectOptions {
   std::string root = "/";
   std::optional<abi::FeatureLevel> level;
   bool ordered = false;
+  bool no_address_pass = false;
   bool dot = false;
   bool opcodes = false;
   bool check = false;

@@ -74,6 +74,7 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
       ->allow_extra_args(false);
   add_level_option(command, options.level);
   command.add_flag("--ordered", options.ordered, "Show the code that a threaded process runs");
+  command.add_flag("--no-address-pass", options.no_address_pass, "Leave out the address-generation pass");
   command.add_flag("--dot", options.dot, "Draw the control-flow graph, for Graphviz");
   CLI::Option* check = command
                            .add_flag("--check", options.check,

@@ -49,6 +49,7 @@ class Finder {
     function_.references.clear();
     function_.taken_addresses.clear();
     function_.has_cases = false;
+    function_.is_whole = range_ != nullptr && is_optimised() && search_.entry == range_->begin;
     if (range_ != nullptr && is_optimised())
       index_.reserve(std::min((range_->end - range_->begin) / 3, kHintedLimit));
     explore(search_.entry);
@@ -205,7 +206,7 @@ class Finder {
   }
 
   void find_labels() {
-    const bool is_whole = search_.entry == range_->begin;
+    const bool is_whole = function_.is_whole;
     if (is_whole) explore_gaps();
     for (const uint64_t label : search_.labels) {
       explore(label);

@@ -28,6 +28,7 @@ struct GuestBlock {
 struct GuestFunction {
   std::vector<Instruction> instructions;
   std::vector<GuestBlock> blocks;         // in the order to lay them out, the entry first
+  bool is_whole = false;                  // it is all of a hinted function
   bool has_cases = false;                 // its indirect jumps may well stay inside it
   std::vector<uint64_t> references;       // direct calls, and jumps that leave it
   std::vector<uint64_t> taken_addresses;  // other code that its `lea` instructions name

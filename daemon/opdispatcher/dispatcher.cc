@@ -1,5 +1,7 @@
 #include "daemon/opdispatcher/dispatcher.h"
 
+#include <algorithm>
+
 namespace transom::opdispatcher {
 
 using frontend::kNoRegister;
@@ -22,14 +24,31 @@ void Dispatcher::begin(const frontend::Instruction& instruction) {
   begin_guest_instruction(instruction.address);
 }
 
-void Dispatcher::dispatch(const frontend::Instruction& instruction, const frontend::Instruction* following,
-                          ir::FlagMask needed_flags) {
+void Dispatcher::dispatch(const frontend::Instruction& instruction,
+                          std::span<const frontend::Instruction> following, ir::FlagMask needed_flags) {
   begin(instruction);
   following_ = following;
   needed_flags_ = needed_flags;
   const Handler handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
-  if (handler != nullptr) return handler(*this);
-  trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
+  if (handler == nullptr)
+    return trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
+  const size_t first = function().instructions.size();
+  handler(*this);
+  if (frame_bases_ != 0) mark_frame_accesses(first);
+}
+
+void Dispatcher::mark_frame_accesses(size_t first) {
+  const auto is_in_frame = [&](const Operand& operand) {
+    return operand.is_memory() && operand.number != kNoRegister && (frame_bases_ >> operand.number & 1) != 0;
+  };
+  if (instruction_->segment != SegmentBase::kNone || std::ranges::none_of(instruction_->operands, is_in_frame))
+    return;
+  for (ir::Instruction& access : std::span(function().instructions).subspan(first)) {
+    if (access.op >= Op::kLoad && access.op <= Op::kStoreVector &&
+        ir::Access(access.aux) == ir::Access::kShared) {
+      access.aux = static_cast<uint8_t>(ir::Access::kFrame);
+    }
+  }
 }
 
 void Dispatcher::begin_join(ir::BlockId block) {

@@ -1,8 +1,8 @@
 // What a handler uses to say in IR what one guest instruction does.
 //
 // A handler does all that can fault (loads, stores, trap_if) before it changes a register, a flag or the thread
-// state. It may make blocks of its own. Where its blocks form a loop, restarting the instruction from the top of
-// that loop must be right, as it is for `rep movs`.
+// state. It may make blocks of its own. Where its blocks form a loop, restarting the instruction from the top
+// of that loop must be right, as it is for `rep movs`.
 #pragma once
 
 #include <array>
@@ -25,22 +25,27 @@ using ir::Value;
 
 class Dispatcher : public ir::Builder {
  public:
-  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent)
-      : Builder(function), variant_(variant), position_independent_(position_independent) {}
+  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent, uint16_t frame_bases)
+      : Builder(function),
+        variant_(variant),
+        position_independent_(position_independent),
+        frame_bases_(frame_bases) {}
 
-  // Emits one instruction, if it does not transfer control. `following` is the next one in its block, if any;
+  // Emits one instruction, if it does not transfer control. `following` is the rest of its block;
   // `needed_flags` may be read before they are set again.
-  void dispatch(const frontend::Instruction& instruction, const frontend::Instruction* following,
+  void dispatch(const frontend::Instruction& instruction, std::span<const frontend::Instruction> following,
                 ir::FlagMask needed_flags);
   // Makes this the current instruction, and emits nothing.
   void begin(const frontend::Instruction& instruction);
 
   [[nodiscard]] const frontend::Instruction& instruction() const { return *instruction_; }
-  [[nodiscard]] const frontend::Instruction* following() const { return following_; }
+  [[nodiscard]] std::span<const frontend::Instruction> following() const { return following_; }
   [[nodiscard]] const Operand& operand(unsigned index) const { return instruction_->operands[index]; }
   [[nodiscard]] abi::Variant variant() const { return variant_; }
   // If not, the handler may skip computing them.
-  [[nodiscard]] bool needs_flags(ir::FlagMask mask = ir::kAllFlags) const { return (needed_flags_ & mask) != 0; }
+  [[nodiscard]] bool needs_flags(ir::FlagMask mask = ir::kAllFlags) const {
+    return (needed_flags_ & mask) != 0;
+  }
 
   Value gpr(unsigned number) { return load_context(ir::gpr_slot(number)); }
   // Writes a general register as x86 does: size 4 clears the high half, sizes 1 and 2 keep the rest.
@@ -67,7 +72,9 @@ class Dispatcher : public ir::Builder {
   void push(unsigned size, Value value, ir::Access access = ir::Access::kStack);
 
   // Offsets in the thread state of a helper's operands, as 64-bit words.
-  static constexpr size_t helper_word(unsigned index) { return offsetof(abi::ThreadState, operands) + size_t{8} * index; }
+  static constexpr size_t helper_word(unsigned index) {
+    return offsetof(abi::ThreadState, operands) + size_t{8} * index;
+  }
   void call_helper(abi::Helper helper, uint16_t parameter = 0) {
     emit(Op::kCallHelper, 0, {}, 0, static_cast<uint32_t>(helper) | uint32_t{parameter} << 16);
   }
@@ -79,10 +86,13 @@ class Dispatcher : public ir::Builder {
   void begin_join(ir::BlockId block);
 
  private:
+  void mark_frame_accesses(size_t first);
+
   const frontend::Instruction* instruction_ = nullptr;
-  const frontend::Instruction* following_ = nullptr;
+  std::span<const frontend::Instruction> following_;
   abi::Variant variant_;
   bool position_independent_;
+  uint16_t frame_bases_;  // see frontend/frame.h
   ir::FlagMask needed_flags_ = ir::kAllFlags;
   Value address_ = ir::kNoValue;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "daemon/frontend/frame.h"
 #include "daemon/opdispatcher/dispatcher.h"
 
 namespace transom::opdispatcher {
@@ -24,7 +25,11 @@ class Lifter {
  public:
   Lifter(const frontend::GuestFunction& guest, frontend::CodeReader& reader, abi::Variant variant,
          ir::Function& out)
-      : guest_(guest), reader_(reader), out_(out), d_(out, variant, reader.code().position_independent) {}
+      : guest_(guest),
+        reader_(reader),
+        out_(out),
+        d_(out, variant, reader.code().position_independent,
+           variant.ordering == abi::Ordering::kOrdered ? private_frame_bases(guest) : 0) {}
 
   void run() {
     out_.reset(guest_.instructions.front().address);
@@ -75,8 +80,7 @@ class Lifter {
       const Instruction& instruction = instructions[i];
       if (instruction.flow != Flow::kNext && instruction.flow != Flow::kStop)
         return transfer(block, instruction);
-      d_.dispatch(instruction, i + 1 < instructions.size() ? &instructions[i + 1] : nullptr,
-                  needed_after_[block.first + i]);
+      d_.dispatch(instruction, instructions.subspan(i + 1), needed_after_[block.first + i]);
       if (!d_.in_block()) return;
     }
     d_.jump(block_or_exit(block.next, instructions.back().next()));
@@ -147,13 +151,8 @@ class Lifter {
   }
 
   [[nodiscard]] bool is_tail_call(const GuestBlock& block) const {
-    const auto instructions = guest_.instructions_of(block);
-    const auto leaves_frame = [](const Instruction& instruction) {
-      return instruction.mnemonic == ZYDIS_MNEMONIC_POP || instruction.mnemonic == ZYDIS_MNEMONIC_LEAVE ||
-             (instruction.mnemonic == ZYDIS_MNEMONIC_ADD && instruction.operands[0].is_gpr(abi::kRsp));
-    };
-    return !guest_.has_cases || instructions.back().operands[0].rip_relative ||
-           (instructions.size() > 1 && leaves_frame(instructions[instructions.size() - 2]));
+    return !guest_.has_cases || guest_.instructions_of(block).back().operands[0].rip_relative ||
+           follows_epilogue(guest_, block);
   }
 
   Value branch_condition(const Instruction& instruction) {

@@ -51,10 +51,10 @@ std::string Listing::host_text() const {
   return text;
 }
 
-Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Variant variant,
-                      abi::Scope scope) {
+Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Variant variant, abi::Scope scope,
+                      bool hasten_addresses) {
   Listing result;
-  Pipeline pipeline(code, variant, scope);
+  Pipeline pipeline(code, variant, scope, hasten_addresses);
   const frontend::GuestFunction& function = pipeline.find({.entry = address});
   for (const frontend::GuestBlock& block : function.blocks) {
     for (const frontend::Instruction& instruction : function.instructions_of(block)) {

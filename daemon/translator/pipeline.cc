@@ -5,8 +5,12 @@
 
 namespace transom::translator {
 
-Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope)
-    : reader_(code), variant_(variant), scope_(scope), backend_({variant, scope != abi::Scope::kFunctions}) {
+Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope,
+                   bool hasten_addresses)
+    : reader_(code),
+      variant_(variant),
+      scope_(scope),
+      backend_({variant, scope != abi::Scope::kFunctions, hasten_addresses}) {
   ir_.may_replay = scope == abi::Scope::kFunctions;
 }
 

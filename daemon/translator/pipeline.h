@@ -15,7 +15,8 @@ class Pipeline {
   // Sees the IR as it is first built ("lift"), and after each pass.
   using Observer = std::function<void(std::string_view stage, const ir::Function&)>;
 
-  Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope);
+  Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope,
+           bool hasten_addresses = true);
 
   frontend::CodeReader& reader() { return reader_; }
   [[nodiscard]] size_t code_size() const { return backend_.code_size(); }

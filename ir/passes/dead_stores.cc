@@ -43,7 +43,7 @@ void sweep(Function& function, const Block& block, bool may_replay) {
     } else if (has(instruction.op, kFaults)) {
       replay_start = i;
       if (may_replay && overwritten != 0 && !has(instruction.op, kWrites) &&
-          Access(instruction.aux) == Access::kShared) {
+          Access(instruction.aux) != Access::kStack) {
         replay_start = start_of_replay(function, block, i, overwritten & ~kStateSlots);
         instruction.replay |= replay_start != i;
         instruction.guest = function.instructions[replay_start].guest;

@@ -18,14 +18,22 @@ void add_or_subtract(Dispatcher& d, Op op, Value b, ir::FlagMask mask) {
       });
 }
 
-// An epilogue's `add rsp` leaves flags that its `ret` must pass on. The next instruction reads from the new top
+// An epilogue's `add rsp` leaves flags that its `ret` must pass on. A pop soon reads from the new top
 // of the stack, so unless that faults the sum is a user address beyond page zero: it neither carried nor
 // overflowed.
 bool frees_frame(const Dispatcher& d) {
-  const frontend::Instruction* next = d.following();
-  return d.operand(0).is_gpr(abi::kRsp) && d.operand(0).size == 8 && d.operand(1).is_immediate() &&
-         d.operand(1).value > 0 && d.operand(1).value <= 4096 && next != nullptr &&
-         (next->mnemonic == ZYDIS_MNEMONIC_POP || next->mnemonic == ZYDIS_MNEMONIC_RET);
+  if (!d.operand(0).is_gpr(abi::kRsp) || d.operand(0).size != 8 || !d.operand(1).is_immediate() ||
+      d.operand(1).value <= 0 || d.operand(1).value > 4096) {
+    return false;
+  }
+  for (const frontend::Instruction& next : d.following()) {
+    if (next.mnemonic == ZYDIS_MNEMONIC_POP || next.mnemonic == ZYDIS_MNEMONIC_RET) return true;
+    const bool moves = next.mnemonic == ZYDIS_MNEMONIC_MOV || next.mnemonic == ZYDIS_MNEMONIC_LEA ||
+                       next.mnemonic == ZYDIS_MNEMONIC_MOVZX || next.mnemonic == ZYDIS_MNEMONIC_MOVSXD ||
+                       next.mnemonic == ZYDIS_MNEMONIC_MOVAPD;
+    if (!moves || next.operands[0].is_gpr(abi::kRsp)) break;
+  }
+  return false;
 }
 
 void add(Dispatcher& d) {

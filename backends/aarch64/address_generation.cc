@@ -1,0 +1,152 @@
+#include "backends/aarch64/address_generation.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <span>
+
+#include "backends/aarch64/immediates.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using enum Opcode;
+
+// Cortex-A53 and A55 issue two instructions a cycle, and an address is ready three cycles after its producer
+// issues.
+constexpr size_t kIssueWidth = 2;
+constexpr size_t kAddressLatency = 3;
+
+bool is_temporary(Reg reg) { return reg >= gpr(abi::kFirstTemporary) && reg <= gpr(abi::kLastTemporary); }
+bool is_left_shift(const Inst& inst) {
+  return inst.opcode == kUbfiz && inst.size == 8 && inst.amount + inst.imm == 64;
+}
+bool has_plain_index(const Inst& inst) { return inst.m != kNoReg && inst.modifier == Modifier::kLsl; }
+
+// The extension that an instruction applies to its n before a shift by `amount`, if it is that and no more.
+std::optional<Modifier> extension_of(const Inst& inst) {
+  if (inst.opcode == kMove && inst.size == 4) return Modifier::kUxtw;
+  if (inst.size != 8 || inst.imm != 32) return std::nullopt;
+  if (inst.opcode == kUbfiz) return Modifier::kUxtw;
+  if (inst.opcode == kSbfiz || (inst.opcode == kSbfx && inst.amount == 0)) return Modifier::kSxtw;
+  return std::nullopt;
+}
+
+class BlockPass {
+ public:
+  explicit BlockPass(std::span<Inst> code) : code_(code) {}
+
+  void run() {
+    for (size_t at = 0; at < code_.size(); ++at) {
+      Inst& access = code_[at];
+      if (!has(access.opcode, kLoads | kStores) || access.n == kNoReg || access.n == kStateReg) continue;
+      const bool has_modes =
+          (access.opcode == kLdr || access.opcode == kLdrs || access.opcode == kStr) && !writes_back(access);
+      while (has_modes && (bypass_base(at) || bypass_index(at, std::countr_zero(access.size)))) {
+      }
+      hasten(at, access.n);
+      if (has_modes && access.m != kNoReg) hasten(at, access.m);
+    }
+  }
+
+ private:
+  // The instruction that makes `user` wait for a register, if any does.
+  [[nodiscard]] std::optional<size_t> near_producer(size_t user, Reg reg) const {
+    size_t between = 0;
+    for (size_t at = user; at-- > 0 && between / kIssueWidth < kAddressLatency;) {
+      if (writes(code_[at], reg)) return at;
+      if (code_[at].opcode != kNop) ++between;
+    }
+    return std::nullopt;
+  }
+
+  // A near producer of `reg` whose own operands still hold what it read.
+  [[nodiscard]] const Inst* bypassable(size_t user, Reg reg) const {
+    const auto at = near_producer(user, reg);
+    if (!at) return nullptr;
+    const Inst& producer = code_[*at];
+    const auto spoils = [&](const Inst& inst) {
+      return writes(inst, producer.n) || (producer.m != kNoReg && writes(inst, producer.m));
+    };
+    return producer.n == kNoReg || producer.n == kZeroReg ||
+                   std::ranges::any_of(code_.subspan(*at, user - *at), spoils)
+               ? nullptr
+               : &producer;
+  }
+
+  bool bypass_base(size_t at) {
+    Inst& access = code_[at];
+    const Inst* producer = bypassable(at, access.n);
+    if (producer == nullptr || producer->size != 8) return false;
+    const bool adds = producer->opcode == kAdd || producer->opcode == kAdds;
+    if (producer->opcode != kMove) {
+      if (access.m != kNoReg || (!adds && producer->opcode != kSub && producer->opcode != kSubs)) return false;
+      if (producer->m == kNoReg) {
+        const int64_t offset = access.imm + (adds ? producer->imm : -producer->imm);
+        if (!is_access_offset(offset, access.size)) return false;
+        access.imm = offset;
+      } else {
+        const Modifier how = producer->modifier;
+        const bool fits = (how == Modifier::kLsl || how == Modifier::kUxtw || how == Modifier::kSxtw) &&
+                          (producer->amount == 0 || 1 << producer->amount == access.size);
+        if (!adds || access.imm != 0 || !fits) return false;
+        access.m = producer->m;
+        access.modifier = how;
+        access.amount = producer->amount;
+      }
+    }
+    access.n = producer->n;
+    return true;
+  }
+
+  // For an access, which scales by one amount only, or for an add, which scales by any up to `scale`.
+  bool bypass_index(size_t at, unsigned scale) {
+    Inst& user = code_[at];
+    const Inst* producer = has_plain_index(user) ? bypassable(at, user.m) : nullptr;
+    if (producer == nullptr) return false;
+    const auto extension = extension_of(*producer);
+    if (!extension && !is_left_shift(*producer) && producer->opcode != kMove) return false;
+    const unsigned amount = user.amount + producer->amount;
+    if (amount != 0 && (user.opcode == kAdd ? amount > scale : amount != scale)) return false;
+    user.m = producer->n;
+    user.modifier = extension.value_or(Modifier::kLsl);
+    user.amount = amount;
+    return true;
+  }
+
+  void hasten(size_t user, Reg reg) {
+    const auto found = near_producer(user, reg);
+    if (!found) return;
+    const size_t from = *found;
+    const Inst& producer = code_[from];
+    if (producer.opcode == kAdd && producer.size == 8 && producer.n != kZeroReg) bypass_index(from, 4);
+    if (info(producer.opcode).latency != Latency::kSimple ||
+        has(producer.opcode, kEffect | kReadsNzcv | kSetsNzcv))
+      return;
+    size_t to = from;
+    for (size_t passed = 0; to > 0 && passed < kIssueWidth * kAddressLatency; --to) {
+      const Inst& other = code_[to - 1];
+      if (other.opcode == kNop) continue;
+      if (writes(other, producer.n) || writes(other, producer.m) || writes(other, producer.a)) {
+        // It would wait for that operand instead: share the distance.
+        to += (from - to) / 2;
+        break;
+      }
+      if (touches(other, reg) || other.opcode == kStatePoint || has(other.opcode, kBranches) ||
+          (other.point != 0 && !is_temporary(reg)))
+        break;
+      ++passed;
+    }
+    std::rotate(&code_[to], &code_[from], &code_[from] + 1);
+  }
+
+  std::span<Inst> code_;
+};
+
+}  // namespace
+
+void hasten_addresses(Function& function) {
+  for (const ir::BlockId id : function.layout) BlockPass(function.code_of(id)).run();
+}
+
+}  // namespace transom::aarch64

@@ -1,0 +1,114 @@
+#include <doctest/doctest.h>
+
+#include <cstring>
+#include <random>
+#include <string>
+
+#include "backends/aarch64/backend.h"
+#include "backends/aarch64/emitter.h"
+#include "backends/aarch64/immediates.h"
+
+namespace transom::aarch64 {
+namespace {
+
+using enum Opcode;
+
+std::vector<uint32_t> words_of(const Inst& inst) {
+  Emitter emitter;
+  emitter.target.variant.level = abi::FeatureLevel::kV85;
+  emitter.add_instruction(inst);
+  std::vector<uint32_t> words(emitter.offset() / 4);
+  std::memcpy(words.data(), emitter.code().data(), emitter.offset());
+  return words;
+}
+
+// Operands that suit the opcode, and for which vixl prints no alias.
+Inst example(Opcode opcode) {
+  const bool is_vector = opcode > kPopPair || opcode == kFcmp || opcode == kFcmpe;
+  const auto reg = is_vector ? vector : gpr;
+  Inst inst = {.opcode = opcode,
+               .size = static_cast<uint8_t>(is_vector ? 4 : 8),
+               .d = reg(1),
+               .n = reg(2),
+               .m = reg(3),
+               .a = reg(4)};
+  if (has(opcode, kTied)) inst.a = inst.d;
+  if (opcode >= kUbfx && opcode <= kExtr) inst.amount = inst.imm = 3;
+  if (opcode == kLdrs) inst.size = 4;
+  if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
+  if (opcode == kStlur) inst.imm = 8;
+  if (is_vector) inst.amount = 1;
+  return inst;
+}
+
+bool emits_mnemonic(const Inst& inst) {
+  try {
+    for (const uint32_t word : words_of(inst)) {
+      if ((disassemble(word, 0) + " ").starts_with(std::string(mnemonic(inst.opcode)) + " ")) return true;
+    }
+  } catch (const std::logic_error&) {
+    return false;  // these operands do not suit it
+  }
+  return false;
+}
+
+TEST_CASE("each opcode emits the mnemonic of its row") {
+  for (unsigned row = 0; row < std::size(kOpcodes); ++row) {
+    const auto opcode = Opcode(row);
+    // The allocator turns the first four into moves or into nothing.
+    if (opcode <= kStatePoint) continue;
+    bool found = false;
+    for (const uint8_t size : {example(opcode).size, uint8_t{8}, uint8_t{2}, uint8_t{1}}) {
+      Inst inst = example(opcode);
+      inst.size = size;
+      found = found || emits_mnemonic(inst);
+    }
+    CHECK_MESSAGE(found, std::string(info(opcode).name));
+  }
+}
+
+uint64_t patterned(std::mt19937_64& random) {
+  uint64_t number = std::rotl(ir::low_bits(random() % 64), static_cast<int>(random() % 64));
+  for (unsigned period = 2 << random() % 7; period < 64; period *= 2)
+    number = (number & ir::low_bits(period)) * (1 + (uint64_t{1} << period));
+  return random() % 4 == 0 ? number ^ uint64_t { 1 } << random() % 64 : number;
+}
+
+TEST_CASE("logical immediates are those that vixl can encode") {
+  std::mt19937_64 random(1);
+  unsigned disagreements = 0;
+  unsigned encodable = 0;
+  for (int i = 0; i < 20000; ++i) {
+    const unsigned size = i % 2 == 0 ? 4 : 8;
+    const uint64_t number = patterned(random) & ir::low_bits(8 * size);
+    encodable += is_logical_immediate(number, size) ? 1 : 0;
+    disagreements +=
+        is_logical_immediate(number, size) != vx::Assembler::IsImmLogical(number, 8 * size) ? 1 : 0;
+  }
+  CHECK(disagreements == 0);
+  CHECK(encodable > 5000);
+}
+
+TEST_CASE("an operand out of range is refused, not mis-encoded") {
+  CHECK_THROWS(words_of({.opcode = kAdd, .d = gpr(0), .n = gpr(1), .imm = 0x12345}));
+  CHECK_THROWS(words_of({.opcode = kAdd, .d = gpr(0), .n = kZeroReg, .imm = 1}));
+  CHECK_THROWS(words_of({.opcode = kAnd, .d = gpr(0), .n = gpr(1), .imm = 5}));
+  CHECK_THROWS(words_of({.opcode = kLdr, .d = gpr(0), .n = gpr(1), .imm = 257}));
+  CHECK_THROWS(words_of({.opcode = kLdp, .d = gpr(0), .n = gpr(1), .a = gpr(2), .imm = 512}));
+  CHECK_THROWS(words_of({.opcode = kUbfx, .size = 4, .amount = 30, .d = gpr(0), .n = gpr(1), .imm = 3}));
+}
+
+TEST_CASE("a number takes as few instructions as its halves allow") {
+  const auto length = [](int64_t number) {
+    return words_of({.opcode = kMoveImmediate, .d = gpr(0), .imm = number}).size();
+  };
+  CHECK(length(0) == 1);
+  CHECK(length(-2) == 1);
+  CHECK(length(0xffff'fff0) == 1);
+  CHECK(length(0x5555'5555'5555'5555) == 1);
+  CHECK(length(0x1234'0000'5678) == 2);
+  CHECK(length(0x1234'5678'9abc'def0) == 4);
+}
+
+}  // namespace
+}  // namespace transom::aarch64

@@ -1,0 +1,110 @@
+// Typical sequences, as a process with one thread runs them.
+#include "tests/listings/macros.inc"
+
+listing compare_and_branch
+1:	mov	eax, [rdi]
+	add	rdi, 4
+	test	eax, eax
+	je	2f
+	test	al, 8
+	jne	2f
+	cmp	eax, esi
+	jl	1b
+2:	xor	eax, eax
+	ret
+end
+
+listing frame_and_call
+	push	r13
+	mov	r13, rsi
+	push	r12
+	push	rbp
+	push	rbx
+	sub	rsp, 24
+	call	compare_and_branch
+	mov	[r13], rax
+	add	rsp, 24
+	pop	rbx
+	pop	rbp
+	pop	r12
+	pop	r13
+	ret
+end
+
+listing early_exit_saves_no_return_pair
+	test	rdi, rdi
+	jne	1f
+	ret
+1:	push	rbx
+	call	qword ptr [rdi + 16]
+	pop	rbx
+	ret
+end
+
+listing moves_and_extensions_vanish
+	mov	eax, edi
+	and	eax, 63
+	movzx	eax, byte ptr [rsi + rax]
+	movsxd	rdx, edx
+	mov	rdx, [rcx + rdx * 8]
+	mov	ecx, esi
+	shr	ecx, 7
+	movzx	ecx, cl
+	imul	eax, ecx
+	add	eax, edx
+	jmp	compare_and_branch
+end
+
+listing neighbours_pair
+	mov	rax, [rsi]
+	mov	rdx, [rsi + 8]
+	mov	[rdi + 16], rax
+	mov	[rdi + 24], rdx
+	jmp	compare_and_branch
+end
+
+listing select_and_set
+	xor	eax, eax
+	cmp	edi, esi
+	setg	al
+	cmovb	rdx, rcx
+	jmp	compare_and_branch
+end
+
+listing carry_chain
+	add	rax, [rsi]
+	adc	rdx, [rsi + 8]
+	adc	rcx, 0
+	jmp	compare_and_branch
+end
+
+listing division
+	xor	edx, edx
+	div	esi
+	jmp	compare_and_branch
+end
+
+listing global_data
+	mov	rax, [rip + counter]
+	add	qword ptr [rip + counter + 8], 1
+	lea	rdi, [rip + counter]
+	jmp	compare_and_branch
+end
+
+listing address_is_bypassed
+	lea	rax, [rdi + 32]
+	mov	rcx, [rax + 8]
+	movsxd	rdx, esi
+	mov	r8, [rdi + rdx * 8]
+	jmp	compare_and_branch
+end
+
+listing flags_through_return
+	cmp	rdi, rsi
+	ret
+end
+
+	.bss
+	.balign	16
+counter:
+	.zero	16
