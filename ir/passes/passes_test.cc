@@ -17,7 +17,7 @@ constexpr Slot kB = gpr_slot(1);
 struct Fixture {
   Fixture() {
     b.begin_block(b.new_block());
-    f.blocks[0].entry = Entry::kOuter;
+    function.blocks[0].entry = Entry::kOuter;
     next_guest();
   }
 
@@ -26,19 +26,19 @@ struct Fixture {
   void finish(FlagMask flags_read = 0) {
     next_guest();
     b.end_block(Op::kExit, b.constant(0x1000), flags_read);
-    f.update_predecessors();
+    function.update_predecessors();
     for (const Pass& pass : kPasses) {
-      pass.run(f);
-      verify(f);
+      pass.run(function);
+      verify(function);
     }
   }
 
-  [[nodiscard]] long count(Op op) const { return std::ranges::count(f.instructions, op, &Instruction::op); }
+  [[nodiscard]] long count(Op op) const { return std::ranges::count(function.instructions, op, &Instruction::op); }
   [[nodiscard]] const Instruction& stored_in(Slot slot) const {
     const auto is_store = [&](const Instruction& i) { return i.op == Op::kStoreContext && i.aux == slot; };
-    const auto store = std::find_if(f.instructions.rbegin(), f.instructions.rend(), is_store);
-    REQUIRE(store != f.instructions.rend());
-    return f[store->args[0]];
+    const auto store = std::find_if(function.instructions.rbegin(), function.instructions.rend(), is_store);
+    REQUIRE(store != function.instructions.rend());
+    return function[store->args[0]];
   }
 
   void compare_a_with(uint64_t number) {
@@ -54,8 +54,8 @@ struct Fixture {
     b.store_context(kA, loaded);
   }
 
-  Function f;
-  Builder b{f};
+  Function function;
+  Builder b{function};
   uint64_t guest = 0;
   Value loaded = kNoValue;
 };
@@ -99,7 +99,7 @@ TEST_CASE_FIXTURE(Fixture, "a flag stays live across a fault even if its reader 
   b.store_context(kB, b.test(Condition::kBelow));
   finish();
   CHECK(stored_in(kB).op == Op::kConstant);
-  CHECK(f[load].live_flags == kCarry);
+  CHECK(function[load].live_flags == kCarry);
   CHECK(count(Op::kStoreFlags) == 1);
 }
 
@@ -117,16 +117,16 @@ TEST_CASE_FIXTURE(Fixture, "a load that makes a store needless replays from that
   copy_then_load();
   finish();
   CHECK(count(Op::kStoreContext) == 1);
-  CHECK(f[loaded].replay);
-  CHECK(f[loaded].guest == 0);
+  CHECK(function[loaded].replay);
+  CHECK(function[loaded].guest == 0);
 }
 
 TEST_CASE_FIXTURE(Fixture, "precise code has no replays") {
-  f.may_replay = false;
+  function.may_replay = false;
   copy_then_load();
   finish();
   CHECK(count(Op::kStoreContext) == 2);
-  CHECK_FALSE(f[loaded].replay);
+  CHECK_FALSE(function[loaded].replay);
 }
 
 TEST_CASE_FIXTURE(Fixture, "a loop takes its counter and its flags as parameters") {
@@ -138,8 +138,8 @@ TEST_CASE_FIXTURE(Fixture, "a loop takes its counter and its flags as parameters
   b.branch(b.test(Condition::kBelow), loop, done);
   b.begin_block(done);
   finish();
-  CHECK(f.blocks[loop].live_flags == kCarry);
-  CHECK(f[stored_in(kA).args[0]].op == Op::kPhi);
+  CHECK(function.blocks[loop].live_flags == kCarry);
+  CHECK(function[stored_in(kA).args[0]].op == Op::kPhi);
   CHECK(count(Op::kLoadContext) == 0);
 }
 

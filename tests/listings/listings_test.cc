@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "daemon/elf/guest_code.h"
 #include "daemon/translator/listing.h"
