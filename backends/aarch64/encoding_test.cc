@@ -1,12 +1,15 @@
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <random>
 #include <string>
 
 #include "backends/aarch64/backend.h"
 #include "backends/aarch64/emitter.h"
 #include "backends/aarch64/immediates.h"
+#include "loader/abi/float_operation.h"
 
 namespace transom::aarch64 {
 namespace {
@@ -38,13 +41,29 @@ Inst example(Opcode opcode) {
   if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
   if (opcode == kStlur) inst.imm = 8;
   if (is_vector) inst.amount = 1;
+  if (mnemonic(opcode) == "fmul" && has(opcode, kMacro))
+    inst.imm = abi::FloatOperation{.kind = abi::FloatOperation::kMultiply}.parameter();
   return inst;
+}
+
+// vixl knows no cryptographic instruction, so binutils names those.
+std::string text_of(uint32_t word) {
+  std::string text = disassemble(word, 0);
+  if (!text.starts_with("un")) return text;
+  const std::string path = std::string(std::getenv("TEST_TMPDIR")) + "/word";
+  std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(&word), sizeof word);
+  const std::string command =
+      "aarch64-linux-gnu-objdump -D -b binary -m aarch64 \"$TEST_TMPDIR/word\" | tail -1 | cut -f3 > "
+      "\"$TEST_TMPDIR/text\"";
+  REQUIRE(std::system(command.c_str()) == 0);
+  std::ifstream(std::string(std::getenv("TEST_TMPDIR")) + "/text") >> text;
+  return text;
 }
 
 bool emits_mnemonic(const Inst& inst) {
   try {
     for (const uint32_t word : words_of(inst)) {
-      if ((disassemble(word, 0) + " ").starts_with(std::string(mnemonic(inst.opcode)) + " ")) return true;
+      if ((text_of(word) + " ").starts_with(std::string(mnemonic(inst.opcode)) + " ")) return true;
     }
   } catch (const std::logic_error&) {
     return false;  // these operands do not suit it

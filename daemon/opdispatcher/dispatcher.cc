@@ -7,6 +7,16 @@ namespace transom::opdispatcher {
 using frontend::kNoRegister;
 using frontend::SegmentBase;
 
+namespace {
+
+// Folding would find this too, but it is the commonest case by far.
+bool clears_high_half(const ir::Instruction& instruction) {
+  if (instruction.op == Op::kLoad) return instruction.size <= 4;
+  return instruction.op >= Op::kAdd && instruction.op <= Op::kRor && instruction.size == 4;
+}
+
+}  // namespace
+
 const HandlerTable& handlers() {
   static const HandlerTable table = [] {
     HandlerTable all = {};
@@ -57,8 +67,15 @@ void Dispatcher::begin_join(ir::BlockId block) {
 }
 
 void Dispatcher::set_gpr(unsigned number, unsigned size, Value value) {
-  const Value whole = size >= 4 ? zero_extend(value, size) : insert(gpr(number), value, 0, 8 * size);
-  store_context(ir::gpr_slot(number), whole);
+  const ir::Instruction& source = (*this)[value];
+  if (size < 4) {
+    value = insert(gpr(number), value, 0, 8 * size);
+  } else if (size == 4 && source.op == Op::kConstant) {
+    value = constant(source.imm & ir::low_bits(32));
+  } else if (size == 4 && !clears_high_half(source)) {
+    value = zero_extend(value, size);
+  }
+  store_context(ir::gpr_slot(number), value);
 }
 
 std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {

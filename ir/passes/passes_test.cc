@@ -33,7 +33,9 @@ struct Fixture {
     }
   }
 
-  [[nodiscard]] long count(Op op) const { return std::ranges::count(function.instructions, op, &Instruction::op); }
+  [[nodiscard]] long count(Op op) const {
+    return std::ranges::count(function.instructions, op, &Instruction::op);
+  }
   [[nodiscard]] const Instruction& stored_in(Slot slot) const {
     const auto is_store = [&](const Instruction& i) { return i.op == Op::kStoreContext && i.aux == slot; };
     const auto store = std::find_if(function.instructions.rbegin(), function.instructions.rend(), is_store);
@@ -117,7 +119,7 @@ TEST_CASE_FIXTURE(Fixture, "a load that makes a store needless replays from that
   copy_then_load();
   finish();
   CHECK(count(Op::kStoreContext) == 1);
-  CHECK(function[loaded].replay);
+  CHECK(bool{function[loaded].replay});
   CHECK(function[loaded].guest == 0);
 }
 
@@ -126,7 +128,7 @@ TEST_CASE_FIXTURE(Fixture, "precise code has no replays") {
   copy_then_load();
   finish();
   CHECK(count(Op::kStoreContext) == 2);
-  CHECK_FALSE(function[loaded].replay);
+  CHECK_FALSE(bool{function[loaded].replay});
 }
 
 TEST_CASE_FIXTURE(Fixture, "a loop takes its counter and its flags as parameters") {
