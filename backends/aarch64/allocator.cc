@@ -46,7 +46,8 @@ void Allocator::run(Function& function) {
     Block& block = function.blocks[id];
     if (block.parent == ir::kNoBlock) {
       ancestors.clear();
-      restore({});
+      static const Occupancy empty;
+      restore(empty);
     } else if (block.parent != previous) {
       while (ancestors.back().first != block.parent) ancestors.pop_back();
       restore(ancestors.back().second);
@@ -113,13 +114,12 @@ void Allocator::find_uses() {
 }
 
 void Allocator::restore(const Occupancy& occupancy) {
-  for (const Reg value : now_.registers) {
-    if (value != kNoReg) of(value).registers = 0;
+  for (uint64_t left = now_.written | occupancy.written; left != 0; left &= left - 1) {
+    const auto real = Reg(gpr(0) + std::countr_zero(left));
+    if (now_.registers[real] != occupancy.registers[real]) occupy(real, occupancy.registers[real]);
   }
-  now_ = occupancy;
-  for (uint32_t real = gpr(0); real < kFirstVirtual; ++real) {
-    if (now_.registers[real] != kNoReg) of(now_.registers[real]).registers |= 1U << number(Reg(real));
-  }
+  now_.written = occupancy.written;
+  now_.spills = occupancy.spills;
 }
 
 void Allocator::emit(Inst inst) {
@@ -131,6 +131,7 @@ void Allocator::occupy(Reg real, Reg value) {
   Reg& occupant = now_.registers[real];
   if (occupant != kNoReg) of(occupant).registers &= ~(1U << number(real));
   occupant = value;
+  now_.written |= bit_of(real);
   if (value != kNoReg) of(value).registers |= 1U << number(real);
 }
 

@@ -36,6 +36,7 @@ class Allocator {
   };
   struct Occupancy {
     std::array<Reg, kFirstVirtual> registers = {};
+    uint64_t written = 0;  // the registers that may hold something
     std::vector<Reg> spills;
   };
 
@@ -55,8 +56,9 @@ class Allocator {
   void copy(Reg destination, Reg value);
   void spill(Reg real);
   [[nodiscard]] bool is_constant(Reg value);
-  void pin(Reg real) { pinned_ |= uint64_t{1} << (real - 2); }
-  [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ >> (real - 2) & 1) != 0; }
+  static uint64_t bit_of(Reg real) { return uint64_t{1} << (real - gpr(0)); }
+  void pin(Reg real) { pinned_ |= bit_of(real); }
+  [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ & bit_of(real)) != 0; }
   void emit(Inst inst);
 
   std::vector<Inst> input_;

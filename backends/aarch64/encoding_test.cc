@@ -47,9 +47,9 @@ Inst example(Opcode opcode) {
 }
 
 // vixl knows no cryptographic instruction, so binutils names those.
-std::string text_of(uint32_t word) {
+std::string text_of(uint32_t word, Opcode opcode) {
   std::string text = disassemble(word, 0);
-  if (!text.starts_with("un")) return text;
+  if (!mnemonic(opcode).starts_with("aes") && !mnemonic(opcode).starts_with("sha")) return text;
   const std::string path = std::string(std::getenv("TEST_TMPDIR")) + "/word";
   std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(&word), sizeof word);
   const std::string command =
@@ -63,7 +63,7 @@ std::string text_of(uint32_t word) {
 bool emits_mnemonic(const Inst& inst) {
   try {
     for (const uint32_t word : words_of(inst)) {
-      if ((text_of(word) + " ").starts_with(std::string(mnemonic(inst.opcode)) + " ")) return true;
+      if ((text_of(word, inst.opcode) + " ").starts_with(std::string(mnemonic(inst.opcode)) + " ")) return true;
     }
   } catch (const std::logic_error&) {
     return false;  // these operands do not suit it
