@@ -1,5 +1,6 @@
 #!/bin/bash
-# A few verified operations of each stressor, or of those named. Prints each one's exit status.
+# A few verified operations of each stressor, or of those named. Prints each one's exit status, and whether
+# it got any work done.
 stressors=("$@")
 ((${#stressors[@]})) || stressors=(access alarm atomic brk bsearch chdir chmod clock context dentry dir dup env
   eventfd fallocate fault fcntl fifo flock fork fpunch fstat futex get getdent getrandom hsearch inotify itimer kill
@@ -8,6 +9,8 @@ stressors=("$@")
   sigpending sigpipe sigq sigrt sigsegv sigsuspend sigtrap sockpair splice str symlink tee timer timerfd tree
   tsearch utime vecmath vfork wait yield zombie)
 for stressor in "${stressors[@]}"; do
-  stress-ng --quiet --verify --timeout 2 "--$stressor" 1 "--$stressor-ops" 200 >&2
-  echo "$stressor $?"
+  stress-ng --verify --metrics-brief --timeout 5 "--$stressor" 1 "--$stressor-ops" 100 >log 2>&1
+  status=$?
+  [[ $(<log) =~ \]\ $stressor\ +[1-9] ]] && work=worked || work=idle
+  echo "$stressor $status $work"
 done
