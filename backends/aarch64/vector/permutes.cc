@@ -74,11 +74,12 @@ Words permute_words(const Permute& permute, Words first, Words second) {
 // Calls `visit` with each step on 32-bit lanes that can be taken from these inputs, and its result.
 template <typename Visit>
 void for_each_step(std::span<const Words> inputs, Visit visit) {
+  const auto count = static_cast<uint8_t>(inputs.size());
   for (const Permute& permute : kPermutes) {
     if (permute.size < 4) return;
     if (permute.operands == Permute::kOneAndZeros) continue;
-    for (uint8_t x = 0; x < inputs.size(); ++x) {
-      for (uint8_t y = 0; y < inputs.size(); ++y) {
+    for (uint8_t x = 0; x < count; ++x) {
+      for (uint8_t y = 0; y < count; ++y) {
         visit(Step{&permute, {x, y}}, permute_words(permute, inputs[x], inputs[y]));
       }
     }
