@@ -1,1 +1,5 @@
+#ifndef ANSWER
+#define ANSWER 1
+#endif
+
 int answer(void) { return ANSWER; }

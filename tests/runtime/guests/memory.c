@@ -109,7 +109,8 @@ CASE(system_v) {
          (uintptr_t)one < 1UL << 47);
   one[2 * kPage] = 5;
   EXPECT(((volatile uint8_t*)two)[2 * kPage] == 5);
-  EXPECT(shmdt(one) == 0 && shmdt(one) != 0 && map_fresh(one, kPage, PROT_READ, MAP_FIXED_NOREPLACE) == one);
+  EXPECT(shmdt(one) == 0);
+  EXPECT(shmdt(one) != 0 && map_fresh(one, kPage, PROT_READ, MAP_FIXED_NOREPLACE) == one);
 }
 
 __attribute__((noinline)) static int use_stack(int megabytes) {
