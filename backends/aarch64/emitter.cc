@@ -92,19 +92,24 @@ void Emitter::branch_to_miss(Miss miss) {
   misses_.emplace_back(extend_reach(), miss);
 }
 
-void Emitter::probe_table(Reg target, bool inner, bool is_aligned) {
-  const vx::Register address = general(target, 8);
+void Emitter::probe_table(const Inst& inst) {
+  const vx::Register address = general(inst.n, 8);
   const vx::XRegister slot(abi::kLookupRegister);
   const vx::XRegister difference(abi::kMissDifference);
-  // Functions start at multiples of 16, which would leave most of the table unused.
-  if (is_aligned) eor(vx::w16, address.W(), vx::Operand(address.W(), vx::LSR, abi::kLookupIndexBits));
-  bfi(slot, is_aligned ? vx::x16 : address, 4, abi::kLookupIndexBits);
+  if (inst.imm != 0) {
+    static_assert(abi::kLookupTableSize == 1 << 16);
+    movk(slot, inst.imm / sizeof(uint64_t) * sizeof(abi::LookupSlot) % abi::kLookupTableSize, 0);
+  } else {
+    // Functions start at multiples of 16, which would leave most of the table unused.
+    if (!inst.narrow) eor(vx::w16, address.W(), vx::Operand(address.W(), vx::LSR, abi::kLookupIndexBits));
+    bfi(slot, inst.narrow ? address : vx::x16, 4, abi::kLookupIndexBits);
+  }
   ldp(vx::x16, vx::x17, vx::MemOperand(slot));
-  inner ? eon(difference, vx::x16, address) : eor(difference, vx::x16, address);
+  inst.opcode == kJumpInner ? eon(difference, vx::x16, address) : eor(difference, vx::x16, address);
 }
 
 void Emitter::probe(const Inst& inst) {
-  probe_table(inst.n, inst.opcode == kJumpInner, !inst.narrow);
+  probe_table(inst);
   if (inst.opcode == kCallIndirect) {
     cold_path([&] { cbnz(vx::XRegister(abi::kMissDifference), int64_t{0}); },
               [this] { ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss])); });
@@ -220,7 +225,7 @@ void Emitter::link_functions(bool position_independent, bool directly) {
     make_room();
     if (!is_here && lookup == 0) {
       lookup = offset();
-      probe_table(kTarget, false, true);
+      probe_table({.opcode = kJumpOuter, .n = kTarget});
       cbnz(vx::XRegister(abi::kMissDifference), 2);
       br(vx::x17);
       ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss]));

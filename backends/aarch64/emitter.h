@@ -39,7 +39,7 @@ class Emitter : public Assembler {
   void emit_function(const Function& function, std::vector<Origin>* origins);
   void mark_point(const Inst& inst);
   void branch_to_miss(Miss miss);
-  void probe_table(Reg target, bool inner, bool is_aligned);
+  void probe_table(const Inst& inst);
 
   // The forms of opcodes.def that involve the tables or other code.
   void page_address(const Inst& inst);

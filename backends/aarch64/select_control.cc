@@ -20,6 +20,13 @@ Inst bit_is_set(Reg reg, unsigned position) {
   return {.opcode = kTbnz, .amount = static_cast<uint8_t>(position), .n = reg};
 }
 
+// The address of the GOT entry or other global that a target is loaded from, or 0. Its value seldom changes.
+int64_t fixed_pointer(const Selector& s, const ir::Instruction& target) {
+  const ir::Instruction& address = s[target.args[0]];
+  const bool is_fixed = target.op == Op::kLoad && (address.op == Op::kAddress || address.op == Op::kConstant);
+  return is_fixed ? static_cast<int64_t>(address.imm) : 0;
+}
+
 }  // namespace
 
 BlockId Selector::new_block() {
@@ -158,7 +165,9 @@ void Selector::select_exit(const ir::Instruction& terminator, BlockId resume) {
       if (is_direct) {
         emit({.opcode = op == Op::kCall ? kCall : kTailCall, .imm = static_cast<int64_t>(argument.imm)});
       } else {
-        emit({.opcode = op == Op::kCall ? kCallIndirect : kJumpOuter, .n = destination});
+        emit({.opcode = op == Op::kCall ? kCallIndirect : kJumpOuter,
+              .n = destination,
+              .imm = fixed_pointer(*this, argument)});
       }
   }
   if (resume != kNoBlock) emit({.opcode = kB, .imm = resume});

@@ -69,7 +69,7 @@ class MemorySelector {
       inst.m = s_.constant(offset);
       return;
     }
-    inst.n = s_.not_zero_register(s_.add_immediate(base, offset - inst.imm));
+    inst.n = s_.moved_base(s_.not_zero_register(base), offset - inst.imm);
   }
 
   Reg state_access(size_t offset, uint8_t size, bool is_vector) {

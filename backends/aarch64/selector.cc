@@ -283,21 +283,24 @@ Reg Selector::not_zero_register(Reg reg) {
   return reg == kZeroReg ? emit({.opcode = kMoveImmediate, .d = new_gpr()}) : reg;
 }
 
-Reg Selector::cached(uint64_t key, bool is_page, Opcode opcode) {
+Reg Selector::cached(Opcode opcode, uint64_t key, Reg base) {
   auto& constants = state_->constants;
   for (const CachedConstant& entry : constants) {
-    if (entry.reg != kNoReg && entry.key == key && entry.is_page == is_page) return entry.reg;
+    if (entry.key == key && entry.opcode == opcode && entry.base == base) return entry.reg;
   }
   std::shift_right(constants.begin(), constants.end(), 1);
-  constants[0] = {key, is_page, emit({.opcode = opcode, .d = new_gpr(), .imm = static_cast<int64_t>(key)})};
+  constants[0] = {key, opcode, base,
+                  emit({.opcode = opcode, .d = new_gpr(), .n = base, .imm = static_cast<int64_t>(key)})};
   return constants[0].reg;
 }
 
-Reg Selector::constant(uint64_t number) {
-  return number == 0 ? kZeroReg : cached(number, false, kMoveImmediate);
+Reg Selector::constant(uint64_t number) { return number == 0 ? kZeroReg : cached(kMoveImmediate, number); }
+
+Reg Selector::moved_base(Reg base, int64_t distance) {
+  return distance == 0 ? base : cached(distance < 0 ? kSub : kAdd, std::abs(distance), base);
 }
 
-Reg Selector::page_of(uint64_t address) { return cached(address & ~uint64_t{0xfff}, true, kAdrp); }
+Reg Selector::page_of(uint64_t address) { return cached(kAdrp, address & ~uint64_t{0xfff}); }
 
 Reg Selector::copy_into(Reg destination, Value value) {
   const ir::Instruction& instruction = (*this)[value];

@@ -35,6 +35,8 @@ class Selector {
   Reg constant(uint64_t number);
   // The page of a position-independent guest address.
   Reg page_of(uint64_t address);
+  // A base moved by an arithmetic immediate or its negation, for neighbouring accesses to share.
+  Reg moved_base(Reg base, int64_t distance);
   Reg copy_into(Reg destination, ir::Value value);
   // Says that `reg` will hold a value that its user computes in passing.
   Reg define(ir::Value value, Reg reg);
@@ -81,7 +83,8 @@ class Selector {
   };
   struct CachedConstant {
     uint64_t key = 0;
-    bool is_page = false;
+    Opcode opcode = Opcode::kNop;
+    Reg base = kNoReg;
     Reg reg = kNoReg;
   };
   // What a block hands down to those that inherit from it.
@@ -103,7 +106,7 @@ class Selector {
   void select_in_place(ir::Value value);
   Reg select_pure(ir::Value value);
   Reg select_now(ir::Value value);
-  Reg cached(uint64_t key, bool is_page, Opcode opcode);
+  Reg cached(Opcode opcode, uint64_t key, Reg base = kNoReg);
   void store_context(const ir::Instruction& store);
   void defer(ir::Value value);
   void select_dependants(ir::Value overwritten);

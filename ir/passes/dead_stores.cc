@@ -24,6 +24,16 @@ uint32_t start_of_replay(const Function& function, const Block& block, uint32_t 
   return start;
 }
 
+// A push updates its pointer for nothing, and pairs with its neighbour only if it does.
+bool follows_stack_access(const Function& function, uint32_t store) {
+  for (uint32_t i = store; !function.instructions[i].is_first && i > 1;) {
+    const Instruction& before = function.instructions[--i];
+    if (has(before.op, kFaults | kEffect | kEnds))
+      return before.op == Op::kStore && Access(before.aux) == Access::kStack;
+  }
+  return false;
+}
+
 void sweep(Function& function, const Block& block, bool may_replay) {
   uint64_t overwritten = 0;
   uint32_t replay_start = block.end;
@@ -31,7 +41,7 @@ void sweep(Function& function, const Block& block, bool may_replay) {
     Instruction& instruction = function.instructions[i];
     if (instruction.op == Op::kStoreContext) {
       const uint64_t slot = bit(instruction.aux);
-      if ((overwritten & slot) != 0) {
+      if ((overwritten & slot) != 0 && !follows_stack_access(function, i)) {
         function[instruction.args[0]].unstored = true;
         remove(instruction);
       }

@@ -99,6 +99,10 @@ listing address_is_bypassed
 	jmp	compare_and_branch
 end
 
+listing through_the_got
+	jmp	qword ptr [rip + counter]
+end
+
 listing flags_through_return
 	cmp	rdi, rsi
 	ret
