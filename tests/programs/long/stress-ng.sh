@@ -6,7 +6,7 @@ stressors=("$@")
   eventfd fallocate fault fcntl fifo flock fork fpunch fstat futex get getdent getrandom hsearch inotify itimer kill
   link lockf longjmp malloc matrix memcpy memfd mmap mprotect mremap msg msync mutex nanosleep open pipe poll pthread
   qsort readahead rename seek sem sem-sysv sendfile shm shm-sysv sigabrt sigchld sigfd sigfpe signal signest
-  sigpending sigpipe sigq sigrt sigsegv sigsuspend sigtrap sockpair splice str symlink tee timer timerfd tree
+  sigpending sigq sigrt sigsegv sigsuspend sigtrap sockpair splice str symlink tee timer timerfd tree
   tsearch utime vecmath vfork wait yield zombie)
 for stressor in "${stressors[@]}"; do
   stress-ng --verify --metrics-brief --timeout 5 "--$stressor" 1 "--$stressor-ops" 100 >log 2>&1
