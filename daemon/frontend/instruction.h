@@ -17,8 +17,8 @@ enum class OperandKind : uint8_t {
   kHighByte,  // ah, ch, dh or bh; `number` is that of the whole register
   kVector,    // xmm or ymm
   kMmx,
-  kX87,       // st(number)
-  kSegment,   // es, cs, ss, ds, fs, gs
+  kX87,      // st(number)
+  kSegment,  // es, cs, ss, ds, fs, gs
   kMemory,
   kImmediate,  // for a relative branch, its target
   kOther,
@@ -31,10 +31,10 @@ struct Operand {
   uint8_t number = kNoRegister;  // of the register, or of a memory operand's base
   uint8_t index = kNoRegister;   // a vector register for a gather
   uint8_t scale_log2 = 0;
-  uint16_t size = 0;             // bytes accessed, which for a vector register may be fewer than it has
-  bool wide = false;             // the register, or a gather's index, is a ymm
-  bool rip_relative = false;     // then `value` is the address itself
-  int64_t value = 0;             // the displacement, or the immediate, extended as the instruction extends it
+  uint16_t size = 0;          // bytes accessed, which for a vector register may be fewer than it has
+  bool wide = false;          // the register, or a gather's index, is a ymm
+  bool rip_relative = false;  // then `value` is the address itself
+  int64_t value = 0;          // the displacement, or the immediate, extended as the instruction extends it
 
   [[nodiscard]] bool is_memory() const { return kind == OperandKind::kMemory; }
   [[nodiscard]] bool is_immediate() const { return kind == OperandKind::kImmediate; }
@@ -47,12 +47,12 @@ struct Operand {
 // Where control goes next.
 enum class Flow : uint8_t {
   kNext,
-  kJump,      // direct or not
-  kBranch,    // conditional
+  kJump,    // direct or not
+  kBranch,  // conditional
   kCall,
   kSyscall,
   kReturn,
-  kStop,      // it always traps, or is a far transfer
+  kStop,  // it always traps, or is a far transfer
 };
 
 struct Instruction {
@@ -71,10 +71,10 @@ struct Instruction {
   bool vex = false;
   bool vex_256 = false;
   bool lock = false;
-  bool repeat = false;              // rep or repe
+  bool repeat = false;                // rep or repe
   bool repeat_while_unequal = false;  // repne
-  bool is_string = false;           // movs, cmps, scas, lods, stos
-  bool truncated = false;           // INVALID because the bytes ran out
+  bool is_string = false;             // movs, cmps, scas, lods, stos
+  bool truncated = false;             // INVALID because the bytes ran out
   std::array<Operand, 4> operands = {};
 
   [[nodiscard]] uint64_t next() const { return address + length; }
@@ -82,7 +82,8 @@ struct Instruction {
   [[nodiscard]] uint64_t target() const { return operands[0].value; }
 };
 
-// Decodes the first instruction of `bytes`. What the guest processor lacks comes back as an INVALID of one byte.
+// Decodes the first instruction of `bytes`. What the guest processor lacks comes back as an INVALID of one
+// byte.
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
 
 }  // namespace transom::frontend

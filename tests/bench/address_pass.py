@@ -20,7 +20,7 @@ def output_of(*command: str, text: str | None = None) -> str:
 
 
 def host_code(transomctl: str, file: str, address: str, *options: str) -> list[str]:
-    listing = json.loads(output_of(transomctl, "inspect", file, "0x" + address, "--level", "crypto", "--json", *options))
+    listing = json.loads(output_of(transomctl, "inspect", file, "0x" + address, "--level=crypto", "--json", *options))
     return [re.sub(r" \(-?[\d.]+\)", "", line["text"]) for line in listing["host"]]
 
 
@@ -56,7 +56,8 @@ def main() -> None:
     with_pass: list[Loop] = []
     without: list[Loop] = []
     for file in args.files:
-        for address in re.findall(r"FDE .*pc=(\w+)\.\.", output_of("readelf", "--debug-dump=frames,no-follow-links", file)):
+        frames = output_of("readelf", "--debug-dump=frames,no-follow-links", file)
+        for address in re.findall(r"FDE .*pc=(\w+)\.\.", frames):
             code = host_code(args.transomctl, file, address)
             if loops := list(inner_loops(code)):
                 # The pass moves nothing between blocks, so both listings have their loops in the same places.
