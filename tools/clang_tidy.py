@@ -10,6 +10,7 @@ from pathlib import Path
 
 # Those of GCC's flags that change what the source means. The warnings are left to GCC.
 MEANINGFUL = ("-D", "-U", "-I", "-std=", "-march=", "-ffreestanding", "-fno-exceptions", "-ffixed-")
+GENERATED_HEADERS = r'filter("\.(h|inc)$", kind("generated file", //...:*))'
 TAKES_A_PATH = ("-iquote", "-isystem", "-include")
 GUEST_FLAGS = ["--target=x86_64-linux-gnu", "-march=x86-64-v3", "-D_GNU_SOURCE", "-I."]
 
@@ -34,7 +35,7 @@ def flags_by_source() -> dict[str, list[str]]:
                 flags += [word, f"{output_base}/{following}" if following.startswith("external/") else following]
             elif word.startswith(MEANINGFUL):
                 flags.append(word)
-        result[words[words.index("-c") + 1]] = flags
+        result[words[words.index("-c") + 1]] = flags + ["-iquote", "bazel-bin"]
     return result
 
 
@@ -50,6 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+")
     sources = parser.parse_args().sources
+    subprocess.run(["bazel", "build", "--show_result=0", *bazel("query", GENERATED_HEADERS).split()], check=True)
     known = flags_by_source()
     flags = [known.get(source, GUEST_FLAGS + ["-std=c++20"] * source.endswith(".cc")) for source in sources]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
