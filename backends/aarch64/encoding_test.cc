@@ -40,6 +40,7 @@ Inst example(Opcode opcode) {
   if (opcode == kLdrs) inst.size = 4;
   if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
   if (opcode == kStlur) inst.imm = 8;
+  if (mnemonic(opcode).starts_with("aes") || opcode == kVSha256su0) inst.m = kNoReg;
   if (is_vector) inst.amount = 1;
   if (mnemonic(opcode) == "fmul" && has(opcode, kMacro))
     inst.imm = abi::FloatOperation{.kind = abi::FloatOperation::kMultiply}.parameter();
