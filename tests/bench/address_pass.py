@@ -11,7 +11,7 @@ from collections.abc import Iterator
 CORES = ("cortex-a53", "cortex-a55", "neoverse-n1")
 LONGEST_LOOP = 40
 BRANCH = re.compile(r"^((?:b|b\.\w+|cbn?z|tbn?z) (?:.*, )?)(0x[0-9a-f]+|0)$")
-LEAVES = re.compile(r"^(bl|blr|br|ret|brk|adrp)\b|<function>")
+LEAVES = re.compile(r"^(bl|blr|br|ret|brk|adrp|stlxr[bh]?)\b|<function>")
 Loop = list[str]
 
 

@@ -116,6 +116,10 @@ CASE(a_queued_signal_may_claim_to_be_a_fault) {
 }
 
 ROLE(check_inherited_signals) {
+  size_t size = 0;
+  unsigned long ignored = 0;
+  CHECK(sscanf(strstr(get_file("/proc/self/status", &size), "SigIgn:"), "SigIgn: %lx", &ignored) == 1);
+  CHECK((ignored >> (SIGUSR2 - 1) & 1) == 1 && (ignored >> (SIGUSR1 - 1) & 1) == 0);
   sigset_t pending;
   CHECK(is_blocked(SIGHUP) && is_blocked(SIGSEGV) && !is_blocked(SIGINT));
   CHECK(sigpending(&pending) == 0 && sigismember(&pending, SIGHUP) && sigismember(&pending, SIGSEGV));
