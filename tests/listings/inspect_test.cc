@@ -1,0 +1,61 @@
+#include <doctest/doctest.h>
+
+#include "tests/support/machine.h"
+
+namespace transom::test {
+namespace {
+
+bool has(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
+
+Outcome inspect(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), "inspect");
+  return Machine::shared().control(arguments);
+}
+
+TEST_CASE("a snippet's first IR is constants, the context, one Syscall and an exit") {
+  const Outcome outcome =
+      inspect({"--bytes", "b801000000 bf01000000 be20000000 ba01000000 0f05 f4", "--before", "speculate"});
+  CHECK(outcome.status == 0);
+  CHECK(has(outcome.out, R"(
+    1000  StoreContext rax, 1
+    1005  StoreContext rdi, 1
+    100a  StoreContext rsi, 0x20
+    100f  StoreContext rdx, 1
+    1014  v0 = LoadContext rax
+    1014  Syscall {OCZSPA}, v0, 0x1016 -> b1
+b1: inner entry
+    1016  Trap {OCZSPA} imm=0x5
+)"));
+}
+
+TEST_CASE("bytes may be written as a debugger or C shows them") {
+  const Outcome plain = inspect({"--bytes", "4801f8c3"});
+  CHECK(has(plain.out, "add rax, rdi"));
+  for (const char* spelling : {"48 01 F8 C3\r\n", "0x48, 0x01, 0xf8, 0xc3", R"(\x48\x01\xf8\xc3)"}) {
+    CHECK(inspect({"--bytes", spelling}).out == plain.out);
+  }
+}
+
+TEST_CASE("a function is found by its name") {
+  const Outcome outcome = inspect({runfile("tests/listings/solo.so"), "neighbours_pair"});
+  CHECK(has(outcome.out, "ldp x0, x2, [x6]"));
+}
+
+TEST_CASE("the graph of a loop has its back edge") {
+  CHECK(has(inspect({"--bytes", "ebfe", "--dot"}).out, "b0 -> b0;"));
+}
+
+TEST_CASE("what cannot be inspected is named") {
+  CHECK(has(inspect({"--bytes", "48 0g"}).err, "'0g' is not two hexadecimal digits"));
+  CHECK(has(inspect({runfile("tests/listings/solo.so"), "absent"}).err, "no function is named 'absent'"));
+  CHECK(inspect({}).status == 2);
+}
+
+TEST_CASE("a check lists instructions that the guest processor lacks") {
+  const Outcome outcome = inspect({"--check", runfile("tests/listings/static_libc")});
+  CHECK(outcome.status == 0);
+  CHECK(has(outcome.out, " kmovd ("));
+}
+
+}  // namespace
+}  // namespace transom::test
