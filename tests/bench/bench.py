@@ -23,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 BUILT = (ROOT / "bazel-bin").resolve()
 COUNTERS = ("instructions", "ordered", "barriers", "indirect", "syscalls")
-KINDS = ("steady", "threads", "launch")
+KINDS = ("steady", "further", "threads", "launch")
 ENVIRONMENT = {"LC_ALL": "C", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "PATH": "/usr/bin:/bin"} | {
     name: value for name, value in os.environ.items() if name in ("HOME", "TRANSOM_TEST_QEMU")
 }
@@ -43,8 +43,9 @@ class Bench:
         environment = ENVIRONMENT | {"TRANSOM_CACHE_DIR": str(self.args.cache or self.scratch / "cache")} | settings
         # Files, not pipes: a daemon that the command starts may outlive it.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-            status = subprocess.run(["timeout", str(self.args.timeout), *command], cwd=self.scratch / "work",
-                                    env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=errors).returncode
+            status = subprocess.run(["/usr/bin/timeout", str(self.args.timeout), *command],
+                                    cwd=self.scratch / "work", env=environment, stdin=subprocess.DEVNULL, stdout=out,
+                                    stderr=errors).returncode
             out.seek(0)
             errors.seek(0)
             if status != 0:
@@ -80,15 +81,21 @@ class Bench:
             self.in_box(self.translated(words))
         self.control("wait")
 
+    def build(self, targets: list[str]) -> None:
+        if targets:
+            self.output_of(["make", "-f", "programs.mk", f"ARCH={'aarch64' if self.args.native else 'x86_64'}",
+                            *targets])
+
     def measure(self, kind: str, template: str) -> Counts:
         sizes = (1,) if kind == "launch" or self.args.profile else (1, 2)
         commands = [shlex.split(template.replace("{n}", str(size))) for size in sizes]
-        runs = [(words, self.output_of(on_this_machine(words))) for words in commands]
+        self.build([word for word in commands[0] if word.startswith("./")])
+        runs = [(words, b"" if self.args.native else self.output_of(on_this_machine(words))) for words in commands]
         first_run = {}
         try:
             if self.args.host_daemon:
                 self.warm_with_host_daemon(commands)
-            else:
+            elif not self.args.native:
                 first_run["first_run"] = [self.count(*run) for run in runs][0]["instructions"]
                 self.control("wait")
             warm = [self.count(*run) for run in runs]
@@ -106,7 +113,7 @@ class Bench:
 
 
 def on_this_machine(words: list[str]) -> list[str]:
-    program = shutil.which(words[0], path=ENVIRONMENT["PATH"])
+    program = words[0] if "/" in words[0] else shutil.which(words[0], path=ENVIRONMENT["PATH"])
     if not program:
         raise Failed(f"{words[0]} is missing")
     return [program, *words[1:]]
@@ -131,14 +138,14 @@ def prepare(bench: Bench) -> None:
         with daemon.open("r+b") as file:
             file.seek(15)
             file.write(b"\1")  # lets it run in the box: see copy_exempt in tests/support/arm_box.h
-    else:
+    elif not bench.args.native:
         subprocess.run([ROOT / "tools/install", "--keep-symbols", bench.scratch], check=True, stdout=sys.stderr)
 
 
-def best_peer(name: str, peers: dict[str, dict[str, Counts]]) -> tuple[int, str]:
+def best_peer(name: str, peers: dict[str, dict[str, Counts]]) -> tuple[int, str] | None:
     """The lowest count among the peers that gave the right output."""
-    return min((results[name]["instructions"], peer) for peer, results in peers.items()
-               if peer != "native" and name in results and not results[name]["wrong"])
+    return min(((results[name]["instructions"], peer) for peer, results in peers.items()
+                if peer != "native" and name in results and not results[name]["wrong"]), default=None)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -173,7 +180,7 @@ def main() -> int:
         chosen = [("launch", "command", args.command)]
 
     results: dict[str, Counts] = {}
-    ratios: dict[str, list[tuple[float, float]]] = {}
+    ratios: dict[tuple[str, str], list[float]] = {}
     with tempfile.TemporaryDirectory(prefix="transom-bench.") as folder:
         bench = Bench(args, Path(folder))
         prepare(bench)
@@ -186,17 +193,19 @@ def main() -> int:
                 continue
             row = f"{name:14}" + "".join(f"{counts[counter]:14,}" for counter in COUNTERS)
             if name in peers["native"] and (kind == "launch" or not args.profile):
-                best, peer = best_peer(name, peers)
-                pair = counts["instructions"] / peers["native"][name]["instructions"], counts["instructions"] / best
-                ratios.setdefault(kind, []).append(pair)
-                row += f"{pair[0]:10.2f}{pair[1]:13.3f} ({peer})"
+                ratio = counts["instructions"] / peers["native"][name]["instructions"]
+                ratios.setdefault((kind, "native"), []).append(ratio)
+                row += f"{ratio:10.2f}"
+                if best := best_peer(name, peers):
+                    ratio = counts["instructions"] / best[0]
+                    ratios.setdefault((kind, "best peer"), []).append(ratio)
+                    row += f"{ratio:13.3f} ({best[1]})"
             print(row, flush=True)
 
     if args.json:
         args.json.write_text(json.dumps(results, indent=1) + "\n")
-    for kind, pairs in ratios.items():
-        native, best_ratio = (statistics.geometric_mean(column) for column in zip(*pairs))
-        print(f"{kind}: geometric mean of {len(pairs)}: {native:.2f} x native, {best_ratio:.3f} x best peer")
+    for (kind, measure), column in ratios.items():
+        print(f"{kind}: geometric mean of {len(column)}: {statistics.geometric_mean(column):.3f} x {measure}")
     return int(len(results) < len(chosen))
 
 
