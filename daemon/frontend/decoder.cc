@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "daemon/frontend/instruction.h"
+#include "daemon/frontend/shapes.h"
 #include "ir/op.h"
 
 namespace transom::frontend {
@@ -164,9 +165,42 @@ bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
   }
 }
 
+Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDecodedOperand> operands,
+               const Instruction& instruction) {
+  const auto& raw = decoded.raw;
+  const bool has_displacement = raw.disp.size != 0;
+  Shape shape = {.example = instruction,
+                 .size = has_displacement       ? raw.disp.offset
+                         : raw.imm[0].size != 0 ? raw.imm[0].offset
+                                                : decoded.length};
+  unsigned fields = 0;
+  unsigned immediates = 0;
+  for (uint8_t i = 0; i < operands.size(); ++i) {
+    const ZydisDecodedOperand& operand = operands[i];
+    if (operand.encoding == ZYDIS_OPERAND_ENCODING_IS4) {
+      shape.size = decoded.length;  // its immediate names a register
+    } else if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && has_displacement) {
+      shape.fields.at(fields++) = {i, raw.disp.offset, raw.disp.size, true,
+                                   instruction.operands[i].rip_relative};
+    } else if (operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+               operand.encoding != ZYDIS_OPERAND_ENCODING_NONE) {
+      const auto& immediate = raw.imm[immediates++];
+      shape.fields.at(fields++) = {i, immediate.offset, immediate.size, immediate.is_signed != 0,
+                                   immediate.is_relative != 0};
+    }
+  }
+  return shape;
+}
+
 }  // namespace
 
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
+  if (!decode_by_shape(bytes, address, instruction)) return decode_afresh(bytes, address, instruction);
+  // A shift's depend on its count.
+  instruction.flags_written = flags_overwritten(instruction);
+}
+
+void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
   static const ZydisDecoder decoder = make_decoder();
   instruction = {.address = address, .length = 1, .flow = Flow::kStop};
   ZydisDecoderContext context;
@@ -201,6 +235,7 @@ void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instr
   if (decoded.address_width == 32) mend_missing_base(decoded, instruction);
   instruction.flags_read = flags_tested(decoded);
   instruction.flags_written = flags_overwritten(instruction);
+  remember_shape(bytes, shape_of(decoded, std::span(operands, count), instruction));
 }
 
 }  // namespace transom::frontend

@@ -36,6 +36,7 @@ struct Operand {
   bool rip_relative = false;  // then `value` is the address itself
   int64_t value = 0;          // the displacement, or the immediate, extended as the instruction extends it
 
+  bool operator==(const Operand&) const = default;
   [[nodiscard]] bool is_memory() const { return kind == OperandKind::kMemory; }
   [[nodiscard]] bool is_immediate() const { return kind == OperandKind::kImmediate; }
   [[nodiscard]] bool is_gpr(unsigned which) const { return kind == OperandKind::kGpr && number == which; }
@@ -77,6 +78,7 @@ struct Instruction {
   bool truncated = false;             // INVALID because the bytes ran out
   std::array<Operand, 4> operands = {};
 
+  bool operator==(const Instruction&) const = default;
   [[nodiscard]] uint64_t next() const { return address + length; }
   [[nodiscard]] bool has_direct_target() const { return operands[0].is_immediate(); }
   [[nodiscard]] uint64_t target() const { return operands[0].value; }
@@ -85,5 +87,7 @@ struct Instruction {
 // Decodes the first instruction of `bytes`. What the guest processor lacks comes back as an INVALID of one
 // byte.
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
+// The same, with no help from the instructions that were decoded before.
+void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
 
 }  // namespace transom::frontend

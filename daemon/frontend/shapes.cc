@@ -1,0 +1,80 @@
+#include "daemon/frontend/shapes.h"
+
+#include <atomic>
+#include <cstring>
+#include <memory>
+
+namespace transom::frontend {
+namespace {
+
+constexpr unsigned kLongestShape = 7;
+constexpr size_t kBytesRead = 24;  // a word from anywhere in an instruction
+constexpr unsigned kTableBits = 16;
+constexpr unsigned kProbes = 4;
+
+struct Known {
+  uint64_t key;
+  Shape shape;
+};
+
+// A slot never changes once it is filled.
+constinit std::array<std::atomic<const Known*>, (1 << kTableBits) + kProbes> table = {};
+
+uint64_t word_at(std::span<const uint8_t> bytes, size_t offset) {
+  uint64_t word = 0;
+  std::memcpy(&word, bytes.data() + offset, sizeof word);
+  return word;
+}
+
+// The shape's bytes, with a set bit above them to tell how many there are.
+uint64_t key_of(uint64_t first_bytes, unsigned size) {
+  const uint64_t end = uint64_t{1} << (8 * size);
+  return (first_bytes & (end - 1)) | end;
+}
+
+auto slots_for(uint64_t key) {
+  return std::span(table).subspan((key * 0x9e37'79b9'7f4a'7c15) >> (64 - kTableBits)).first<kProbes>();
+}
+
+const Shape* find_shape(uint64_t first_bytes) {
+  for (unsigned size = 1; size <= kLongestShape; ++size) {
+    const uint64_t key = key_of(first_bytes, size);
+    for (const auto& slot : slots_for(key)) {
+      const Known* known = slot.load(std::memory_order_acquire);
+      if (known == nullptr) break;
+      if (known->key == key) return &known->shape;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
+  if (shape.size > kLongestShape || bytes.size() < kBytesRead) return;
+  const uint64_t key = key_of(word_at(bytes, 0), shape.size);
+  auto fresh = std::make_unique<Known>(Known{key, shape});
+  for (auto& slot : slots_for(key)) {
+    const Known* other = nullptr;
+    if (slot.compare_exchange_strong(other, fresh.get())) return static_cast<void>(fresh.release());
+    if (other->key == key) return;
+  }
+}
+
+bool decode_by_shape(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
+  const Shape* shape = bytes.size() < kBytesRead ? nullptr : find_shape(word_at(bytes, 0));
+  if (shape == nullptr) return false;
+  instruction = shape->example;
+  instruction.address = address;
+  for (const Shape::Field& field : shape->fields) {
+    if (field.bits == 0) break;
+    const unsigned unused = 64 - field.bits;
+    const uint64_t high = word_at(bytes, field.offset) << unused;
+    const uint64_t value = field.is_signed ? static_cast<int64_t>(high) >> unused : high >> unused;
+    instruction.operands[field.operand].value =
+        static_cast<int64_t>(value + (field.is_relative ? instruction.next() : 0));
+  }
+  return true;
+}
+
+}  // namespace transom::frontend
