@@ -28,7 +28,10 @@ class Builder {
   }
   [[nodiscard]] bool in_block() const { return block_ != kNoBlock; }
 
-  Value emit(Op op, unsigned size, std::array<Value, 3> args = {}, unsigned aux = 0, uint64_t imm = 0);
+  Value emit(Op op, unsigned size, std::array<Value, 3> args = {}, unsigned aux = 0, uint64_t imm = 0) {
+    if (op == Op::kLoadVector || op >= Op::kVectorConstant) function_.has_vectors = true;
+    return append(op, size, aux, args[0], args[1], args[2], imm);
+  }
 
   Value constant(uint64_t number) { return emit(Op::kConstant, 8, {}, 0, number); }
   Value load_context(Slot slot) { return emit(Op::kLoadContext, 0, {}, slot); }
@@ -97,6 +100,9 @@ class Builder {
   Function& function() { return function_; }
 
  private:
+  Value append(Op op, uint8_t size, uint8_t aux, Value first, Value second, Value third, uint64_t imm);
+  Value grow_and_append(Op op, uint8_t size, uint8_t aux, Value first, Value second, Value third, uint64_t imm);
+
   Function& function_;
   BlockId block_ = kNoBlock;
   int32_t guest_ = 0;

@@ -30,6 +30,7 @@ void Function::update_predecessors() {
 
 void Function::reset(uint64_t new_address) {
   address = new_address;
+  has_vectors = false;
   instructions.resize(1);
   blocks.clear();
   layout.clear();

@@ -32,8 +32,9 @@ void Allocator::run(Function& function) {
   std::swap(input_, function.instructions);
   output_ = &function.instructions;
   output_->clear();
-  virtuals_.assign((function.register_limit - kFirstVirtual) / 2, {});
-  notes_.resize(input_.size());
+  virtuals_.resize(std::max<size_t>(virtuals_.size(), function.register_limit / 2));
+  std::fill(virtuals_.begin() + kFirstVirtual / 2, virtuals_.begin() + function.register_limit / 2, Virtual{});
+  notes_.resize(std::max(notes_.size(), input_.size()));
   now_ = {};
   rotation_ = {};
   find_uses();

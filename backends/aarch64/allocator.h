@@ -40,7 +40,7 @@ class Allocator {
     std::vector<Reg> spills;
   };
 
-  Virtual& of(Reg reg) { return virtuals_[(reg - kFirstVirtual) / 2]; }
+  Virtual& of(Reg reg) { return virtuals_[reg / 2]; }
   bool is_live(Reg reg) { return reg != kNoReg && of(reg).next_use < tree_end_; }
 
   void find_uses();

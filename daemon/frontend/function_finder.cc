@@ -38,6 +38,31 @@ bool may_store(const Instruction& instruction) {
   }
 }
 
+// The instructions found so far, by address. Nearly all lie in one range, where an array is quicker than a
+// hash.
+class Index {
+ public:
+  void expect(AddressRange range) {
+    constexpr uint64_t kLongestArray = 1 << 22;
+    begin_ = range.begin;
+    near_.assign(std::min(range.end - range.begin, kLongestArray), kElsewhere);
+  }
+
+  // kElsewhere, until it is set.
+  uint32_t& operator[](uint64_t address) {
+    return address - begin_ < near_.size() ? near_[address - begin_] : far(address);
+  }
+
+ private:
+  [[gnu::noinline]] uint32_t& far(uint64_t address) {
+    return far_.try_emplace(address, kElsewhere).first->second;
+  }
+
+  uint64_t begin_ = 0;
+  std::vector<uint32_t> near_;
+  boost::unordered_flat_map<uint64_t, uint32_t> far_;
+};
+
 class Finder {
  public:
   Finder(CodeReader& reader, const Search& search, GuestFunction& function)
@@ -50,8 +75,18 @@ class Finder {
     function_.taken_addresses.clear();
     function_.has_cases = false;
     function_.is_whole = range_ != nullptr && is_optimised() && search_.entry == range_->begin;
-    if (range_ != nullptr && is_optimised())
-      index_.reserve(std::min((range_->end - range_->begin) / 3, kHintedLimit));
+    limit_ = search_.scope == abi::Scope::kInstruction ? 1
+             : is_optimised()                          ? kUnhintedLimit
+                                                       : kPreciseBlockLimit;
+    if (range_ != nullptr && is_optimised()) {
+      limit_ = kHintedLimit;
+      index_.expect(*range_);
+      marks_.reserve(std::min(range_->end - range_->begin, kHintedLimit));
+      pending_.reserve(64);
+      inside_size_ = std::min<uint64_t>(range_->end - range_->begin,
+                                        bytes_at(reader_.code().executable, range_->begin).size());
+      inside_begin_ = range_->begin;
+    }
     explore(search_.entry);
     if (range_ != nullptr && is_optimised()) find_labels();
     make_blocks();
@@ -64,16 +99,13 @@ class Finder {
   [[nodiscard]] bool is_in_range(uint64_t address) const {
     return range_ != nullptr && address >= range_->begin && address < range_->end;
   }
-  [[nodiscard]] bool is_full() const {
-    const size_t limit = search_.scope == abi::Scope::kInstruction ? 1
-                         : !is_optimised()                         ? kPreciseBlockLimit
-                         : range_ != nullptr                       ? kHintedLimit
-                                                                   : kUnhintedLimit;
-    return function_.instructions.size() >= limit;
-  }
+  [[nodiscard]] bool is_full() const { return marks_.size() >= limit_; }
+  [[nodiscard]] bool is_surely_inside(uint64_t address) const { return address - inside_begin_ < inside_size_; }
 
   // Whether control that goes on from an instruction stays in the function.
-  bool stays(const Instruction& from, uint64_t to) {
+  bool stays(const Instruction& from, uint64_t to) { return is_surely_inside(to) || is_adopted(from, to); }
+
+  bool is_adopted(const Instruction& from, uint64_t to) {
     if (!is_optimised() && (from.flow != Flow::kNext || may_store(from))) return false;
     if (is_in_range(to) || to == search_.entry) return reader_.is_executable(to);
     if (!reader_.is_executable(to)) return false;
@@ -103,9 +135,9 @@ class Finder {
 
   void decode_run(uint64_t address) {
     for (bool starts_block = true;;) {
-      const auto found = index_.find(address);
-      if (found != index_.end()) {
-        marks_[found->second] |= kStartsBlock;
+      uint32_t& found = index_[address];
+      if (found != kElsewhere) {
+        marks_[found] |= kStartsBlock;
         return;
       }
       if (is_full()) return;
@@ -113,7 +145,7 @@ class Finder {
       reader_.read(address, instruction);
       // By the time control gets there, more bytes may have come.
       if (instruction.truncated && address != search_.entry) return function_.instructions.pop_back();
-      index_.emplace(address, marks_.size());
+      found = marks_.size();
       uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
       note_references(instruction, mark);
       if (!falls_through(instruction)) return;
@@ -177,11 +209,9 @@ class Finder {
 
   // The code that no direct jump reaches.
   void explore_gaps() {
-    for (uint64_t address = range_->begin;
-         address < range_->end && !is_full() && reader_.is_executable(address);) {
-      const auto found = index_.find(address);
-      if (found != index_.end()) {
-        address = function_.instructions[found->second].next();
+    for (uint64_t address = range_->begin; is_surely_inside(address) && !is_full();) {
+      if (const uint32_t found = index_[address]; found != kElsewhere) {
+        address = function_.instructions[found].next();
         continue;
       }
       Instruction instruction;
@@ -199,9 +229,9 @@ class Finder {
   }
 
   bool mark_label(uint64_t address) {
-    const auto found = index_.find(address);
-    if (found == index_.end() || address == search_.entry) return false;
-    marks_[found->second] |= kStartsBlock | kIsLabel;
+    const uint32_t found = index_[address];
+    if (found == kElsewhere || address == search_.entry) return false;
+    marks_[found] |= kStartsBlock | kIsLabel;
     return true;
   }
 
@@ -240,8 +270,8 @@ class Finder {
     std::vector<uint32_t> block_of(instructions.size());
     for (uint32_t b = 0; b < blocks.size(); ++b) block_of[blocks[b].first] = b;
     const auto block_at = [&](uint64_t address) {
-      const auto found = index_.find(address);
-      return found == index_.end() ? kElsewhere : block_of[found->second];
+      const uint32_t found = index_[address];
+      return found == kElsewhere ? kElsewhere : block_of[found];
     };
     for (GuestBlock& block : blocks) {
       const uint32_t last = block.first + block.count - 1;
@@ -258,7 +288,11 @@ class Finder {
   GuestFunction& function_;
   const AddressRange* range_;
   std::vector<const AddressRange*> cold_parts_;
-  boost::unordered_flat_map<uint64_t, uint32_t> index_;  // of each instruction, by address
+  size_t limit_ = 0;
+  // The executable part of the hinted function, if control may go anywhere in it.
+  uint64_t inside_begin_ = 0;
+  uint64_t inside_size_ = 0;
+  Index index_;
   std::vector<uint8_t> marks_;
   std::vector<uint64_t> pending_;
   std::vector<uint64_t> labels_;

@@ -139,7 +139,7 @@ class Mover {
 }  // namespace
 
 void cluster_loads(Function& function) {
-  if (!function.may_replay) return;
+  if (!function.may_replay || !function.has_vectors) return;
   std::vector<Cluster> clusters;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];

@@ -22,9 +22,9 @@ void eliminate_dead_code(Function& function) {
         remove(instruction);
         continue;
       }
-      resolve_arguments(function, instruction);
-      for (const Value argument : instruction.args) {
+      for (Value& argument : instruction.args) {
         if (argument == kNoValue) break;
+        while (function[argument].op == Op::kAlias) argument = function[argument].args[0];
         uint16_t& uses = function[argument].uses;
         if (uses < std::numeric_limits<uint16_t>::max()) ++uses;
       }

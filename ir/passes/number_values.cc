@@ -18,10 +18,17 @@ bool computes_the_same(const Function& function, const Instruction& a, const Ins
   return true;
 }
 
+constexpr auto kMayShare = [] {
+  std::array<bool, std::size(kOps)> table = {};
+  for (unsigned i = 0; i < table.size(); ++i) {
+    const auto op = Op(i);
+    table[i] = op > Op::kLoadContext && is_pure(op) && info(op).result != 'f' && op != Op::kTest;
+  }
+  return table;
+}();
+
 // What its user absorbs for nothing is not worth a register.
 bool is_worth_sharing(const Function& function, const Instruction& instruction) {
-  if (!is_pure(instruction.op) || info(instruction.op).result == 'f' || instruction.op == Op::kTest)
-    return false;
   const bool by_constant = function[instruction.args[1]].op == Op::kConstant;
   return !(by_constant &&
            (instruction.op == Op::kAdd || instruction.op == Op::kShl || instruction.op == Op::kAnd));
@@ -33,19 +40,21 @@ void number_values(Function& function) {
   // A newer value simply takes the place of an older: one computed long ago would be spilled anyway.
   constexpr unsigned kTableBits = 6;
   std::array<Value, 1 << kTableBits> table = {};
+  bool has_aliases = false;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
     for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
       Instruction& instruction = function[value];
-      if (instruction.op <= Op::kLoadContext) continue;
-      resolve_arguments(function, instruction);
-      if (!is_worth_sharing(function, instruction)) continue;
+      if (has_aliases) resolve_arguments(function, instruction);
+      if (!kMayShare[static_cast<unsigned>(instruction.op)] || !is_worth_sharing(function, instruction))
+        continue;
       uint64_t key = static_cast<uint64_t>(instruction.op) + instruction.aux * 251;
       for (const Value argument : instruction.args) key = key * 31 + identity(function, argument);
       Value& earlier = table[(key * 0x9e3779b97f4a7c15) >> (64 - kTableBits)];
       if (earlier >= block.begin && earlier < value &&
           computes_the_same(function, function[earlier], instruction)) {
         replace(instruction, earlier);
+        has_aliases = true;
       } else {
         earlier = value;
       }

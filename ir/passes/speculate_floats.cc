@@ -316,7 +316,8 @@ class Speculator {
 }  // namespace
 
 void speculate_floats(Function& function) {
-  if (function.may_replay && std::ranges::count_if(function.instructions, is_checked) > 1)
+  if (function.may_replay && function.has_vectors &&
+      std::ranges::count_if(function.instructions, is_checked) > 1)
     Speculator(function).run();
 }
 
