@@ -7,9 +7,16 @@
 
 namespace transom::translator {
 
-UnsupportedInstructions unsupported_instructions(const frontend::GuestCode& code) {
+Identity identify(std::span<const uint8_t> bytes) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecodedInstruction decoded;
+  if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), bytes.size(), &decoded)))
+    return {};
+  return {ZydisMnemonicGetString(decoded.mnemonic), decoded.length};
+}
+
+UnsupportedInstructions unsupported_instructions(const frontend::GuestCode& code) {
   std::vector<frontend::AddressRange> ranges = code.functions;
   for (const frontend::Segment& segment : code.executable) {
     if (code.functions.empty()) ranges.push_back({segment.address, segment.address + segment.bytes.size()});
@@ -26,10 +33,9 @@ UnsupportedInstructions unsupported_instructions(const frontend::GuestCode& code
           instruction.flow != frontend::Flow::kNext && instruction.flow != frontend::Flow::kStop;
       if (transfers || instruction.is_string || opdispatcher::handlers()[instruction.mnemonic] != nullptr)
         continue;
-      ZydisDecodedInstruction foreign;
-      if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), bytes.size(), &foreign)))
-        continue;
-      ++found.counts[ZydisMnemonicGetString(foreign.mnemonic)];
+      const Identity foreign = identify(bytes);
+      if (foreign.mnemonic.empty()) continue;
+      ++found.counts[std::string(foreign.mnemonic)];
       instruction.length = foreign.length;
     }
   }

@@ -9,6 +9,7 @@
 //   kOpenModule      variant, module                              kImage
 //   kTranslate       variant, module, scope, address, base, image kInImage or kUnit
 //   kTranslateBytes  variant, scope, address, base; the bytes     kUnit
+//   kNameInstruction its bytes                                    kDone, with its mnemonic or nothing
 //   kConnect         one end of a socket pair                     no reply, whatever happens
 //
 // kConnect makes that end a new connection of the same user. It lets processes that can no longer reach the
@@ -47,18 +48,20 @@ enum class Op : uint8_t {
   kTranslate,
   kTranslateBytes,
   kConnect,
-  // The rest are for transomctl.
+  // For transomctl.
   kStatus,
   kWait,
   kStop,
   kPrewarm,
+  // Those above keep their numbers, so that any transomctl can stop any daemon.
+  kNameInstruction,
 };
 
 enum class Status : uint32_t {
   kImage,    // the descriptor is the image, already checked: map it as image.h says
   kInImage,  // the image that the client has mapped now holds the entry: look again
   kUnit,     // the payload is a unit with the process's own addresses, to copy anywhere
-  kDone,     // for transomctl
+  kDone,     // any other success
   // Failures. The payload is a line of text, with no newline, that names the cause.
   kBusy,           // past a limit that passes
   kRefused,        // malformed, not permitted, past a fixed limit, or from an incompatible loader

@@ -133,4 +133,19 @@ abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Ar
   return call({.request = request, .payload = payload, .reply = &reply});
 }
 
+Text<32> name_instruction(std::span<const uint8_t> bytes) {
+  Array<uint8_t> reply;
+  Exchange exchange = {.request = {.abi = abi_id(),
+                                   .op = abi::Op::kNameInstruction,
+                                   .payload_size = static_cast<uint32_t>(bytes.size())},
+                       .payload = bytes,
+                       .reply = &reply};
+  Text<32> name;
+  if (!failed(try_exchange(exchange)) && exchange.status == abi::Status::kDone) {
+    name.append(std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));
+  }
+  reply.reset();
+  return name;
+}
+
 }  // namespace transom::cache

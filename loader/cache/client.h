@@ -8,6 +8,7 @@
 #include "loader/abi/protocol.h"
 #include "loader/base/array.h"
 #include "loader/base/function_ref.h"
+#include "loader/base/text.h"
 
 namespace transom::cache {
 
@@ -31,5 +32,9 @@ bool use_image_of_bytes(std::span<const uint8_t> bytes, const abi::ModuleId& mod
 
 // Op::kTranslate or Op::kTranslateBytes. The caller resets `reply`.
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply);
+
+// The mnemonic of the instruction that the bytes begin with; empty if it has none, or the daemon does not
+// answer.
+Text<32> name_instruction(std::span<const uint8_t> bytes);
 
 }  // namespace transom::cache

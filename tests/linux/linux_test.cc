@@ -31,7 +31,7 @@ TEST_CASE("protection that cannot be given is refused") {
   CHECK_MESSAGE(outcome.status == 0, outcome.out);
 }
 
-TEST_CASE("an unsupported instruction is reported with its module and offset") {
+TEST_CASE("an unsupported instruction is reported with its mnemonic, module and offset") {
   const Command command = role({"avx512"});
   const Outcome outcome = Machine::shared().run(command);
   CHECK(outcome.signal == SIGILL);
@@ -40,6 +40,7 @@ TEST_CASE("an unsupported instruction is reported with its module and offset") {
   REQUIRE(contains(outcome.err, before));
   const size_t offset = std::stoul(outcome.err.substr(outcome.err.find(before) + before.size()), nullptr, 16);
   CHECK(read_file(command.arguments[0]).substr(offset, 6) == "\x62\xf1\x7d\x48\xef\xc0");
+  CHECK(contains(outcome.err, "unsupported instruction vpxord in /"));
   CHECK(contains(outcome.err, ": 62 f1 7d 48 ef c0"));
 }
 
