@@ -25,10 +25,11 @@ long host_sigaction(int signal, const SignalAction* action, SignalAction* old = 
 
 SignalAction host_action(int signal, const SignalAction& guest) {
   const uint64_t flags = guest.flags & kHostFlags;
-  if (!guest.has_handler() && (set_of(signal) & kReserved) == 0) return {guest.handler, flags};
-  return {.handler = to_address(handle_host_signal),
-          .flags = SA_SIGINFO | SA_ONSTACK | (guest.has_handler() ? flags : SA_RESTART),
-          .mask = kAllSignals};
+  const bool reserved = (set_of(signal) & kReserved) != 0;
+  // The frame's flags and the mask do not depend on the handler: see is_lost_handler.
+  return {.handler = guest.has_handler() || reserved ? to_address(handle_host_signal) : guest.handler,
+          .flags = SA_SIGINFO | SA_ONSTACK | (reserved && !guest.has_handler() ? SA_RESTART : flags),
+          .mask = reserved ? kAllSignals : ~(set_of(SIGSEGV) | set_of(SIGBUS))};
 }
 
 // The mutex is held. Returns the action that the signal had.

@@ -6,6 +6,7 @@
 #include "loader/linux/signals.h"
 #include "loader/runtime/host_signals.h"
 #include "loader/runtime/os.h"
+#include "loader/runtime/pause.h"
 
 namespace transom::os {
 namespace {
@@ -90,11 +91,22 @@ void record(SignalState& signals, const siginfo_t& info, ucontext_t& context) {
   }
 }
 
+// qemu-user reads a signal's action again as it builds the frame. If another thread has set SIG_IGN or SIG_DFL
+// in between, it calls that as the handler.
+bool is_lost_handler(const Thread& thread, const mcontext_t& machine) {
+  return machine.pc <= SignalAction::kIgnore && thread.signal_stack.contains(machine.sp);
+}
+
 }  // namespace
 
 void handle_host_signal(int signal, siginfo_t* info, void* context) {
   auto& interrupted = *static_cast<ucontext_t*>(context);
   auto& pc = interrupted.uc_mcontext.pc;
+  Thread& thread = runtime::current_thread();
+  if (is_lost_handler(thread, interrupted.uc_mcontext)) {
+    pc = to_address(handle_host_signal);
+    return;
+  }
   const Range before_call = {to_address(transom_host_call_check), to_address(transom_host_call_done)};
   // A guest may queue a signal to itself that claims to come from a fault.
   const bool sent =
@@ -103,8 +115,7 @@ void handle_host_signal(int signal, siginfo_t* info, void* context) {
     runtime::handle_fault(*info, interrupted);
     return;
   }
-  Thread& thread = runtime::current_thread();
-  record(thread_data(thread).signals, *info, interrupted);
+  if (!runtime::is_summons(*info)) record(thread_data(thread).signals, *info, interrupted);
   thread.signal_pending = 1;
   if (before_call.contains(pc)) pc = to_address(transom_host_call_restart);
   runtime::interrupt(interrupted);

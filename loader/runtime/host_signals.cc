@@ -10,6 +10,7 @@
 #include "loader/memory/program_areas.h"
 #include "loader/memory/space.h"
 #include "loader/runtime/misaligned.h"
+#include "loader/runtime/pause.h"
 #include "loader/runtime/stepper.h"
 
 extern "C" const char
@@ -52,7 +53,7 @@ void handle_in_loader(const siginfo_t& info, HostContext& context) {
   }
   // Reads may be made with the lock held, and need no repair.
   if (writes_memory(instruction_at(context.pc()))) {
-    const Lock lock(space.mutex);
+    const ParkingLock lock;
     if (repair(info, true)) return;
   }
   context.jump(to_address(transom_guarded_fault));
@@ -166,7 +167,7 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
     if (!stepped) handle_in_loader(info, context);
     return;
   } else {
-    const Lock lock(space.mutex);
+    const ParkingLock lock;
     if (context.pc() == 0) {
       context.leave_guest({0});
     } else if (stepped || (info.si_signo == SIGSEGV && to_address(info.si_addr) == context.pc())) {
@@ -184,7 +185,7 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
 void interrupt(ucontext_t& raw) {
   HostContext context(raw);
   if (!context.in_guest() || context.internals().stepping.origin != 0) return;
-  const Lock lock(space.mutex);
+  const ParkingLock lock;
   steer(context);
 }
 

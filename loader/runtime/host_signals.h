@@ -1,5 +1,6 @@
-// What the host's signal handlers call. The handlers run on Thread::signal_stack with every signal blocked, and
-// return normally afterwards. SIGSEGV, SIGBUS and SIGTRAP must be handled and unblocked whenever guest code or
+// What the host's signal handlers call. The handlers run on Thread::signal_stack and return normally
+// afterwards. Only SIGSEGV and SIGBUS can interrupt one, and only if it is not for a reserved signal.
+// SIGSEGV, SIGBUS and SIGTRAP must be handled and unblocked whenever guest code or
 // a guest copy runs.
 #pragma once
 

@@ -59,6 +59,11 @@ struct ThreadInternals {
   Range return_stack;  // with its guard page, which is the lowest
   uint64_t lookup_table = 0;
 
+  // See pause.h.
+  std::atomic<int> id = 0;  // the kernel's, once the process has had a second thread
+  std::atomic<bool> parked = false;
+  bool summoned = false;  // for whoever holds space.mutex
+
   Stepping stepping;
   // Left by a host signal handler, for when it has returned.
   std::optional<GuestFault> fault;
@@ -69,6 +74,10 @@ struct ThreadInternals {
   Array<uint64_t> exec_arguments;  // kept here, since a vfork child's execve never returns to free them
   Interrupted interrupted;
 };
+
+inline Thread& thread_of(code::Reader& reader) {
+  return *to_pointer<Thread>(to_address(&reader) - offsetof(Thread, reader));
+}
 
 // Leaves the return stack with just one pair, which matches nothing, and returns its pointer.
 uint64_t reset_return_stack(const Thread& thread);

@@ -7,6 +7,7 @@
 #include "loader/base/statistics.h"
 #include "loader/code/generated.h"
 #include "loader/memory/space.h"
+#include "loader/runtime/split_lock.h"
 
 namespace transom::runtime {
 namespace {
@@ -92,7 +93,7 @@ uint64_t read(Range access) {
   return value;
 }
 
-// Across two blocks this is atomic only towards others that come here, and hold the same lock.
+// Across two blocks this needs a SplitLock. It still swaps each half, for the kernel and for other processes.
 bool exchange(Range access, uint64_t expected, uint64_t desired) {
   const Range blocks = access.widened(sizeof(Block));
   const Piece low(access, blocks.begin);
@@ -166,6 +167,8 @@ Finish finish_misaligned(HostContext& context) {
   }
   if (writes && code::allow_writes(range)) return Finish::kStepAside;
 
+  std::optional<SplitLock> split_lock;
+  if (range.widened(sizeof(Block)).size() > sizeof(Block)) split_lock.emplace(range);
   const unsigned data = field(word, 0, 5);
   const unsigned source = field(word, 16, 5);
   const unsigned unused_bits = 64 - (8 * range.size());

@@ -71,10 +71,6 @@ Thread* lay_out(uint64_t memory) {
   return &thread;
 }
 
-Thread& thread_of(code::Reader& reader) {
-  return *to_pointer<Thread>(to_address(&reader) - offsetof(Thread, reader));
-}
-
 // Frees all but the memory that it returns.
 Range dismantle(Thread& thread) {
   {
@@ -128,9 +124,12 @@ long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t c
     internals.own_held = *internals.held;
     internals.held = &internals.own_held;
   }
+  if ((flags & CLONE_THREAD) != 0) learn_own_id(current_thread());
   return transom_clone(flags | CLONE_SETTLS, child.loader_stack_top, parent_tid, &child, child_tid,
                        to_address(entry), &child, argument);
 }
+
+void learn_own_id(Thread& thread) { thread.internals->id = static_cast<int>(sys(SYS_gettid)); }
 
 void destroy_thread(Thread* thread) {
   const Range memory = dismantle(*thread);

@@ -69,6 +69,9 @@ Thread* create_thread(const Thread& parent);
 long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
                   void (*entry)(Thread&, void*), void* argument);
 
+// A child with CLONE_THREAD calls this before it runs the guest, so that it can be paused.
+void learn_own_id(Thread& thread);
+
 // Frees a thread that never started, or a vfork child that has gone.
 void destroy_thread(Thread* thread);
 

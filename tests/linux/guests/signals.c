@@ -248,3 +248,21 @@ CASE(default_actions_give_the_right_status) {
   fatal_signal = SIGWINCH;
   CHECK(status_of(send_fatal_signal) == 0);
 }
+
+static int handlers_settled;
+static void note_nothing(int signal) { (void)signal; }
+
+static void* raise_often(void* unused) {
+  while (!__atomic_load_n(&handlers_settled, __ATOMIC_RELAXED)) raise(SIGUSR1);
+  return unused;
+}
+
+CASE(handler_changed_during_delivery) {
+  signal(SIGUSR1, note_nothing);
+  pthread_t other;
+  CHECK(pthread_create(&other, NULL, raise_often, NULL) == 0);
+  for (int i = 0; i < 50000; ++i)
+    CHECK(signal(SIGUSR1, SIG_IGN) == note_nothing && signal(SIGUSR1, note_nothing) == SIG_IGN);
+  __atomic_store_n(&handlers_settled, 1, __ATOMIC_RELAXED);
+  CHECK(pthread_join(other, NULL) == 0);
+}

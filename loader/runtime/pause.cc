@@ -1,0 +1,59 @@
+#include "loader/runtime/pause.h"
+
+#include <ctime>
+
+#include "loader/base/syscall.h"
+#include "loader/memory/space.h"
+#include "loader/runtime/internals.h"
+
+namespace transom::runtime {
+namespace {
+
+constexpr int kSummonsCode = -0x7472;  // a negative si_code is the sender's to choose
+constexpr int kYieldsBeforeSleeping = 100;
+
+bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thread.internals->parked; }
+
+template <typename Visit>
+void for_each_other_thread(Visit visit) {
+  for (code::Reader* reader = code::first_reader(); reader != nullptr; reader = reader->next) {
+    if (reader != &current_thread().reader) visit(thread_of(*reader));
+  }
+}
+
+}  // namespace
+
+void pause_other_threads() {
+  if (code::first_reader()->next == nullptr) return;
+  const long process = sys(SYS_getpid);
+  siginfo_t summons = {};
+  summons.si_signo = SIGTRAP;
+  summons.si_code = kSummonsCode;
+  for_each_other_thread([&](Thread& thread) {
+    thread.signal_pending = 1;
+    // The call fails for another process in this memory, which might be stopped or dead, and is not waited for.
+    thread.internals->summoned =
+        may_run_guest(thread) &&
+        sys(SYS_rt_tgsigqueueinfo, process, thread.internals->id.load(), SIGTRAP, &summons) == 0;
+  });
+  for_each_other_thread([](const Thread& thread) {
+    for (int tries = 0; thread.internals->summoned && may_run_guest(thread); ++tries) {
+      // Yielding alone would starve a thread of lower priority.
+      const timespec moment = {0, 50'000};
+      tries < kYieldsBeforeSleeping ? sys(SYS_sched_yield) : sys(SYS_nanosleep, &moment);
+    }
+  });
+}
+
+bool is_summons(const siginfo_t& info) { return info.si_signo == SIGTRAP && info.si_code == kSummonsCode; }
+
+ParkingLock::ParkingLock() {
+  std::atomic<bool>& parked = current_thread().internals->parked;
+  parked = true;
+  memory::space.mutex.lock();
+  parked = false;
+}
+
+ParkingLock::~ParkingLock() { memory::space.mutex.unlock(); }
+
+}  // namespace transom::runtime

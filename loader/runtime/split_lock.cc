@@ -1,0 +1,42 @@
+#include "loader/runtime/split_lock.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <ctime>
+
+#include "loader/memory/space.h"
+#include "loader/runtime/pause.h"
+
+namespace transom::runtime {
+namespace {
+
+// After about two seconds the holder is taken to be stopped, or no guest at all.
+constexpr int kMaxTries = 20'000;
+constexpr timespec kPause = {0, 50'000};
+
+bool is_shared(uint64_t address) { return memory::space.regions.find(address)->shared; }
+
+// An abstract socket's name is a lock that needs no file and dies with its holder. All processes that map a
+// byte agree on its offset in the page.
+Descriptor take_name(uint64_t boundary) {
+  Descriptor socket(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC));
+  const Text<32> name("transom-split-lock-", Hex{boundary % kGuestPageSize});
+  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
+  std::memcpy(address.sun_path + 1, name.c_str(), name.size());
+  const size_t size = offsetof(sockaddr_un, sun_path) + 1 + name.size();
+  for (int tries = 0; tries < kMaxTries && sys(SYS_bind, socket.get(), &address, size) == -EADDRINUSE;
+       ++tries) {
+    sys(SYS_nanosleep, &kPause);
+  }
+  return socket;
+}
+
+}  // namespace
+
+SplitLock::SplitLock(Range access) {
+  pause_other_threads();
+  if (is_shared(access.begin) || is_shared(access.end - 1)) name_ = take_name(align_up(access.begin, 16));
+}
+
+}  // namespace transom::runtime
