@@ -42,4 +42,10 @@ void merge_barriers(Function& function) {
   for (const ir::BlockId id : function.layout) merge(function.code_of(id));
 }
 
+void drop_access_barriers(Function& function) {
+  for (Inst& inst : function.instructions) {
+    if (is_barrier(inst) && inst.narrow) inst = {};
+  }
+}
+
 }  // namespace transom::aarch64

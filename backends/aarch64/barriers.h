@@ -8,4 +8,7 @@ namespace transom::aarch64 {
 // access.
 void merge_barriers(Function& function);
 
+// For a processor that orders plain accesses. Until this, the barriers keep passes from pairing or moving them.
+void drop_access_barriers(Function& function);
+
 }  // namespace transom::aarch64

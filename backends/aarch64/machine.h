@@ -173,7 +173,8 @@ struct Target {
   bool hasten_addresses = true;  // off only to measure that pass
 
   [[nodiscard]] bool has(abi::FeatureLevel level) const { return variant.level >= level; }
-  [[nodiscard]] bool ordered() const { return variant.ordering == abi::Ordering::kOrdered; }
+  [[nodiscard]] bool ordered() const { return variant.ordering != abi::Ordering::kSolo; }
+  [[nodiscard]] bool hardware_tso() const { return variant.ordering == abi::Ordering::kHardwareTso; }
 };
 
 }  // namespace transom::aarch64

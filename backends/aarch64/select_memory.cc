@@ -153,7 +153,7 @@ class MemorySelector {
 
   Reg load() {
     const bool is_signed = i_.op == Op::kLoadSigned;
-    if (is_ordered() && i_.op != Op::kLoadVector) {
+    if (is_ordered() && i_.op != Op::kLoadVector && !s_.target().hardware_tso()) {
       const Opcode opcode = s_.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
       const Reg value = fault_point(
           {.opcode = opcode, .size = i_.size, .d = s_.new_gpr(), .n = s_.use_not_zero_register(i_.args[0])});
@@ -182,7 +182,7 @@ class MemorySelector {
 
   Reg store() {
     Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
-    if (!is_ordered() || i_.op == Op::kStoreVector) {
+    if (!is_ordered() || i_.op == Op::kStoreVector || s_.target().hardware_tso()) {
       match_address(inst);
       if (is_ordered()) s_.emit({.opcode = kDmbAll, .narrow = true});
       return fault_point(inst);

@@ -5,6 +5,7 @@
 #include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -70,8 +71,10 @@ std::optional<abi::ModuleId> module_in(std::string_view name) {
 std::optional<abi::Variant> variant_in(std::string_view name) {
   const auto module = module_in(name);
   if (!module || name.size() != kModuleNameLength + 3) return std::nullopt;
+  const auto* letter = std::ranges::find(abi::kOrderingLetters, name.back());
+  if (letter == abi::kOrderingLetters.end()) return std::nullopt;
   const abi::Variant variant = {static_cast<abi::FeatureLevel>((name[kModuleNameLength + 1] - '0') & 15),
-                                name.back() == 's' ? abi::Ordering::kSolo : abi::Ordering::kOrdered};
+                                static_cast<abi::Ordering>(letter - abi::kOrderingLetters.begin())};
   if (variant.level > abi::FeatureLevel::kV85 || name_of(*module, variant) != name) return std::nullopt;
   return variant;
 }

@@ -15,7 +15,7 @@ struct PrewarmOptions {
   bool configured = false;
   std::string root = "/";
   std::optional<abi::FeatureLevel> level;
-  std::vector<abi::Ordering> orderings = {abi::Ordering::kSolo, abi::Ordering::kOrdered};
+  std::vector<abi::Ordering> orderings;
   bool idle = false;
   bool json = false;
 };
@@ -28,7 +28,7 @@ struct InspectOptions {
   std::vector<std::string> after;
   std::string root = "/";
   std::optional<abi::FeatureLevel> level;
-  bool ordered = false;
+  abi::Ordering ordering = abi::Ordering::kSolo;
   bool no_address_pass = false;
   bool dot = false;
   bool opcodes = false;

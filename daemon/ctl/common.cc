@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 
 #include <atomic>
 #include <cstdio>
@@ -21,9 +22,14 @@ std::optional<abi::FeatureLevel> host_level() {
 #endif
 }
 
+abi::Ordering host_ordering() {
+  return prctl(abi::kSetMemoryModel, abi::kTsoMemoryModel, 0, 0, 0) == 0 ? abi::Ordering::kHardwareTso
+                                                                         : abi::Ordering::kOrdered;
+}
+
 std::string describe(abi::Variant variant) {
-  return std::string(kLevelNames.at(static_cast<size_t>(variant.level))) +
-         (variant.ordering == abi::Ordering::kSolo ? " solo" : " ordered");
+  return std::string(kLevelNames.at(static_cast<size_t>(variant.level))) + ' ' +
+         std::string(kOrderingNames.at(static_cast<size_t>(variant.ordering)));
 }
 
 std::string describe_size(uint64_t bytes) {

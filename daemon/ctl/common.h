@@ -15,6 +15,11 @@ namespace transom::ctl {
 // By abi::FeatureLevel.
 inline constexpr std::array<std::string_view, 4> kLevelNames = {"base", "crypto", "v8.2", "v8.5"};
 
+// By abi::Ordering.
+inline constexpr std::array<std::string_view, 3> kOrderingNames = {"solo", "ordered", "tso"};
+
+// What a threaded guest runs on this machine.
+abi::Ordering host_ordering();
 // None on a machine that is not AArch64.
 std::optional<abi::FeatureLevel> host_level();
 std::string describe(abi::Variant variant);

@@ -112,7 +112,8 @@ Finding check_host_features() {
   if (!level)
     return {"this is not an AArch64 machine",
             "use it to `prewarm --level` and `export`, and run guests on Arm"};
-  return {fmt::format("level {}", kLevelNames.at(static_cast<size_t>(*level)))};
+  return {fmt::format("level {}{}", kLevelNames.at(static_cast<size_t>(*level)),
+                      host_ordering() == abi::Ordering::kHardwareTso ? ", with hardware TSO" : "")};
 }
 
 }  // namespace

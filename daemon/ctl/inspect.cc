@@ -67,7 +67,7 @@ std::vector<size_t> chosen_stages(const Listing& listing, const InspectOptions& 
 
 int show(const frontend::GuestCode& code, uint64_t address, const InspectOptions& options) {
   const abi::Variant variant = {options.level.value_or(host_level().value_or(abi::FeatureLevel::kV85)),
-                                options.ordered ? abi::Ordering::kOrdered : abi::Ordering::kSolo};
+                                options.ordering};
   const Listing listing =
       translator::list_function(code, address, variant, abi::Scope::kFunctions, !options.no_address_pass);
   const std::vector<size_t> stages = chosen_stages(listing, options);

@@ -73,7 +73,14 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
       ->check(is_pass)
       ->allow_extra_args(false);
   add_level_option(command, options.level);
-  command.add_flag("--ordered", options.ordered, "Show the code that a threaded process runs");
+  command.add_flag_callback(
+      "--ordered", [&] { options.ordering = abi::Ordering::kOrdered; },
+      "Show the code that a threaded process runs");
+  command
+      .add_flag_callback(
+          "--tso", [&] { options.ordering = abi::Ordering::kHardwareTso; },
+          "The same, where the processor has hardware TSO")
+      ->excludes("--ordered");
   command.add_flag("--no-address-pass", options.no_address_pass, "Leave out the address-generation pass");
   command.add_flag("--dot", options.dot, "Draw the control-flow graph, for Graphviz");
   CLI::Option* check = command
@@ -94,13 +101,16 @@ void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
                   "An unpacked x86-64 tree that the paths are in; without paths, all of it")
       ->type_name("DIR");
   add_level_option(command, options.level);
+  options.orderings = {abi::Ordering::kSolo, host_ordering()};
   const auto set_ordering = [&](const std::string& name) {
-    options.orderings = {name == "solo" ? abi::Ordering::kSolo : abi::Ordering::kOrdered};
+    options.orderings = {
+        static_cast<abi::Ordering>(std::ranges::find(kOrderingNames, name) - kOrderingNames.begin())};
   };
   command
-      .add_option_function<std::string>("--only", set_ordering,
-                                        "Only for single-threaded or for threaded processes")
-      ->check(CLI::IsMember(std::vector<std::string>{"solo", "ordered"}));
+      .add_option_function<std::string>(
+          "--only", set_ordering,
+          "Only for single-threaded processes, threaded ones, or those with hardware TSO")
+      ->check(CLI::IsMember(std::vector<std::string>(kOrderingNames.begin(), kOrderingNames.end())));
   command
       .add_option("--files-from", options.list,
                   "Also the modules among the paths in FILE, one a line; - is stdin")

@@ -29,7 +29,7 @@ class Lifter {
         reader_(reader),
         out_(out),
         d_(out, variant, reader.code().position_independent,
-           variant.ordering == abi::Ordering::kOrdered ? private_frame_bases(guest) : 0) {}
+           variant.ordering != abi::Ordering::kSolo ? private_frame_bases(guest) : 0) {}
 
   void run() {
     out_.reset(guest_.instructions.front().address);

@@ -118,7 +118,8 @@ Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldS
 }
 
 Module::Slot& Module::slot_of(abi::Variant variant) {
-  return slots_.at((2 * static_cast<size_t>(variant.level)) + static_cast<size_t>(variant.ordering));
+  return slots_.at((abi::kOrderingLetters.size() * static_cast<size_t>(variant.level)) +
+                   static_cast<size_t>(variant.ordering));
 }
 
 const Module::Source& Module::source() {

@@ -4,6 +4,7 @@
 
 #include "daemon/cache/build.h"
 #include "daemon/service/log.h"
+#include "daemon/translator/survey.h"
 
 namespace transom::service {
 namespace {
@@ -20,14 +21,14 @@ void check_request(const Incoming& incoming) {
   if (request.abi != cache::abi_id()) {
     throw cache::Refusal("the daemon is of another version of Transom; start the program again");
   }
-  if (request.variant.level > abi::FeatureLevel::kV85 || request.variant.ordering > abi::Ordering::kOrdered ||
-      request.scope > abi::Scope::kInstruction) {
+  if (request.variant.level > abi::FeatureLevel::kV85 ||
+      request.variant.ordering > abi::Ordering::kHardwareTso || request.scope > abi::Scope::kInstruction) {
     throw cache::Refusal("unknown variant or scope");
   }
   if (request.address >= kAddressLimit || request.base >= kAddressLimit) {
     throw cache::Refusal("the address is outside the address space");
   }
-  if (request.op != Op::kTranslateBytes && !incoming.payload.empty())
+  if (request.op != Op::kTranslateBytes && request.op != Op::kNameInstruction && !incoming.payload.empty())
     throw cache::Refusal("unexpected payload");
 }
 
@@ -134,6 +135,10 @@ void Service::serve(const std::shared_ptr<Incoming>& incoming, const Respond& re
     case Op::kTranslate: return respond(library_.translate(*incoming));
     case Op::kTranslateBytes: return respond({Status::kUnit, generated_code_.translate(*incoming)});
     case Op::kPrewarm: return library_.prewarm(incoming, respond);
+    case Op::kNameInstruction: {
+      const std::string_view name = translator::identify(incoming->payload).mnemonic;
+      return respond({Status::kDone, {name.begin(), name.end()}});
+    }
     default: throw cache::Refusal("unknown request");
   }
 }

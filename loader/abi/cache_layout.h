@@ -101,11 +101,12 @@ constexpr char* write_name(char* out, const ModuleId& module) {
   return out;
 }
 
-// ".VARIANT": the feature level's number, then s for solo or o for ordered.
+// ".VARIANT": the feature level's number, then s for solo, o for ordered or t for hardware TSO.
+inline constexpr std::array kOrderingLetters = {'s', 'o', 't'};
 constexpr char* write_suffix(char* out, Variant variant) {
   *out++ = '.';
   *out++ = kHexDigits[static_cast<uint8_t>(variant.level)];
-  *out++ = variant.ordering == Ordering::kSolo ? 's' : 'o';
+  *out++ = kOrderingLetters[static_cast<uint8_t>(variant.ordering)];
   return out;
 }
 

@@ -18,4 +18,9 @@ constexpr FeatureLevel host_level(uint64_t hwcap, uint64_t hwcap2) {
   return FeatureLevel::kV85;
 }
 
+// prctl(PR_SET_MEM_MODEL, PR_SET_MEM_MODEL_TSO) of Asahi's kernels, which succeeds if the calling thread now
+// has x86's ordering. Clones inherit that, and execve ends it.
+inline constexpr int kSetMemoryModel = 0x4d4d'444c;
+inline constexpr int kTsoMemoryModel = 1;
+
 }  // namespace transom::abi

@@ -14,8 +14,9 @@ enum class FeatureLevel : uint8_t {
 };
 
 enum class Ordering : uint8_t {
-  kSolo,     // plain loads and stores: exact while nothing else can touch the process's memory
-  kOrdered,  // x86-TSO
+  kSolo,         // plain loads and stores: exact while nothing else can touch the process's memory
+  kOrdered,      // x86-TSO
+  kHardwareTso,  // the same, from a processor that orders plain accesses itself
 };
 
 struct Variant {

@@ -1,6 +1,7 @@
 #include "loader/code/code.h"
 
 #include "loader/base/guest_copy.h"
+#include "loader/base/memory_model.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
 #include "loader/code/aliases.h"
@@ -176,13 +177,17 @@ void reprotect(Range range, int protection) {
 }
 
 void switch_to_ordered() {
-  if (variant.ordering == abi::Ordering::kOrdered) return;
-  variant.ordering = abi::Ordering::kOrdered;
+  if (variant.ordering != abi::Ordering::kSolo) return;
+  variant.ordering = request_hardware_tso() ? abi::Ordering::kHardwareTso : abi::Ordering::kOrdered;
   count(statistics.variant_switches);
   drop_all_images();
   discard_units({0, kGuestAddressLimit});
   ++epoch;
   dispose_of_unreachable();
+}
+
+void catch_up_with_ordering() {
+  if (variant.ordering == abi::Ordering::kHardwareTso) request_hardware_tso();
 }
 
 }  // namespace transom::code

@@ -44,5 +44,7 @@ void forget(Range range);
 void reprotect(Range range, int protection);
 
 void switch_to_ordered();
+// For the parent of a vfork child, which may have made that switch while the parent's thread slept.
+void catch_up_with_ordering();
 
 }  // namespace transom::code

@@ -54,9 +54,14 @@ void release_data(Thread& thread) {
   data.epoll_events.reset();
 }
 
-[[noreturn]] void start_child(Thread& child, void* /*unused*/) {
+[[noreturn]] void enter_child(Thread& child) {
   start_thread_signals(child);
   runtime::resume(child);
+}
+
+[[noreturn]] void start_child(Thread& child, void* /*unused*/) {
+  runtime::learn_own_id(child);
+  enter_child(child);
 }
 
 struct Vfork {
@@ -71,7 +76,7 @@ struct Vfork {
   vfork.child_unlocked = true;
   runtime::after_fork(false);
   if (vfork.clears_handlers) clear_handlers(*thread_data(child).signals.actions);
-  start_child(child, nullptr);
+  enter_child(child);
 }
 
 long run_vfork_child(Thread& child, const Request& request) {
@@ -81,6 +86,7 @@ long run_vfork_child(Thread& child, const Request& request) {
   const long result = runtime::clone_thread(child, request.host_flags(), request.parent_tid, request.child_tid,
                                             start_vfork_child, &vfork);
   if (!vfork.child_unlocked) runtime::after_fork(false);
+  memory::after_vfork();
   return result;
 }
 

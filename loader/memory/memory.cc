@@ -32,6 +32,11 @@ void end_solitude() {
   code::switch_to_ordered();
 }
 
+void after_vfork() {
+  const Lock lock(space.mutex);
+  code::catch_up_with_ordering();
+}
+
 bool allow_kernel_writes(Range range) {
   if (!protects_code()) return false;
   const Lock lock(space.mutex);

@@ -26,9 +26,11 @@ long memfd_create(uint64_t name, unsigned flags);
 // Call before sendmsg or sendmmsg, which may hand a descriptor on.
 void before_sending();
 
-// Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, io_setup,
-// io_uring_setup. (mmap and shmat see to it themselves.) The guest goes on in ordered code.
+// Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, or io_setup.
+// (mmap and shmat see to it themselves.) The guest goes on in ordered code.
 void end_solitude();
+// Call when a vfork child has let its parent go.
+void after_vfork();
 
 // The loader write-protects writable pages that hold translated code, so the kernel's own writes to them fail.
 // Call this when a system call returns EFAULT, or before one that cannot be repeated: it lifts the protection

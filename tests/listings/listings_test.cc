@@ -56,6 +56,10 @@ TEST_CASE("litmus tests on ARMv8.0") {
   check_listings("ordered", {FeatureLevel::kBase, Ordering::kOrdered}, "ordered_base.txt");
 }
 
+TEST_CASE("litmus tests with hardware TSO") {
+  check_listings("ordered", {FeatureLevel::kV85, Ordering::kHardwareTso}, "ordered_tso.txt");
+}
+
 TEST_CASE("the op reference is current") { check_text("docs/ops.md", translator::reference_text()); }
 
 std::string first_word(const std::string& text) { return text.substr(0, text.find(' ')); }

@@ -91,6 +91,33 @@ TEST_CASE("misaligned atomics work on every core") {
   }
 }
 
+TEST_CASE("an atomic across 16 bytes is whole to plain accesses, and to other processes") {
+  for (const Core core : {Core::kCortexA53, Core::kNeoverseN1}) {
+    for (const char* name : {"split_against_plain", "split_between_processes"})
+      check_case("ordering", name, core);
+  }
+  check_case("ordering", "split_beside_sleeper");
+}
+
+// Only an x86-64 host makes the mock's offer true.
+TEST_CASE("hardware TSO is asked for as solitude ends, and used" * doctest::skip(!kHostIsX86)) {
+  const Machine machine;
+  write_file(machine.program("transom"), read_file(runfile("tests/runtime/transom_with_tso")), 0755);
+  const auto requests = [&](const char* program, const char* name) {
+    const Outcome outcome = machine.run(guest_case(program, name));
+    CHECK_MESSAGE(outcome.status == 0, name, outcome.err);
+    return outcome.out;
+  };
+  CHECK(requests("ordering", "alone").empty());
+  for (const char* name : {"shared_memory", "misaligned", "contended", "split_against_plain"})
+    CHECK(requests("ordering", name) == "TSO\n");
+  CHECK(requests("generated", "patch_running_loop") == "TSO\n");
+  CHECK(requests("ordering", "thread_around_exec") == "TSO\nTSO\n");
+  const std::string images = machine.control({"status"}).out;
+  CHECK(images.find(" tso") != std::string::npos);
+  CHECK(images.find(" ordered") == std::string::npos);
+}
+
 TEST_CASE("a misaligned access faults once, however often it runs") {
   CHECK(statistic(guest_case("ordering", "hot_misaligned_access", Core::kCortexA53), "misaligned_accesses") <
         100);

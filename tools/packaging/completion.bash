@@ -8,7 +8,7 @@ _transomctl() {
   if [[ $previous == --level ]]; then
     words="base crypto v8.2 v8.5"
   elif [[ $previous == --only ]]; then
-    words="solo ordered"
+    words="solo ordered tso"
   elif [[ $current == -* ]]; then
     words=$(_transom_options "$1" "${COMP_WORDS[@]:1:COMP_CWORD > 1}")
   elif ((COMP_CWORD == 1)); then

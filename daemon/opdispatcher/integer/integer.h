@@ -22,7 +22,7 @@ constexpr unsigned wide(unsigned size) { return std::max(size, 4U); }
 
 // With one thread and no shared memory, a plain load and store are atomic enough.
 inline bool needs_atomic(const Dispatcher& d, bool locked) {
-  return locked && d.operand(0).is_memory() && d.variant().ordering == abi::Ordering::kOrdered;
+  return locked && d.operand(0).is_memory() && d.variant().ordering != abi::Ordering::kSolo;
 }
 
 // Writes the first operand and sets the flags: memory first, since it can fault, but a register last, so that

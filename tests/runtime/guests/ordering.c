@@ -19,6 +19,11 @@ CASE(thread) {
   EXPECT(pthread_create(&other, NULL, nothing, NULL) == 0 && pthread_join(other, NULL) == 0);
 }
 
+CASE(thread_around_exec) {
+  thread();
+  EXPECT(execl("/proc/self/exe", "ordering", "thread", NULL) == 0);
+}
+
 CASE(shared_memory) { EXPECT(mmap(NULL, kPage, kReadWrite, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED); }
 
 CASE(shared_file) {
@@ -71,6 +76,67 @@ CASE(contended) {
     add_often(bytes + offset);
     EXPECT(pthread_join(other, NULL) == 0 && *(volatile uint32_t*)(bytes + offset) == 2 * kAdditions * 0x101);
   }
+}
+
+// Each half of this lies in its own 16 bytes.
+typedef union __attribute__((packed)) {
+  uint64_t whole;
+  uint32_t half[2];
+} Split;
+static const uint64_t kOneInEachHalf = 0x100000001;
+enum { kSplitAdditions = 300 };
+static int finished;
+
+static uint64_t add_to_each_half(void* split) {
+  return __atomic_fetch_add((uint64_t*)split, kOneInEachHalf, __ATOMIC_SEQ_CST);
+}
+
+static void* watch_halves(void* argument) {
+  const volatile Split* split = argument;
+  while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) {
+    for (int first = 0; first < 2; ++first) {
+      const uint32_t earlier = split->half[first];
+      EXPECT(split->half[1 - first] >= earlier);
+    }
+  }
+  return NULL;
+}
+
+CASE(split_against_plain) {
+  Split* split = (Split*)(bytes + 12);
+  pthread_t other;
+  EXPECT(pthread_create(&other, NULL, watch_halves, split) == 0);
+  for (int i = 0; i < kSplitAdditions; ++i) {
+    EXPECT(add_to_each_half(split) == i * kOneInEachHalf);
+    if (i % 8 == 0) usleep(100);
+  }
+  __atomic_store_n(&finished, 1, __ATOMIC_RELAXED);
+  EXPECT(pthread_join(other, NULL) == 0);
+}
+
+CASE(split_between_processes) {
+  uint8_t* page = mmap(NULL, kPage, kReadWrite, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const pid_t child = fork();
+  __atomic_fetch_add(page, 1, __ATOMIC_SEQ_CST);
+  while (*(volatile uint8_t*)page != 2) sched_yield();
+  for (int i = 0; i < kAdditions; ++i) EXPECT(add_to_each_half(page + 12) % kOneInEachHalf == 0);
+  if (child == 0) _exit(0);
+  int status = 1;
+  EXPECT(wait(&status) == child && status == 0);
+  EXPECT(add_to_each_half(page + 12) == 2 * kAdditions * kOneInEachHalf);
+}
+
+static void* sleep_often(void* unused) {
+  while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) EXPECT(usleep(20) == 0);
+  return unused;
+}
+
+CASE(split_beside_sleeper) {
+  pthread_t other;
+  EXPECT(pthread_create(&other, NULL, sleep_often, NULL) == 0);
+  for (int i = 0; i < kAdditions; ++i) add_to_each_half(bytes + 12);
+  __atomic_store_n(&finished, 1, __ATOMIC_RELAXED);
+  EXPECT(pthread_join(other, NULL) == 0);
 }
 
 CASE(hot_misaligned_access) {
