@@ -6,8 +6,8 @@ _CXX = ["c++-compile"]
 _COMPILE = _CXX + ["c-compile", "assemble", "preprocess-assemble"]
 _LINK = ["c++-link-executable", "c++-link-dynamic-library", "c++-link-nodeps-dynamic-library"]
 
-def _flags(name, actions, flags):
-    return feature(name = name, enabled = True, flag_sets = [flag_set(actions = actions, flag_groups = [flag_group(flags = flags)])])
+def _flags(name, actions, flags, enabled = True):
+    return feature(name = name, enabled = enabled, flag_sets = [flag_set(actions = actions, flag_groups = [flag_group(flags = flags)])])
 
 def _config(ctx):
     triple = ctx.attr.cpu + "-linux-gnu"
@@ -29,6 +29,7 @@ def _config(ctx):
             _flags("base", _COMPILE, ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-canonical-system-headers"]),
             _flags("cxx20", _CXX, ["-std=c++20"]),
             _flags("link", _LINK, ["-Wl,-z,relro,-z,now"]),
+            _flags("whole_program", _CXX + _LINK, ["-O3", "-flto=auto"], enabled = False),
         ],
     )
 
