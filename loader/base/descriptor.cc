@@ -24,6 +24,10 @@ void close_by_launch(Descriptor file) {
   if (deferring && file.valid() && file.get() <= kHighestDeferred) deferred |= 1U << file.release();
 }
 
+void defer_closing() { deferring = true; }
+
+bool has_deferred() { return deferred != 0; }
+
 void close_deferred() {
   deferring = false;
   while (deferred != 0) {

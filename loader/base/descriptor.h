@@ -38,8 +38,11 @@ class Descriptor {
 // Appends the target of a symbolic link, if it can be read.
 bool read_link(const char* link, Path& target);
 
-// Closes the file now, or while the program is being launched, together with others in close_deferred().
+// Closes the file now, or while the program or a library is being loaded, together with others in
+// close_deferred().
 void close_by_launch(Descriptor file);
+void defer_closing();
+[[nodiscard]] bool has_deferred();
 void close_deferred();
 
 }  // namespace transom

@@ -9,6 +9,7 @@
 #include "loader/linux/signals.h"
 #include "loader/linux/strace.h"
 #include "loader/linux/syscall_table.h"
+#include "loader/memory/library.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
@@ -18,6 +19,8 @@ namespace {
 using runtime::Thread;
 
 constexpr uint64_t kSyscallInstructionSize = 2;
+constexpr uint32_t kClose = 3;
+constexpr uint32_t kMmap = 9;
 
 // The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
 constexpr auto kHostNumbers = [] {
@@ -75,6 +78,11 @@ long convert(uint32_t number, const Arguments& words) {
   const runtime::Options& options = runtime::process.options;
   Trace trace;
   if (options.strace) trace.begin(number, words);
+  if (memory::library_mapping.is_under_way() && number != kMmap &&
+      memory::library_mapping.finish(number == kClose ? static_cast<int>(words[0]) : -1)) {
+    if (options.strace) trace.end(0);
+    return 0;
+  }
   PathStorage paths;
   if (number < kSyscallLimit) {
     if (options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
@@ -96,8 +104,8 @@ bool should_repeat(Thread& thread, long result) {
 void system_call(Thread& thread) {
   const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
   const runtime::Options& options = runtime::process.options;
-  const bool careful =
-      options.strace || options.rootfs != nullptr || own_memory_is_writable || memory::protects_code();
+  const bool careful = options.strace || options.rootfs != nullptr || own_memory_is_writable ||
+                       memory::protects_code() || memory::library_mapping.is_under_way();
   const long result =
       careful ? perform_with_care(number, arguments_of(thread)) : perform(number, arguments_of(thread));
   if (result < 0) [[unlikely]] {

@@ -12,6 +12,7 @@
 #include "loader/code/readers.h"
 #include "loader/memory/guest_ranges.h"
 #include "loader/memory/large_pages.h"
+#include "loader/memory/library.h"
 #include "loader/memory/memory.h"
 #include "loader/memory/program_areas.h"
 
@@ -54,17 +55,17 @@ uint64_t huge_page_size(int flags) {
 
 long map(uint64_t address, uint64_t size, int flags, const Source& source) {
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
-    return map_anywhere(size, source,
-                        {.hint = address,
-                         .slack = may_start_module(size, source) ? code::room_below(size) : 0,
-                         .alignment = huge_page_size(flags),
-                         .low = (flags & kMap32Bit) != 0});
+    return library_mapping.map_whole(size, source,
+                                     {.hint = address,
+                                      .slack = may_start_module(size, source) ? code::room_below(size) : 0,
+                                      .alignment = huge_page_size(flags),
+                                      .low = (flags & kMap32Bit) != 0});
   }
   if (address % kGuestPageSize != 0) return -EINVAL;
   const std::optional<Range> range = guest_range(address, size);
   if (!range) return -ENOMEM;
   if ((flags & MAP_FIXED_NOREPLACE) != 0) return map_if_free(*range, source);
-  return clear_for_guest(*range) ? map_over(*range, source) : -ENOMEM;
+  return clear_for_guest(*range) ? library_mapping.map_part(*range, source) : -ENOMEM;
 }
 
 bool discards_contents(int advice) {
@@ -96,6 +97,8 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
   const Source source = {protection & kAllAccess,
                          flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | kMap32Bit | kMapAbove4G), fd,
                          (flags & MAP_ANONYMOUS) != 0 ? 0 : offset};
+  // Any other number might be that of a file which is about to be closed.
+  if (library_mapping.is_under_way() && source.file() && !library_mapping.is_of(fd)) library_mapping.finish();
   uint64_t serial = 0;
   code::ModuleFile file;
   long result = 0;

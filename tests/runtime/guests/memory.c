@@ -176,3 +176,28 @@ CASE(no_descriptors_left) {
   close(last);
   EXPECT(call_library("libtwo.so") == 2 && dup(0) == last && last == 15);
 }
+
+// The calls of a dynamic linker, some of which the loader answers by itself.
+CASE(segments_over_a_whole_file) {
+  const int linker = MAP_PRIVATE | MAP_DENYWRITE;
+  const int files[2] = {memfd_create("first", 0), memfd_create("second", 0)};
+  for (int page = 0; page < 8; ++page) {
+    uint8_t bytes[kPage];
+    EXPECT(write(files[page / 4], memset(bytes, page, kPage), kPage) == kPage);
+  }
+  uint8_t* base = mmap(NULL, 4 * kPage, PROT_READ, linker, files[0], 0);
+  EXPECT(mmap(base + kPage, kPage, PROT_READ | PROT_EXEC, linker | MAP_FIXED, files[0], kPage) == base + kPage);
+  mmap(base + (2 * kPage), kPage, PROT_READ, linker | MAP_FIXED, files[0], 0);
+  EXPECT(base[kPage] == 1 && base[2 * kPage] == 0);
+  mmap(base + (2 * kPage), kPage, PROT_READ, linker | MAP_FIXED, files[0], 2L * kPage);
+  EXPECT(base[2 * kPage] == 2);
+
+  base = mmap(NULL, 4 * kPage, PROT_READ, linker, files[0], 0);
+  mmap(base + kPage, kPage, PROT_READ, linker | MAP_FIXED, files[1], kPage);
+  EXPECT(base[kPage] == 5);
+
+  base = mmap(NULL, 4 * kPage, PROT_READ, linker, files[0], 0);
+  EXPECT(dup2(files[1], files[0]) == files[0]);
+  mmap(base + kPage, kPage, PROT_READ, linker | MAP_FIXED, files[0], kPage);
+  EXPECT(base[0] == 0 && base[kPage] == 5);
+}

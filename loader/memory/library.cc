@@ -1,0 +1,54 @@
+#include "loader/memory/library.h"
+
+#include "loader/base/descriptor.h"
+#include "loader/code/modules.h"
+#include "loader/memory/large_pages.h"
+
+namespace transom::memory {
+namespace {
+
+// Linux ignores MAP_DENYWRITE, and only dynamic linkers still pass it.
+bool is_read_only_segment(const Source& source) {
+  return source.flags == (MAP_PRIVATE | MAP_DENYWRITE) && (source.protection & ~PROT_EXEC) == PROT_READ;
+}
+
+}  // namespace
+
+long LibraryMapping::map_whole(uint64_t size, const Source& source, const Placement& placement) {
+  if (is_read_only_segment(source) && source.offset == 0 && !has_large_pages() &&
+      code::variant.ordering == abi::Ordering::kSolo) {
+    // The kernel refuses this on a noexec mount, and will then refuse the code too.
+    Source executable = source;
+    executable.protection |= PROT_EXEC;
+    if (const long result = map_anywhere(size, executable, placement); !failed(result)) {
+      source_ = source;
+      start_ = result;
+      untouched_ = {start_, start_ + size};
+      space.regions.protect(untouched_, source.protection);
+      defer_closing();
+      return result;
+    }
+  }
+  return map_anywhere(size, source, placement);
+}
+
+long LibraryMapping::map_part(Range range, const Source& source) {
+  if (!is_under_way()) return map_over(range, source);
+  if (!is_read_only_segment(source) || !is_of(source.fd) || !untouched_.contains(range) ||
+      range.begin - start_ != source.offset) {
+    untouched_ = {};
+    return map_over(range, source);
+  }
+  space.regions.protect(range, source.protection);
+  return static_cast<long>(range.begin);
+}
+
+bool LibraryMapping::finish(int closing) {
+  // A file whose image the memo gave is on a local disk and has no writer, so closing it cannot fail.
+  const bool closes = std::exchange(source_.fd, -1) == closing && has_deferred();
+  if (closes) close_by_launch(Descriptor(closing));
+  close_deferred();
+  return closes;
+}
+
+}  // namespace transom::memory
