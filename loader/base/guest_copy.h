@@ -1,6 +1,6 @@
 // Access to memory at addresses that the guest chose. Each function fails where the kernel would say EFAULT.
-// They work once the host's fault handlers are installed, and must not be called from a handler or with one of
-// loader/memory's locks held.
+// They work once the host's fault handlers are installed, and must not be called from a handler. Only reads may
+// be made with space.mutex held.
 #pragma once
 
 #include <cstddef>

@@ -21,10 +21,18 @@ template <typename T>
   }
 }
 
+#ifdef TRANSOM_MOCK_KERNEL
+// A unit test's stand-in for the kernel.
+long mock_system_call(long number, const uint64_t (&words)[6]);
+#endif
+
 // sys(SYS_write, 2, text, size). Arguments left out are zero.
 template <typename... Arguments>
 [[gnu::always_inline]] inline long sys(long number, Arguments... arguments) {
   const uint64_t words[6] = {to_word(arguments)...};
+#ifdef TRANSOM_MOCK_KERNEL
+  return mock_system_call(number, words);
+#else
   register uint64_t x0 asm("x0") = words[0];
   register uint64_t x1 asm("x1") = words[1];
   register uint64_t x2 asm("x2") = words[2];
@@ -34,6 +42,7 @@ template <typename... Arguments>
   register long x8 asm("x8") = number;
   asm volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8) : "memory");
   return static_cast<long>(x0);
+#endif
 }
 
 // For the loader's own calls, which a guest's signal must not cut short.

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <ctime>
 
+#include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"
+#include "loader/memory/originals.h"
 
 namespace transom::memory {
 namespace {
@@ -18,7 +19,6 @@ Range host_page_of(uint64_t address) { return Range{address, address + 1}.widene
 struct Neighbours {
   bool any = false;
   bool shared = false;
-  bool file = false;
   int protection = PROT_NONE;
 };
 
@@ -27,8 +27,7 @@ Neighbours neighbours_of(Range part) {
   Neighbours found;
   for (const Region& region : space.regions.overlapping(page)) {
     if (part.contains(region.range.intersection(page))) continue;
-    found = {true, found.shared || region.shared, found.file || region.file,
-             found.protection | region.protection};
+    found = {true, found.shared || region.shared, found.protection | region.protection};
   }
   return found;
 }
@@ -64,27 +63,56 @@ long read_into(Range range, int fd, uint64_t offset) {
   return 0;
 }
 
-// Gives `part` of a private host page new contents, in place, since other threads may be using the rest. A page
-// of a file may lie past its end, where only the kernel can touch it safely; then nothing in it is worth
-// keeping.
-long fill_edge(Range part, const Source& source, uint64_t offset) {
+// Has write() give `part` of a private host page new contents, in place, since other threads may be using the
+// rest. A page that lies past the end of a file cannot be touched; then nothing in it is worth keeping.
+long write_in_page(Range part, int protection, FunctionRef<long()> write) {
   const Range page = host_page_of(part.begin);
   long result = sys(SYS_mprotect, page.begin, page.size(), kReadWrite);
-  if (!failed(result) && neighbours_of(part).file &&
-      sys(SYS_clock_getres, CLOCK_MONOTONIC, part.begin) == -EFAULT) {
+  if (!failed(result) && !read_guest<uint8_t>(part.begin)) {
     result = sys(SYS_mmap, page.begin, page.size(), kReadWrite, kFresh | MAP_FIXED, -1);
   }
   if (failed(result)) return result;
-  std::memset(to_pointer(part.begin), 0, part.size());
-  result = source.file() ? read_into(part, source.fd, offset) : 0;
-  const int protection = host_protection(neighbours_of(part).protection | source.protection);
+  result = write();
+  protection = host_protection(protection | neighbours_of(part).protection);
   sys(SYS_mprotect, page.begin, page.size(), protection & ~PROT_EXEC);
   return result;
 }
 
+long fill_edge(Range part, const Source& source, uint64_t offset) {
+  return write_in_page(part, source.protection, [&] {
+    std::memset(to_pointer(part.begin), 0, part.size());
+    return source.file() ? read_into(part, source.fd, offset) : 0;
+  });
+}
+
+bool is_skewed(Range range, const Source& source) {
+  return source.file() && (range.begin - source.offset) % host.page_size != 0;
+}
+
+// For whole host pages.
+long discard_private(const Region& region, Range pages, int advice) {
+  if (!region.imitated) return sys(SYS_madvise, pages.begin, pages.size(), advice);
+  if (region.file) return refill(region, pages);
+  return sys(SYS_mmap, pages.begin, pages.size(), host_protection(region.protection),
+             kFresh | MAP_FIXED | MAP_NORESERVE, -1);
+}
+
+long discard(const Region& region, Range part, int advice) {
+  const Range inner = whole_host_pages(part);
+  if (region.shared) {
+    if (advice == MADV_REMOVE && inner != part) return -EINVAL;
+    return inner.empty() ? 0 : sys(SYS_madvise, inner.begin, inner.size(), advice);
+  }
+  if (advice == MADV_REMOVE) return region.file ? -EACCES : -EINVAL;
+  if (advice == MADV_FREE && region.file) return -EINVAL;
+  long result = inner.empty() ? 0 : discard_private(region, inner, advice);
+  if (!failed(result)) result = refill(region, {part.begin, inner.begin});
+  return failed(result) ? result : refill(region, {inner.end, part.end});
+}
+
 long map_middle(Range middle, Range range, const Source& source, int where) {
   const int protection = host_protection(source.protection);
-  const bool direct = !source.file() || (range.begin - source.offset) % host.page_size == 0;
+  const bool direct = !is_skewed(range, source);
   const long result = direct ? sys(SYS_mmap, middle.begin, middle.size(), protection, source.flags | where,
                                    source.fd, source.file() ? source.offset + middle.begin - range.begin : 0)
                              : sys(SYS_mmap, middle.begin, middle.size(), kReadWrite, kFresh | where, -1);
@@ -107,7 +135,7 @@ long map_in_large_pages(Range range, const Source& source, int where) {
   for (const Range edge : parts.edges) {
     if (!edge.empty() && (source.shared() || neighbours_of(edge).shared)) return -EINVAL;
   }
-  if (source.shared() && source.file() && (range.begin - source.offset) % host.page_size != 0) return -EINVAL;
+  if (source.shared() && is_skewed(range, source)) return -EINVAL;
   if (!parts.middle.empty()) {
     if (const long result = map_middle(parts.middle, range, source, where); failed(result)) return result;
   }
@@ -117,7 +145,11 @@ long map_in_large_pages(Range range, const Source& source, int where) {
       return result;
     }
   }
-  space.regions.assign(source.region(range));
+  Region region = source.region(range);
+  region.imitated = is_skewed(range, source) || !parts.edges[0].empty() || !parts.edges[1].empty();
+  erase_with_originals(range);
+  region.to_original = map_original(range, source);
+  space.regions.assign(region);
   return static_cast<long>(range.begin);
 }
 
@@ -127,7 +159,7 @@ long map_anywhere_skewed(uint64_t size, const Source& source, const Placement& p
   aligned.offset -= skew;
   const long result = map_anywhere(size + skew, aligned, placement);
   if (failed(result)) return result;
-  space.regions.erase({to_word(result), result + skew});
+  erase_with_originals({to_word(result), result + skew});
   return static_cast<long>(result + skew);
 }
 
@@ -137,7 +169,7 @@ long unmap_in_large_pages(Range range) {
     if (const long result = sys(SYS_munmap, parts.middle.begin, parts.middle.size()); failed(result))
       return result;
   }
-  space.regions.erase(range);
+  erase_with_originals(range);
   for (const Range edge : parts.edges) {
     const Range page = host_page_of(edge.begin);
     if (!edge.empty()) sys(SYS_mprotect, page.begin, page.size(), page_protection(page.begin) & ~PROT_EXEC);
@@ -161,30 +193,32 @@ long protect_in_large_pages(Range range, int protection) {
 
 long discard_in_large_pages(Range range, int advice) {
   for (const Region& region : space.regions.overlapping(range)) {
-    const Range part = region.range.intersection(range);
-    const Range inner = whole_host_pages(part);
-    long result = 0;
-    if (region.shared) {
-      if (advice == MADV_REMOVE && inner != part) return -EINVAL;
-      if (!inner.empty()) result = sys(SYS_madvise, inner.begin, inner.size(), advice);
-    } else if (advice == MADV_REMOVE) {
-      return -EINVAL;
-    } else if (!region.file) {
-      // The host may have a file behind a page that is now anonymous, and none behind one that is a file's. So
-      // the first kind is replaced, and the second left alone.
-      if (!inner.empty()) {
-        result = sys(SYS_mmap, inner.begin, inner.size(), host_protection(region.protection),
-                     kFresh | MAP_FIXED | MAP_NORESERVE, -1);
-      }
-      for (const Range edge : {Range{part.begin, inner.begin}, Range{inner.end, part.end}}) {
-        for (Range rest = edge; !rest.empty() && !failed(result); rest.begin = host_page_of(rest.begin).end) {
-          result = fill_edge(rest.intersection(host_page_of(rest.begin)), {.protection = region.protection}, 0);
-        }
-      }
-    }
+    if (const long result = discard(region, region.range.intersection(range), advice); failed(result))
+      return result;
+  }
+  return 0;
+}
+
+long refill(const Region& region, Range part) {
+  if (!part.empty() && region.file && region.to_original == 0) return -ENOMEM;
+  for (uint64_t page = part.begin; page < part.end; page += kGuestPageSize) {
+    uint8_t wanted[kGuestPageSize];
+    uint8_t present[kGuestPageSize];
+    if (!region.file || !copy_from_guest(wanted, page + region.to_original, sizeof wanted))
+      std::memset(wanted, 0, sizeof wanted);
+    // A page that has not changed stays clean.
+    if (region.protection != PROT_NONE && copy_from_guest(present, page, sizeof present) &&
+        std::memcmp(present, wanted, sizeof wanted) == 0)
+      continue;
+    const long result = write_in_page({page, page + kGuestPageSize}, region.protection, [&] {
+      std::memcpy(to_pointer(page), wanted, sizeof wanted);
+      return 0L;
+    });
     if (failed(result)) return result;
   }
   return 0;
 }
+
+bool has_no_neighbours(Range range) { return divide(range).middle == range.widened(host.page_size); }
 
 }  // namespace transom::memory

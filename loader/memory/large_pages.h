@@ -1,8 +1,9 @@
 // 4 KiB guest pages on a host whose pages are larger. Hold space.mutex.
 //
 // A host page that several guest mappings share is private memory, filled by reading, and allows whatever any
-// of them allows. So is a private file mapping whose address and offset differ within the host's page. A shared
-// mapping cannot be imitated so: one that would need it fails with EINVAL.
+// of them allows. So is a private file mapping whose address and offset differ within the host's page. A region
+// that was made in either way is IMITATED. A shared mapping cannot be imitated so: one that would need it fails
+// with EINVAL.
 #pragma once
 
 #include "loader/base/host.h"
@@ -27,5 +28,9 @@ long unmap_in_large_pages(Range range);
 long protect_in_large_pages(Range range, int protection);
 // MADV_DONTNEED and the like.
 long discard_in_large_pages(Range range, int advice);
+// Makes `part` of a private region read as it would if it had just been mapped.
+long refill(const Region& region, Range part);
+// Whether no other mapping has a part in its host pages.
+bool has_no_neighbours(Range range);
 
 }  // namespace transom::memory

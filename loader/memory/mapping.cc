@@ -1,4 +1,4 @@
-// mmap, munmap, mprotect and madvise.
+// mmap, munmap, mprotect, mremap and madvise.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -15,6 +15,7 @@
 #include "loader/memory/library.h"
 #include "loader/memory/memory.h"
 #include "loader/memory/program_areas.h"
+#include "loader/memory/resizing.h"
 
 namespace transom::memory {
 namespace {
@@ -23,6 +24,7 @@ constexpr int kMap32Bit = 0x40;
 constexpr int kMapAbove4G = 0x80;
 constexpr int kProtSem = 8;
 constexpr uint64_t kLargestLibrary = 512 * kMiB;
+constexpr uint64_t kRoomToGrow = (8 * kMiB) + kStackGuardGap;
 
 // glibc maps its gconv cache shared in every UTF-8 locale, and nobody writes to that in place.
 bool is_system_data(int fd) {
@@ -57,7 +59,9 @@ long map(uint64_t address, uint64_t size, int flags, const Source& source) {
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
     return library_mapping.map_whole(size, source,
                                      {.hint = address,
-                                      .slack = may_start_module(size, source) ? code::room_below(size) : 0,
+                                      .slack = source.grows_down                ? kRoomToGrow
+                                               : may_start_module(size, source) ? code::room_below(size)
+                                                                                : 0,
                                       .alignment = huge_page_size(flags),
                                       .low = (flags & kMap32Bit) != 0});
   }
@@ -71,6 +75,11 @@ long map(uint64_t address, uint64_t size, int flags, const Source& source) {
 bool discards_contents(int advice) {
   constexpr int kDontNeedLocked = 24;
   return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kDontNeedLocked;
+}
+
+bool concerns_fork(int advice) {
+  return advice == MADV_DONTFORK || advice == MADV_DOFORK || advice == MADV_WIPEONFORK ||
+         advice == MADV_KEEPONFORK;
 }
 
 }  // namespace
@@ -94,9 +103,14 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
   if (size == 0 || offset % kGuestPageSize != 0) return -EINVAL;
   if (size > kGuestAddressLimit) return -ENOMEM;
   size = align_up(size, std::max(kGuestPageSize, huge_page_size(flags)));
+  // The loader grows such a mapping itself, or the table would not know.
   const Source source = {protection & kAllAccess,
-                         flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | kMap32Bit | kMapAbove4G), fd,
-                         (flags & MAP_ANONYMOUS) != 0 ? 0 : offset};
+                         flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_GROWSDOWN | kMap32Bit | kMapAbove4G),
+                         fd,
+                         (flags & MAP_ANONYMOUS) != 0 ? 0 : offset,
+                         Role::kOrdinary,
+                         (flags & MAP_GROWSDOWN) != 0};
+  if (source.grows_down && (source.file() || source.shared())) return -EINVAL;
   // Any other number might be that of a file which is about to be closed.
   if (library_mapping.is_under_way() && source.file() && !library_mapping.is_of(fd)) library_mapping.finish();
   uint64_t serial = 0;
@@ -147,13 +161,52 @@ long mprotect(uint64_t address, uint64_t size, int protection) {
   const Region* first = space.regions.find(address);
   if (first == nullptr || first->role == Role::kImage) return -ENOMEM;
   if ((protection & PROT_GROWSDOWN) != 0) {
-    if (first->role != Role::kStack) return -EINVAL;
+    if (first->role != Role::kStack && !first->grows_down) return -EINVAL;
     range->begin = first->range.begin;
   }
   protection &= kAllAccess;
   if (first->range.contains(*range) && first->protection == protection) return 0;
   code::reprotect(*range, protection);
   return protect(*range, protection);
+}
+
+long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address) {
+  const bool may_move = (flags & MREMAP_MAYMOVE) != 0;
+  const bool must_move = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
+  if ((flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 || (must_move && !may_move) ||
+      ((flags & MREMAP_DONTUNMAP) != 0 && size != new_size) || address % kGuestPageSize != 0) {
+    return -EINVAL;
+  }
+  new_size = align_up(new_size, kGuestPageSize);
+  if (new_size == 0) return -EINVAL;
+  const Lock lock(space.mutex);
+  const Region* found = space.regions.find(address);
+  const std::optional<Range> old = guest_range(address, size);
+  if (found == nullptr || found->role == Role::kImage || !old) return -EFAULT;
+  const Region region = *found;
+  code::give_up_views({address, std::max(old->end, address + 1)});
+
+  if (!must_move && new_size <= old->size()) {
+    const Range tail = {address + new_size, old->end};
+    if (tail.empty()) return static_cast<long>(address);
+    code::forget(tail);
+    const long result = unmap(tail);
+    return failed(result) ? result : static_cast<long>(address);
+  }
+  if (old->empty() && !region.shared) return -EINVAL;
+  if (std::min(old->size(), new_size) > region.range.end - address) return -EFAULT;
+  if (new_size > kGuestAddressLimit) return -ENOMEM;
+  if (!old->empty()) code::forget(*old);
+
+  if ((flags & MREMAP_FIXED) != 0) {
+    const std::optional<Range> target = guest_range(new_address, new_size);
+    if (new_address % kGuestPageSize != 0 || !target || target->overlaps(*old)) return -EINVAL;
+    return clear_for_guest(*target) ? move_over(*old, *target, flags) : -ENOMEM;
+  }
+  if (const std::optional<Range> grown = guest_range(address, new_size); grown && !must_move) {
+    if (const long result = grow_in_place(*old, *grown); result != -ENOMEM) return result;
+  }
+  return may_move ? move_anywhere(*old, new_size, flags) : -ENOMEM;
 }
 
 long madvise(uint64_t address, uint64_t size, int advice) {
@@ -183,6 +236,11 @@ long madvise(uint64_t address, uint64_t size, int advice) {
       if (discards_contents(advice) && has_large_pages()) {
         if (const long result = discard_in_large_pages(run, advice); failed(result)) return result;
         continue;
+      }
+      // This is no mere hint, so it must reach all of the range and nothing else.
+      if (concerns_fork(advice) && has_large_pages()) {
+        if (!has_no_neighbours(run)) return -EINVAL;
+        run = run.widened(host.page_size);
       }
     }
     // Advice to a part of a host page must not reach the rest. It may also take long, so the lock is not held.

@@ -26,6 +26,15 @@ uint64_t stack_limit() {
   return align_down(std::min<uint64_t>(limit.rlim_cur, space.top - space.area.end - kMiB), host.page_size);
 }
 
+bool grow_down(const Region& region, uint64_t address) {
+  const Range more = {align_down(address, kGuestPageSize), region.range.begin};
+  if (more.empty() || more.begin < kStackGuardGap || region.range.end - more.begin > stack_limit())
+    return false;
+  const std::span<const Region> near = space.regions.overlapping({more.begin - kStackGuardGap, more.begin});
+  if (!near.empty() && !near.back().grows_down && near.back().protection != PROT_NONE) return false;
+  return !failed(map_if_free(more, {.protection = region.protection, .grows_down = true}));
+}
+
 }  // namespace
 
 Range map_main_stack(uint64_t needed, int protection) {
@@ -40,7 +49,9 @@ Range map_main_stack(uint64_t needed, int protection) {
   return {};
 }
 
-bool grow_main_stack(uint64_t address) {
+bool grow_stack(uint64_t address) {
+  const std::span<const Region> above = space.regions.from(address);
+  if (!above.empty() && above[0].grows_down) return grow_down(above[0], address);
   if (address >= stack.begin || address < space.area.end) return false;
   const uint64_t lowest = stack.end - stack_limit();
   const Region* region = space.regions.find(stack.begin);

@@ -1,4 +1,4 @@
-// The main stack and the break, which execve would set up. Hold space.mutex.
+// What grows: the main stack and the break, which execve would set up, and other stacks. Hold space.mutex.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +9,12 @@ namespace transom::memory {
 
 // As large as RLIMIT_STACK, or as `needed` if that is more. Empty if memory is short.
 Range map_main_stack(uint64_t needed, int protection);
-// For a fault below the stack: says whether the guest has since raised its limit so far, and the stack has
-// grown.
-bool grow_main_stack(uint64_t address);
+// For a fault below the main stack, whose limit the guest may have raised, or below a MAP_GROWSDOWN mapping:
+// says whether that has now grown so far.
+bool grow_stack(uint64_t address);
+
+// How near to another mapping Linux lets a stack grow.
+inline constexpr uint64_t kStackGuardGap = kMiB;
 
 void start_break(uint64_t address);
 

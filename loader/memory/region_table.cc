@@ -7,7 +7,8 @@ namespace {
 
 bool continues(const Region& low, const Region& high) {
   return low.range.end == high.range.begin && low.protection == high.protection && low.role == high.role &&
-         low.shared == high.shared && low.file == high.file && low.segment == high.segment;
+         low.shared == high.shared && low.file == high.file && low.grows_down == high.grows_down &&
+         low.segment == high.segment && low.to_original == high.to_original;
 }
 
 }  // namespace
@@ -71,6 +72,7 @@ void RegionTable::merge(size_t first, size_t last) {
   for (const Region* next = kept + 1; next < end; ++next) {
     if (continues(*kept, *next)) {
       kept->range.end = next->range.end;
+      kept->imitated |= next->imitated;
     } else {
       *++kept = *next;
     }

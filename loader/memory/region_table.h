@@ -23,7 +23,10 @@ struct Region {
   Role role = Role::kOrdinary;
   bool shared = false;
   bool file = false;
-  uint32_t segment = 0;  // tells one shmat from another; 0 for all else
+  bool grows_down = false;
+  bool imitated = false;     // the host's pages behind it may be of another kind: see large_pages.h
+  uint32_t segment = 0;      // tells one shmat from another; 0 for all else
+  uint64_t to_original = 0;  // added to an address, finds its byte in the file; 0 for none: see originals.h
 
   [[nodiscard]] bool allows(int wanted) const { return (protection & wanted) == wanted; }
 };

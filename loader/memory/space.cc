@@ -6,6 +6,7 @@
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
 #include "loader/memory/large_pages.h"
+#include "loader/memory/originals.h"
 
 namespace transom::memory {
 namespace {
@@ -76,7 +77,10 @@ long map_anywhere(uint64_t size, const Source& source, const Placement& placemen
   if (source.file() && source.offset % host.page_size != 0) return map_anywhere_skewed(size, source, placement);
   const long result = place(
       size, placement, [&](uint64_t address) { return host_map(address, size, source, insist_on(address)); });
-  if (!failed(result)) space.regions.assign(source.region({to_word(result), result + size}));
+  if (failed(result)) return result;
+  Region region = source.region({to_word(result), result + size});
+  if (has_large_pages()) region.to_original = map_original(region.range, source);
+  space.regions.assign(region);
   return result;
 }
 

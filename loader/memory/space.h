@@ -33,11 +33,12 @@ struct Source {
   int fd = -1;
   uint64_t offset = 0;
   Role role = Role::kOrdinary;
+  bool grows_down = false;
 
   [[nodiscard]] bool file() const { return (flags & MAP_ANONYMOUS) == 0; }
   [[nodiscard]] bool shared() const { return (flags & MAP_SHARED) != 0; }
   [[nodiscard]] Region region(Range range) const {
-    return {range, static_cast<uint8_t>(protection & kAllAccess), role, shared(), file()};
+    return {range, static_cast<uint8_t>(protection & kAllAccess), role, shared(), file(), grows_down};
   }
 };
 

@@ -36,7 +36,7 @@ using memory::space;
 bool repair(const siginfo_t& info, bool write) {
   const uint64_t address = to_address(info.si_addr);
   if (info.si_signo != SIGSEGV) return false;
-  if (memory::grow_main_stack(address)) return true;
+  if (memory::grow_stack(address)) return true;
   const memory::Region* region = space.regions.find(address);
   if (!write || info.si_code != SEGV_ACCERR || region == nullptr || !region->allows(PROT_WRITE)) return false;
   // If there is no watch to lift, another thread has changed the page since the fault. Making sure of its

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "tests/runtime/guests/cases.h"
 
@@ -42,7 +43,7 @@ CASE(pages) {
   }
   uint8_t* base = map_fresh((void*)0x2000000000, kPages * kPage, kReadWrite, 0);
   int model[kPages] = {0};
-  int from_file[kPages] = {0};
+  int unchanged[kPages] = {0};
   srand(1);
   for (int step = 0; step < 400; ++step) {
     const int first = rand() % kPages;
@@ -52,7 +53,7 @@ CASE(pages) {
     const size_t size = count * kPage;
     int action = rand() % 5;
     for (int i = first; action >= 3 && i < first + count; ++i) {
-      if (model[i] == kUnmapped || (action == 4 && from_file[i])) action = 0;
+      if (model[i] == kUnmapped) action = 0;
     }
     if (action == 0) map_fresh(start, size, kReadWrite, MAP_FIXED);
     if (action == 1)
@@ -64,9 +65,9 @@ CASE(pages) {
     }
     if (action == 4) EXPECT(madvise(start, size, MADV_DONTNEED) == 0);
     for (int i = 0; i < count; ++i) {
-      const int values[] = {0, 100 + offset + i, kUnmapped, 1 + (step % 90), 0};
+      const int values[] = {0, 100 + offset + i, kUnmapped, 1 + (step % 90), unchanged[first + i]};
       model[first + i] = values[action];
-      if (action < 3) from_file[first + i] = action == 1;
+      if (action < 3) unchanged[first + i] = values[action];
     }
     for (int i = 0; i < kPages; ++i) {
       EXPECT(model[i] == kUnmapped ||
@@ -88,6 +89,39 @@ CASE(remap) {
   EXPECT(mremap(first, kPage, kPage, 0) == MAP_FAILED && errno == EFAULT);
   EXPECT(mremap(moved, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED, first) == first &&
          all_are(first, kPage, 9));
+}
+
+CASE(remap_file) {
+  const int file = memfd_create("file", 0);
+  for (uint8_t page = 0; page < 40; ++page) EXPECT(pwrite(file, &page, 1, page * kPage) == 1);
+  uint8_t* const place = (uint8_t*)0x2000000000 + kPage;
+  EXPECT(mmap(place, 2 * kPage, kReadWrite, MAP_PRIVATE | MAP_FIXED, file, 3 * kPage) == place &&
+         close(file) == 0);
+  place[0] = 99;
+  EXPECT(mremap(place, 2 * kPage, 10 * kPage, 0) == place && place[9 * kPage] == 12);
+  uint8_t* const elsewhere = place + (101 * kPage);
+  EXPECT(mremap(place, 10 * kPage, 30 * kPage, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere) == elsewhere);
+  EXPECT(elsewhere[0] == 99 && elsewhere[29 * kPage] == 32);
+  EXPECT(madvise(elsewhere, kPage, MADV_DONTNEED) == 0 && *(volatile uint8_t*)elsewhere == 3);
+}
+
+CASE(wipe_on_fork) {
+  volatile uint8_t* page = map_fresh(NULL, kPage, kReadWrite, 0);
+  *page = 1;
+  EXPECT(madvise((void*)page, kPage, MADV_WIPEONFORK) == 0);
+  if (fork() == 0) _exit(*page);
+  int status = 1;
+  EXPECT(wait(&status) > 0 && status == 0 && *page == 1);
+}
+
+CASE(grows_down) {
+  uint8_t* const top = map_fresh((void*)0x2000000000, kPage, kReadWrite, MAP_GROWSDOWN | MAP_FIXED);
+  uint8_t* const bottom = top - (40 * kPage);
+  *(volatile uint8_t*)bottom = 1;
+  EXPECT(mprotect(top, kPage, PROT_READ | PROT_GROWSDOWN) == 0 && msync(bottom, 41 * kPage, MS_ASYNC) == 0);
+  EXPECT(mprotect(bottom, 41 * kPage, kReadWrite) == 0 && *bottom == 1);
+  EXPECT(munmap(bottom, 41 * kPage) == 0);
+  EXPECT(*map_fresh(bottom, kPage, kReadWrite, MAP_FIXED_NOREPLACE) == 0);
 }
 
 CASE(program_break) {
