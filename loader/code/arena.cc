@@ -5,6 +5,7 @@
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
+#include "loader/code/perf_map.h"
 #include "loader/code/readers.h"
 #include "loader/code/traps.h"
 #include "loader/memory/large_pages.h"
@@ -186,6 +187,7 @@ PrivateUnit& store_unit(std::span<const uint8_t> bytes, abi::Scope scope, const 
     write_gate(*unit, begin + unit->view().find_entry(*gate_entry)->host_offset());
   }
   publish_instructions({begin + header.code_offset, begin + size});
+  if (perf_map::wanted) perf_map::add_unit(unit->view().header(), 0);
   chunk.units.push_back(unit);
   ++chunk.living;
   live_bytes += bytes.size();

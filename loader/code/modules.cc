@@ -7,6 +7,7 @@
 #include "loader/base/guest_copy.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
+#include "loader/code/perf_map.h"
 #include "loader/elf/headers.h"
 #include "loader/memory/space.h"
 
@@ -57,6 +58,7 @@ bool use_image(uint64_t serial, const cache::OpenImage& file) {
     if (image != nullptr) unmap_image(image);
     return false;
   }
+  if (image != nullptr && perf_map::wanted) perf_map::add_image(*image);
   module->image = image;
   module->id = view.header().module;
   module->named = true;
@@ -124,6 +126,10 @@ Module* notice_file(int fd, Range range, uint64_t offset, uint64_t header) {
 }
 
 void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
+  if (perf_map::wanted) {
+    const Lock lock(space.mutex);
+    if (const Module* module = module_by_serial(serial)) perf_map::add_module(*module, fd);
+  }
   cache::use_image_of_file(fd, file.identity, file.owned_by_root, variant,
                            [&](const cache::OpenImage& image) { return use_image(serial, image); });
 }

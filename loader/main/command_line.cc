@@ -8,6 +8,7 @@
 #include "loader/base/message.h"
 #include "loader/cache/access.h"
 #include "loader/cache/location.h"
+#include "loader/code/perf_map.h"
 #include "loader/runtime/process.h"
 
 namespace transom {
@@ -24,6 +25,7 @@ Options:
   --daemon FILE    start FILE as that daemon, not the transomd beside transom (TRANSOM_DAEMON)
   --argv0 NAME     give the program NAME as argv[0]
   --strace         print the program's system calls
+  --perf-map       write guest function names to /tmp/perf-PID.map, for perf report
   --stats          print cache hits, misses and variant switches as each process exits
   --help           print this text
   --version        print the version
@@ -32,6 +34,7 @@ Examples:
   transom ./hello
   transom --rootfs ~/amd64 /usr/bin/python3 -c 'print(1)'
   transom --stats make -j8
+  perf record transom --perf-map ./server
 
 The exit status is the program's; or 125 for a bad option, 126 if the program cannot run, and 127 if it or its
 interpreter is not found.
@@ -98,6 +101,8 @@ const char* const* parse_options(const char* const* next, Settings& settings, In
       inherit(fields, invocation);
     } else if (option == "--stats") {
       runtime::process.options.stats = true;
+    } else if (option == "--perf-map") {
+      code::perf_map::wanted = true;
     } else if (option == "--strace") {
       runtime::process.options.strace = true;
     } else if (option == "--help" || option == "-h") {
@@ -147,6 +152,7 @@ Invocation parse_invocation(const char* const* argv, int binfmt_fd, uint64_t fla
   invocation.arguments = next;
   if (!host.secure) read_environment(settings, invocation);
   apply(settings, invocation.from_user);
+  if (code::perf_map::wanted && invocation.from_user) code::perf_map::start_afresh();
   return invocation;
 }
 

@@ -6,6 +6,7 @@
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
 #include "loader/cache/location.h"
+#include "loader/code/perf_map.h"
 #include "loader/elf/examine.h"
 #include "loader/runtime/internals.h"
 #include "loader/runtime/os.h"
@@ -91,6 +92,7 @@ long exec_guest(int directory, const char* path, int flags, uint64_t argv, uint6
   if (process.options.rootfs != nullptr) add("--rootfs", process.options.rootfs);
   if (process.options.stats) add("--stats");
   if (process.options.strace) add("--strace");
+  if (code::perf_map::wanted) add("--perf-map");
   add("--", name.c_str());
   if (const long result = append_guest_arguments(arguments, argv); failed(result)) return result;
 

@@ -1,5 +1,7 @@
 // The address space, generated code, control flow and memory ordering. Each guest checks itself, and is run on
 // the real processor too where there is one.
+#include <unistd.h>
+
 #include "tests/support/same_as_native.h"
 
 namespace transom::test {
@@ -28,6 +30,8 @@ long statistic(Command command, const std::string& name) {
 TEST_CASE("mmap places memory as x86-64 Linux does") { check_case("memory", "placement"); }
 TEST_CASE("random changes to pages agree with a model") { check_case("memory", "pages"); }
 TEST_CASE("mremap shrinks, grows and moves") { check_case("memory", "remap"); }
+TEST_CASE("a private file mapping grows and moves with its file") { check_case("memory", "remap_file"); }
+TEST_CASE("a MAP_GROWSDOWN mapping grows, and all of it can be changed") { check_case("memory", "grows_down"); }
 TEST_CASE("the break grows and shrinks") { check_case("memory", "program_break"); }
 TEST_CASE("System V memory attaches and detaches") { check_case("memory", "system_v"); }
 TEST_CASE("the guest may map over an image") { check_case("memory", "map_below_module"); }
@@ -40,6 +44,20 @@ TEST_CASE("a library at the address of a closed one runs its own code") {
 
 TEST_CASE("libraries run from images, however they are aligned") {
   CHECK(statistic(guest_case("memory", "aligned_library"), "generated_units") == 0);
+}
+
+TEST_CASE("--perf-map names the functions of modules, and generated code") {
+  Command command = guest_case("generated", "rewrite");
+  command.loader_options = {"--perf-map"};
+  const auto process = Machine::shared().start(command);
+  const std::string path = "/tmp/perf-" + std::to_string(process->pid()) + ".map";
+  CHECK(Machine::shared().finish(*process).status == 0);
+  const std::string map = read_file(path);
+  unlink(path.c_str());
+  for (const char* name :
+       {" main\n", " rewrite\n", " __libc_start_main\n", " ld-linux-x86-64.so.2+0x", " generated+0x"}) {
+    CHECK_MESSAGE(map.find(name) != std::string::npos, std::string(name));
+  }
 }
 
 TEST_CASE("rewritten code runs as rewritten") {
