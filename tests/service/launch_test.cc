@@ -143,6 +143,30 @@ TEST_CASE("a running guest gets new code whatever happens to the daemon or the c
   CHECK(outcome.out + outcome.err == "ready\nanswer 1\n");
 }
 
+TEST_CASE("a fault in the translator costs only the guest that meets it") {
+  const Machine machine;
+  copy_exempt(runfile("tests/service/faulty_daemon"), machine.program("transomd"));
+  const auto run_marked = [&](const std::string& mark) {
+    return machine.run({{guest_path("run_bytes"), mark}});
+  };
+  const auto bystander = machine.start({{guest_path("answer"), machine.cache_directory() + "/go"}});
+  bystander->await_output("ready");
+
+  const pid_t first_daemon = Client::connect(place_of(machine)).value().daemon_pid();
+  const Outcome thrown = run_marked("oops");
+  CHECK(thrown.status == 126);
+  CHECK_MESSAGE(thrown.err.ends_with(": a planted fault\n"), thrown.err);
+  CHECK(Client::connect(place_of(machine)).value().daemon_pid() == first_daemon);
+
+  const Outcome crashed = run_marked("boom");
+  CHECK(crashed.status == 126);
+  CHECK_MESSAGE(crashed.err.starts_with("transom: "), crashed.err);
+
+  write_file(machine.cache_directory() + "/go", "");
+  CHECK(machine.finish(*bystander).out == "ready\nanswer 1\n");
+  CHECK(run_marked("fine").status == 0);
+}
+
 TEST_CASE("a launch repairs an image that was truncated or overwritten") {
   const Machine machine;
   REQUIRE(machine.run({{guest_path("tiny1")}}).out == "answer 1\n");
