@@ -63,19 +63,25 @@ void Server::accept_from(int listener) {
   for (int count = 0; count < kAcceptBatch; ++count) {
     posix::Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket && (errno == EMFILE || errno == ENFILE)) return resting_listeners_.push_back(listener);
-    ucred peer = {};
-    socklen_t size = sizeof peer;
-    if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) break;
-    adopt(std::move(socket), peer.uid);
+    if (!socket) break;
+    welcome(std::move(socket));
   }
   poller_->watch(listener, POLLIN);
 }
 
+void Server::welcome(posix::Descriptor socket) {
+  ucred peer = {};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
+    adopt(std::move(socket), peer.uid, true);
+}
+
 // A client may share the socket's open file and change its flags, so every call on it says MSG_DONTWAIT.
-void Server::adopt(posix::Descriptor socket, uid_t user) {
+void Server::adopt(posix::Descriptor socket, uid_t user, bool may_keep) {
   Connection& connection = connections_[socket.get()];
   connection.socket = std::move(socket);
   connection.user = user;
+  connection.may_keep = may_keep;
   if (++usage_[user].connections > limits_.connections) {
     return refuse(connection, abi::Status::kBusy, "too many connections from this user");
   }
@@ -117,7 +123,11 @@ void Server::read(Connection& connection) {
   if (incoming.descriptor && !is_unix_stream(incoming.descriptor)) {
     return refuse(connection, abi::Status::kRefused, "the descriptor is not a Unix stream socket");
   }
-  if (incoming.descriptor) adopt(std::move(incoming.descriptor), connection.user);
+  if (incoming.descriptor) {
+    adopt(std::move(incoming.descriptor), connection.user);
+  } else if (keep_ && std::exchange(connection.may_keep, false)) {
+    keep_(connection.socket);
+  }
   connection.incoming.reset();
   end_request(connection);
   poller_->watch(connection.socket.get(), POLLIN);
@@ -194,6 +204,8 @@ void Server::end_request(Connection& connection) {
 }
 
 void Server::drop(Connection& connection) {
+  // Whoever keeps a copy must see it end too.
+  if (keep_) shutdown(connection.socket.get(), SHUT_RDWR);
   end_request(connection);
   if (--usage_[connection.user].connections == 0) usage_.erase(connection.user);
   connections_.erase(connection.socket.get());

@@ -44,6 +44,11 @@ class Server {
   Server(std::unique_ptr<Poller> poller, Handler& handler, UserLimits limits = {});
 
   void listen(posix::Descriptor listener);
+  // Takes on a connection that a listener gave, to this daemon or to an earlier one.
+  void welcome(posix::Descriptor socket);
+  // Has `keep` called with each such connection that says it will carry others, which its client may be unable
+  // to make again.
+  void on_carrier(std::function<void(const posix::Descriptor&)> keep) { keep_ = std::move(keep); }
   // Serves what is ready, or becomes so within `timeout`.
   void step(std::chrono::milliseconds timeout);
   [[nodiscard]] size_t connections() const { return connections_.size(); }
@@ -64,10 +69,11 @@ class Server {
     bool in_request = false;
     size_t buffered_bytes = 0;
     bool closing = false;
+    bool may_keep = false;  // the kernel knows its user, so a later daemon would too
   };
 
   void accept_from(int listener);
-  void adopt(posix::Descriptor socket, uid_t user);
+  void adopt(posix::Descriptor socket, uid_t user, bool may_keep = false);
   void read(Connection& connection);
   bool admit_payload(Connection& connection);
   void refuse(Connection& connection, abi::Status status, std::string_view cause);
@@ -81,6 +87,7 @@ class Server {
   std::unique_ptr<Poller> poller_;
   Handler& handler_;
   UserLimits limits_;
+  std::function<void(const posix::Descriptor&)> keep_;
   std::vector<posix::Descriptor> listeners_;
   std::vector<int> resting_listeners_;  // for want of descriptors
   std::unordered_map<int, Connection> connections_;

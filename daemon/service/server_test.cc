@@ -24,14 +24,23 @@ void send_header(const Client& client, const abi::Request& request, int descript
 // A server that answers every request with its payload.
 class Echo : Server::Handler {
  public:
-  Echo(std::unique_ptr<Poller> poller, UserLimits limits) : server_(std::move(poller), *this, limits) {
+  Echo(std::unique_ptr<Poller> poller, UserLimits limits, std::vector<posix::Descriptor> inherited = {})
+      : server_(std::move(poller), *this, limits) {
     server_.listen(posix::listen_at(folder_ / "socket"));
+    server_.on_carrier([this](const posix::Descriptor& socket) { kept_.emplace_back(dup(socket.get())); });
+    for (posix::Descriptor& socket : inherited) server_.welcome(std::move(socket));
     loop_ = std::jthread([this](const std::stop_token& stop) {
       while (!stop.stop_requested()) server_.step(std::chrono::milliseconds(5));
     });
   }
 
   [[nodiscard]] Client connect() const { return Client(posix::connect_to(folder_ / "socket")); }
+
+  // Ends the loop, and gives copies of the connections that the server wanted kept.
+  std::vector<posix::Descriptor> stop() {
+    loop_ = {};
+    return std::move(kept_);
+  }
 
   // A client that has begun a request. The server reads it before it reads any later connection.
   [[nodiscard]] Client stall(uint32_t payload_size) const {
@@ -48,6 +57,7 @@ class Echo : Server::Handler {
   void discard(std::shared_ptr<Incoming>, std::function<void()> done) override { done(); }
 
   test::ScratchFolder folder_;
+  std::vector<posix::Descriptor> kept_;
   Server server_;
   std::jthread loop_;
 };
@@ -59,6 +69,18 @@ void with_each_poller(UserLimits limits, const std::function<void(Echo&)>& body)
       body(echo);
     }
   }
+}
+
+TEST_CASE("a connection that will carry others is kept once, and the next server serves it") {
+  std::optional<Echo> echo(std::in_place, Poller::on_poll(), UserLimits{});
+  const Client ordinary = echo->connect();
+  Client carrier = echo->connect();
+  for (int count = 0; count < 2; ++count) send_header(carrier, {.op = abi::Op::kConnect});
+  REQUIRE(carrier.call({}).status == Status::kDone);
+  std::vector<posix::Descriptor> kept = echo->stop();
+  REQUIRE(kept.size() == 1);
+  echo.emplace(Poller::on_poll(), UserLimits{}, std::move(kept));
+  CHECK(carrier.call({}).status == Status::kDone);
 }
 
 TEST_CASE("stalled readers and writers hold up nobody") {

@@ -16,7 +16,7 @@ class Service final : private Server::Handler {
  public:
   Service(const Place& place, const Settings& settings, std::function<bool()> is_writer);
 
-  void listen(posix::Descriptor listener) { server_.listen(std::move(listener)); }
+  Server& server() { return server_; }
   // One turn of the event loop, which waits a second at most.
   void step();
   // Ends background work and saves the counters. The process should then exit, without waiting for demands.

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -14,13 +12,12 @@
 #include "daemon/posix/socket.h"
 #include "daemon/service/log.h"
 #include "daemon/service/service.h"
+#include "daemon/service/systemd.h"
 
 namespace transom::service {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr int kActivationDescriptor = 3;
 
 volatile sig_atomic_t terminated = 0;
 
@@ -104,23 +101,6 @@ void leave_caller(const Place& place, const posix::Descriptor& parent) {
   std::ignore = write(parent.get(), "", 1);
 }
 
-bool is_socket_activated() {
-  const char* pid = std::getenv("LISTEN_PID");
-  return pid != nullptr && pid == std::to_string(getpid());
-}
-
-// The protocol of sd_notify(3). Its library would add five shared objects to every start of a private daemon.
-void notify_systemd(std::string_view state) {
-  const char* variable = std::getenv("NOTIFY_SOCKET");
-  if (variable == nullptr) return;
-  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
-  const size_t length = std::string_view(variable).copy(address.sun_path, sizeof address.sun_path);
-  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';
-  const posix::Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sendto(sender.get(), state.data(), state.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
-         offsetof(sockaddr_un, sun_path) + length);
-}
-
 bool is_at(const posix::Descriptor& file, const std::string& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && posix::same_file(status, posix::status_of(file));
@@ -132,33 +112,38 @@ void run_daemon(const StartOptions& options) {
   const Place& place = options.place;
   // What is public is decided by what the daemon can open.
   if (place.system && geteuid() == 0) throw std::runtime_error("the system service must not run as root");
-  const bool activated = place.system && is_socket_activated();
+  const bool activated = place.system && systemd::is_socket_activated();
   shed_inheritance(!activated);
   const posix::Descriptor lock = take_lock(place);
   if (!lock && options.detach) _exit(0);
   if (!lock) throw std::runtime_error("a daemon already serves " + place.root);
   posix::Descriptor parent = options.detach ? fork_daemon() : posix::Descriptor();
   posix::Descriptor listener =
-      activated ? posix::Descriptor(kActivationDescriptor) : posix::listen_at(place.socket);
+      activated ? posix::Descriptor(systemd::kListener) : posix::listen_at(place.socket);
   if (parent) leave_caller(place, std::exchange(parent, {}));
 
   // Once the lock has been deleted with the rest of the cache, another daemon may be writing there.
   const auto is_writer = [&, path = place.daemon_directory() + "/lock"] { return is_at(lock, path); };
   Service service(place, options.settings, is_writer);
-  service.listen(std::move(listener));
-  if (activated) notify_systemd("READY=1");
+  service.server().listen(std::move(listener));
+  if (activated) {
+    for (posix::Descriptor& carrier : systemd::stored_descriptors())
+      service.server().welcome(std::move(carrier));
+    service.server().on_carrier(systemd::store_descriptor);
+    systemd::notify("READY=1");
+  }
   for (auto last_check = Clock::now(); terminated == 0 && !service.was_told_to_stop();) {
     service.step();
     if (Clock::now() - last_check < 1s) continue;
     last_check = Clock::now();
-    if (activated) notify_systemd("WATCHDOG=1");
+    if (activated) systemd::notify("WATCHDOG=1");
     if (options.idle_limit != 0s && service.idle_time() >= options.idle_limit) break;
     if (!is_writer()) {
       // systemd's socket outlives the daemon. A private one is gone, and those still connected cannot come
       // back.
       if (activated || service.idle_time() >= 1s) break;
     } else if (!activated && !posix::exists(place.socket)) {
-      service.listen(posix::listen_at(place.socket));
+      service.server().listen(posix::listen_at(place.socket));
     }
   }
   if (!activated && is_writer()) unlink(place.socket.c_str());

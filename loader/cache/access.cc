@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "loader/abi/protocol.h"
 #include "loader/base/descriptor.h"
 #include "loader/cache/connection.h"
 #include "loader/cache/location.h"
@@ -30,12 +31,15 @@ int duplicate_high(int fd) {
 
 void secure_access() {
   auto& descriptors = held().descriptors;
-  // Nothing is ever sent on it, so any event means that the daemon has gone.
+  // The daemon sends nothing on it, so any event means that the daemon has gone.
   pollfd connection = {descriptors[Held::kConnection], POLLIN, 0};
   timespec no_wait = {};
   if (connection.fd < 0 || sys(SYS_ppoll, &connection, 1, &no_wait) > 0) {
     if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
       const Descriptor dead(std::exchange(descriptors[Held::kConnection], fresh));
+      // With no descriptor, this asks the system service to keep the connection across its restarts.
+      const abi::Request keep = {.abi = abi_id(), .op = abi::Op::kConnect};
+      send_all(fresh, &keep, sizeof keep);
     }
   }
   if (descriptors[Held::kLoader] < 0) {

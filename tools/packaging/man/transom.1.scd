@@ -34,7 +34,7 @@ Set-user-ID and set-group-ID programs ignore all of these.
 
 # EXIT STATUS
 
-The program's own; 126 if it cannot be run, and 127 if it or its interpreter is missing.
+The program's own; 125 for a bad option, 126 if it cannot be run, and 127 if it or its interpreter is missing.
 
 # SEE ALSO
 
