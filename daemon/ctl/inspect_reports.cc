@@ -1,4 +1,5 @@
 // The reports of `transomctl inspect` that come as text or as JSON.
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -18,6 +19,25 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 void print(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
+
+// The file itself, or the interpreter of a script.
+std::string program_behind(const GuestRoot& root, std::string path) {
+  constexpr int kMaxScripts = 5;
+  constexpr size_t kLongestLine = 256;
+  for (int depth = 0; depth <= kMaxScripts; ++depth) {
+    const auto resolved = root.resolve(path);
+    if (!resolved)
+      throw std::runtime_error((depth == 0 ? "" : "interpreter ") + posix::printable(path) + ": no such file");
+    const posix::Buffer start =
+        posix::read_start(posix::open_file(root.on_host(*resolved), O_RDONLY | O_NONBLOCK), kLongestLine);
+    std::string line(start.bytes().begin(), start.bytes().end());
+    if (!line.starts_with("#!")) return *resolved;
+    line.erase(0, line.find_first_not_of(" \t", 2));
+    path = line.substr(0, line.find_first_of(" \t\n"));
+    if (path.ends_with('\r')) throw std::runtime_error("the #! line ends in a carriage return");
+  }
+  throw std::runtime_error("too many levels of scripts");
+}
 
 }  // namespace
 
@@ -52,12 +72,11 @@ int list_opcodes(bool as_json) {
 
 int check_program(const InspectOptions& options) {
   const GuestRoot root(options.root);
-  const auto program =
-      root.resolve(options.root == "/" ? std::filesystem::absolute(options.file).string() : options.file);
-  if (!program) throw std::runtime_error(posix::printable(options.file) + ": no such file");
+  const std::string program = program_behind(
+      root, options.root == "/" ? std::filesystem::absolute(options.file).string() : options.file);
   Json report = {{"missing", Json::array()}, {"unsupported", Json::array()}};
-  std::vector<std::string> modules = {*program};
-  std::set<std::string> seen = {*program};
+  std::vector<std::string> modules = {program};
+  std::set<std::string> seen = {program};
   for (size_t i = 0; i < modules.size(); ++i) {
     const std::string module = modules[i];
     const posix::Buffer contents = posix::read_file(root.on_host(module));

@@ -4,6 +4,7 @@
 #include "daemon/cache/build.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
+#include "daemon/posix/files.h"
 #include "daemon/translator/reference.h"
 #include "daemon/version.h"
 
@@ -18,14 +19,10 @@ Examples:
   transomctl prewarm /opt/app        translate a folder before its first launch
   transomctl status --json           the cache's figures, for a script)";
 
-constexpr const char* kPrewarmFooter = R"(It is safe to interrupt: a second run skips what is done.
-
-Examples:
-  transomctl prewarm /usr/bin/python3
+constexpr const char* kPrewarmExamples = R"(  transomctl prewarm /usr/bin/python3
   transomctl prewarm --root ./image --level v8.2)";
 
-constexpr const char* kInspectFooter = R"(Examples:
-  transomctl inspect /lib/x86_64-linux-gnu/libc.so.6 qsort
+constexpr const char* kInspectExamples = R"(  transomctl inspect /lib/x86_64-linux-gnu/libc.so.6 qsort
   transomctl inspect --bytes '48 01 f8 c3' --before fold --after fold
   transomctl inspect ./program main --dot | dot -Tsvg > main.svg
   transomctl inspect --check ./program)";
@@ -51,7 +48,6 @@ void add_level_option(CLI::App& command, std::optional<abi::FeatureLevel>& level
 }
 
 void add_inspect_options(CLI::App& command, InspectOptions& options) {
-  command.footer(kInspectFooter);
   CLI::Option* file = command.add_option("file", options.file, "An x86-64 program or library");
   CLI::Option* bytes = command.add_option("--bytes", options.bytes, "A snippet of machine code")
                            ->type_name("HEX")
@@ -94,7 +90,6 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
 }
 
 void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
-  command.footer(kPrewarmFooter);
   command.add_option("paths", options.paths, "Programs, libraries or folders");
   command
       .add_option("--root", options.root,
@@ -122,36 +117,41 @@ void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
-  const auto add = [&](const char* name, const char* summary, const std::function<int()>& run) -> CLI::App& {
-    return *app.add_subcommand(name, summary)->footer("")->callback([&arguments, run] {
+  const auto add = [&](const char* name, const char* summary, const std::string& examples,
+                       const std::function<int()>& run) -> CLI::App& {
+    return *app.add_subcommand(name, summary)->footer("Examples:\n" + examples)->callback([&arguments, run] {
       arguments.chosen = run;
     });
   };
   const auto with_json = [&](CLI::App& command) { command.add_flag("--json", arguments.json, "Print JSON"); };
 
-  with_json(add("status", "Show the daemon, the cache and its biggest images",
+  with_json(add("status", "Show the daemon, the cache and its biggest images", "  transomctl status --json",
                 [&] { return status(arguments.json); }));
-  add_prewarm_options(add("prewarm", "Translate programs and their libraries ahead of their first launch",
-                          [&] { return prewarm(arguments.prewarm); }),
-                      arguments.prewarm);
-  add("wait", "Return when no translation is pending", wait);
-  add("stop", "End the daemon; it starts again when it is needed", stop);
-  add("gc", "Remove other versions' images, and the least recently used past the size limit", [&] {
-    return collect(arguments.size);
-  }).add_option("--size", arguments.size, "Trim to this size instead, such as 500M; 0 empties the cache");
+  add_prewarm_options(
+      add("prewarm", "Translate programs and their libraries ahead of their first launch; safe to interrupt",
+          kPrewarmExamples, [&] { return prewarm(arguments.prewarm); }),
+      arguments.prewarm);
+  add("wait", "Return when no translation is pending", "  transom ./program && transomctl wait", wait);
+  add("stop", "End the daemon; it starts again when it is needed",
+      "  TRANSOM_CACHE_DIR=./cache transomctl stop", stop);
+  add("gc", "Remove other versions' images, and the least recently used past the size limit",
+      "  transomctl gc --size 500M", [&] { return collect(arguments.size); })
+      .add_option("--size", arguments.size, "Trim to this size instead, such as 500M; 0 empties the cache");
   with_json(add("verify", "Translate everything again, compare, and remove what differs",
-                [&] { return verify(arguments.json); }));
-  add("export", "Write the images to a tar archive", [&] { return export_images(arguments.archive); })
+                "  sudo transomctl verify", [&] { return verify(arguments.json); }));
+  add("export", "Write the images to a tar archive", "  transomctl export images.tar.zst",
+      [&] { return export_images(arguments.archive); })
       .add_option("archive", arguments.archive, "Compressed if it ends in .gz, .xz or .zst; - is stdout")
       ->required();
-  add("import", "Add the images of an archive that you trust", [&] { return import_images(arguments.archive); })
+  add("import", "Add the images of an archive that you trust", "  sudo transomctl import images.tar.zst",
+      [&] { return import_images(arguments.archive); })
       .add_option("archive", arguments.archive, "From `transomctl export`; - is stdin")
       ->required();
   add_inspect_options(add("inspect", "Show how a function is translated, or whether a program will run",
-                          [&] { return inspect(arguments.inspect); }),
+                          kInspectExamples, [&] { return inspect(arguments.inspect); }),
                       arguments.inspect);
   with_json(add("doctor", "Check this machine's set-up and say how to fix it",
-                [&] { return doctor(arguments.json); }));
+                "  transomctl doctor || echo 'needs attention'", [&] { return doctor(arguments.json); }));
 }
 
 int run(int count, char** words) {
@@ -159,6 +159,9 @@ int run(int count, char** words) {
   app.footer(kFooter)->require_subcommand(0, 1);
   app.set_version_flag("--version",
                        std::string("transomctl ") + kVersion + " (translator " + cache::build_name() + ")");
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return "transomctl: " + posix::printable(error.what()) + "; try --help\n";
+  });
   Arguments arguments;
   add_commands(app, arguments);
   try {

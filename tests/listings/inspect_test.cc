@@ -57,5 +57,16 @@ TEST_CASE("a check lists instructions that the guest processor lacks") {
   CHECK(has(outcome.out, " kmovd ("));
 }
 
+TEST_CASE("a check of a script is of its interpreter") {
+  const ScratchFolder folder;
+  const auto check = [&](const std::string& line) {
+    write_file(folder / "script", line);
+    return inspect({"--check", folder / "script"});
+  };
+  CHECK(has(check("#! " + runfile("tests/listings/static_libc") + " -x\n").out, " kmovd ("));
+  CHECK(has(check("#!/no/such\n").err, "interpreter /no/such: no such file"));
+  CHECK(has(check("#!/bin/sh\r\n").err, "carriage return"));
+}
+
 }  // namespace
 }  // namespace transom::test
