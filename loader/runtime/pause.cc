@@ -9,7 +9,7 @@
 namespace transom::runtime {
 namespace {
 
-constexpr int kSummonsCode = -0x7472;  // a negative si_code is the sender's to choose
+constinit char summons_mark = 0;
 constexpr int kYieldsBeforeSleeping = 100;
 
 bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thread.internals->parked; }
@@ -28,7 +28,8 @@ void pause_other_threads() {
   const long process = sys(SYS_getpid);
   siginfo_t summons = {};
   summons.si_signo = SIGTRAP;
-  summons.si_code = kSummonsCode;
+  summons.si_code = SI_QUEUE;
+  summons.si_ptr = &summons_mark;
   for_each_other_thread([&](Thread& thread) {
     thread.signal_pending = 1;
     // The call fails for another process in this memory, which might be stopped or dead, and is not waited for.
@@ -45,7 +46,11 @@ void pause_other_threads() {
   });
 }
 
-bool is_summons(const siginfo_t& info) { return info.si_signo == SIGTRAP && info.si_code == kSummonsCode; }
+bool is_summons(const siginfo_t& info) {
+  // Past RLIMIT_SIGPENDING the kernel sends the bare signal.
+  const bool bare = info.si_code == SI_USER && info.si_pid == 0 && current_thread().signal_pending != 0;
+  return info.si_signo == SIGTRAP && (bare || (info.si_code == SI_QUEUE && info.si_ptr == &summons_mark));
+}
 
 ParkingLock::ParkingLock() {
   std::atomic<bool>& parked = current_thread().internals->parked;

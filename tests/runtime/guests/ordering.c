@@ -84,7 +84,7 @@ typedef union __attribute__((packed)) {
   uint32_t half[2];
 } Split;
 static const uint64_t kOneInEachHalf = 0x100000001;
-enum { kSplitAdditions = 300 };
+enum { kSplitAdditions = 1000 };
 static int finished;
 
 static uint64_t add_to_each_half(void* split) {
