@@ -49,7 +49,8 @@ long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)
   const uint64_t limit = placement.low ? kLowArea.end : kGuestAddressLimit;
   if (hint >= kLowestAddress && size <= limit && hint <= limit - size &&
       space.regions.is_free({hint, hint + size})) {
-    if (const long result = try_at(hint)) return result;
+    // ENOMEM may only mean that the host's addresses do not reach so far.
+    if (const long result = try_at(hint); result != 0 && result != -ENOMEM) return result;
   }
 
   const Range whole = placement.low ? kLowArea : space.area;

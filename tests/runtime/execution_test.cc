@@ -123,7 +123,7 @@ TEST_CASE("hardware TSO is asked for as solitude ends, and used" * doctest::skip
   write_file(machine.program("transom"), read_file(runfile("tests/runtime/transom_with_tso")), 0755);
   const auto requests = [&](const char* program, const char* name) {
     const Outcome outcome = machine.run(guest_case(program, name));
-    CHECK_MESSAGE(outcome.status == 0, name, outcome.err);
+    CHECK_MESSAGE(outcome.status == 0, outcome.err);
     return outcome.out;
   };
   CHECK(requests("ordering", "alone").empty());
