@@ -1,5 +1,7 @@
 #include "loader/base/descriptor.h"
 
+#include <sys/resource.h>
+
 #include <bit>
 
 namespace transom {
@@ -12,6 +14,12 @@ constinit bool deferring = true;
 constinit uint32_t deferred = 0;
 
 }  // namespace
+
+uint64_t file_size_limit() {
+  rlimit limit = {};
+  sys(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit);
+  return limit.rlim_cur;
+}
 
 bool read_link(const char* link, Path& target) {
   char bytes[sizeof(Path)];

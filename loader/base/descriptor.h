@@ -35,6 +35,9 @@ class Descriptor {
   int value_ = -EBADF;
 };
 
+// RLIMIT_FSIZE, which binds a memfd too: a write past it raises SIGXFSZ.
+uint64_t file_size_limit();
+
 // Appends the target of a symbolic link, if it can be read.
 bool read_link(const char* link, Path& target);
 

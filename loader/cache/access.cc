@@ -47,6 +47,16 @@ void secure_access() {
   }
 }
 
+void prepare_for_descriptor_limit(unsigned long limit) {
+  constexpr unsigned long kEnough = 8;
+  const long process = sys(SYS_getpid);
+  if (limit >= kEnough || held().last_resort_owner == process) return;
+  if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
+    const Descriptor inherited(std::exchange(held().descriptors[Held::kLastResort], fresh));
+    held().last_resort_owner = process;
+  }
+}
+
 int next_held_descriptor(unsigned from) {
   unsigned lowest = -1U;
   for (const unsigned fd : held().descriptors) {
@@ -64,7 +74,7 @@ void vacate_descriptor(int fd) {
 }
 
 void keep_descriptors_across_exec(bool keep) {
-  for (const int fd : held().descriptors) {
+  for (const int fd : held().lasting()) {
     if (fd >= 0) sys(SYS_fcntl, fd, F_SETFD, keep ? 0 : FD_CLOEXEC);
   }
 }

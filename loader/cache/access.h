@@ -2,13 +2,18 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 namespace transom::cache {
 
 // What a process holds once paths may lead elsewhere. Each is -1 until then.
 struct Held {
-  enum { kConnection, kLoader };
-  std::array<int, 2> descriptors = {-1, -1};
+  enum { kConnection, kLoader, kLastResort };
+  std::array<int, 3> descriptors = {-1, -1, -1};
+  long last_resort_owner = 0;  // the one process that may use it
+
+  // Those that outlive execve.
+  std::span<int, kLastResort> lasting() { return std::span(descriptors).first<kLastResort>(); }
 };
 
 // The calling thread's: a vfork child has its own. loader/runtime defines it.
@@ -19,6 +24,10 @@ Held& held();
 // RLIMIT_NPROC. From then on the loader holds a few descriptors with high numbers, and hands them on across
 // execve.
 void secure_access();
+
+// Call before the hard RLIMIT_NOFILE falls to `limit`. If that leaves no room for a connection, one is made
+// now.
+void prepare_for_descriptor_limit(unsigned long limit);
 
 // The lowest of those descriptors that is at least `from`, or -1. The guest must not see them: close, fcntl and
 // dup say EBADF, close_range steps around them, /proc/self/fd leaves them out.

@@ -30,20 +30,18 @@ struct Exchange {
   abi::Status status = abi::Status::kFailed;
 };
 
-long try_exchange(Exchange& exchange) {
-  const Descriptor socket = connect();
-  if (!socket.valid()) return socket.get();
+long exchange_on(int socket, Exchange& exchange) {
   // A daemon that refuses the request may close early, and has still said why.
-  long result = send_all(socket.get(), &exchange.request, sizeof exchange.request, exchange.fd);
-  if (!failed(result)) result = send_all(socket.get(), exchange.payload.data(), exchange.payload.size());
+  long result = send_all(socket, &exchange.request, sizeof exchange.request, exchange.fd);
+  if (!failed(result)) result = send_all(socket, exchange.payload.data(), exchange.payload.size());
   if (failed(result) && result != -EPIPE && result != -ECONNRESET) return result;
 
   abi::Reply reply;
   Descriptor image;
-  result = receive_all(socket.get(), &reply, sizeof reply, &image);
+  result = receive_all(socket, &reply, sizeof reply, &image);
   if (failed(result)) return result;
   exchange.reply->resize(reply.payload_size);
-  result = receive_all(socket.get(), exchange.reply->begin(), reply.payload_size);
+  result = receive_all(socket, exchange.reply->begin(), reply.payload_size);
   if (failed(result)) return result;
 
   exchange.status = reply.status;
@@ -57,6 +55,20 @@ long try_exchange(Exchange& exchange) {
   return 0;
 }
 
+long try_exchange(Exchange& exchange) {
+  const Descriptor socket = connect();
+  return socket.valid() ? exchange_on(socket.get(), exchange) : socket.get();
+}
+
+// For a process that can have no new descriptor, and so no new image.
+long try_last_resort(Exchange& exchange) {
+  static constinit Mutex turn;
+  if (held().last_resort_owner != sys(SYS_getpid)) return -EMFILE;
+  if (exchange.use != nullptr) return 0;
+  const Lock lock(turn);
+  return exchange_on(held().descriptors[Held::kLastResort], exchange);
+}
+
 abi::Status call(Exchange exchange) {
   exchange.request.abi = abi_id();
   exchange.request.payload_size = exchange.payload.size();
@@ -65,6 +77,7 @@ abi::Status call(Exchange exchange) {
   for (int tries = 1;; ++tries) {
     long result = try_exchange(exchange);
     if (result == -EMFILE) result = with_spare_descriptors(exchange.fd, [&] { return try_exchange(exchange); });
+    if (result == -EMFILE) result = try_last_resort(exchange);
     if (!failed(result) && (exchange.status != abi::Status::kBusy || tries == kMaxTries))
       return exchange.status;
     if (result == -ECHILD && ++failed_starts == kMaxFailedStarts) exit_process(kCannotRun);
@@ -123,6 +136,7 @@ bool use_image_of_module(const abi::ModuleId& module, abi::Variant variant, Imag
 bool use_image_of_bytes(std::span<const uint8_t> bytes, const abi::ModuleId& module, abi::Variant variant,
                         ImageUser use) {
   if (use_image_of_module(module, variant, use)) return true;
+  if (file_size_limit() < bytes.size()) return false;
   const Descriptor file(sys(SYS_memfd_create, "transom", MFD_CLOEXEC));
   if (!file.valid() || sys(SYS_write, file.get(), bytes.data(), bytes.size()) != std::ssize(bytes))
     return false;

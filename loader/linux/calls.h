@@ -85,6 +85,7 @@ long sys_time(Address seconds);
 
 // machine.cc
 long sys_uname(Address names);
+long sys_personality(uint32_t persona);
 long sys_arch_prctl(int operation, uint64_t argument);
 long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, uint64_t fifth);
 long sys_semctl(int set, int index, int command, uint64_t argument);

@@ -67,6 +67,7 @@ long sys_prlimit64(int process, int resource, Address limit, Address old_limit) 
     rlimit64 current = {};
     sys(SYS_prlimit64, 0, resource, nullptr, &current);
     if (wanted && wanted->rlim_cur < current.rlim_cur) cache::secure_access();
+    if (wanted && resource == RLIMIT_NOFILE) cache::prepare_for_descriptor_limit(wanted->rlim_max);
   }
   return sys(SYS_prlimit64, process, resource, limit, old_limit);
 }

@@ -34,6 +34,16 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
   const char* file = follow ? linked_program(directory, given, storage) : nullptr;
   if (file == nullptr) file = in_rootfs(runtime::process.options.rootfs, given, follow, storage);
 
+  // That name would be gone before the new loader could open it.
+  Descriptor deleted;
+  if (after_prefix(file, kMappedFiles) != nullptr) {
+    deleted = Descriptor::open(file);
+    if (!deleted.valid()) return deleted.get();
+    directory = deleted.get();
+    file = "";
+    flags |= AT_EMPTY_PATH;
+  }
+
   const elf::Verdict verdict = elf::examine(directory, file, flags);
   if (verdict.error != 0) return verdict.error;
   if (!verdict.guest || verdict.set_id) {

@@ -124,7 +124,8 @@ long sys_readlinkat(int directory, Address path, Address buffer, int size) {
   if (result < 0) return result;
   std::string_view target(host, result);
   Path storage;
-  if (const char* program = followed_program(directory, path, 0, storage)) target = program;
+  if (const char* program = linked_program(directory, to_pointer<char>(path), storage, Purpose::kShow))
+    target = program;
   const size_t length = std::min<size_t>(target.size(), size);
   return copy_to_guest(buffer, target.data(), length) ? static_cast<long>(length) : -EFAULT;
 }

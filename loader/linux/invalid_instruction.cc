@@ -30,8 +30,8 @@ void report_invalid_instruction(uint64_t address) {
   const auto mnemonic = cache::name_instruction({bytes, size});
   Message message("unsupported instruction", mnemonic.empty() ? "" : " ", mnemonic);
   Path module;
-  if (const auto offset = find_mapped_file(AT_FDCWD, "/proc/self/", address, module)) {
-    message.append(" in ", module, " at file offset 0x", Hex{*offset});
+  if (const auto mapping = find_mapped_file(AT_FDCWD, "/proc/self/", address, module)) {
+    message.append(" in ", module, " at file offset 0x", Hex{mapping->offset});
   } else {
     message.append(" at address 0x", Hex{address});
   }

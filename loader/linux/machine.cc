@@ -1,5 +1,6 @@
 // Calls that describe the machine, or whose details depend on its architecture.
 #include <asm/sembuf.h>
+#include <linux/personality.h>
 #include <linux/prctl.h>
 #include <linux/sem.h>
 #include <linux/utsname.h>
@@ -57,6 +58,13 @@ long sys_uname(Address names) {
   const std::string_view machine = narrow ? "i686" : "x86_64";
   std::memcpy(host.machine, machine.data(), machine.size());
   return answer(names, host);
+}
+
+long sys_personality(uint32_t persona) {
+  constexpr uint32_t kQuery = UINT32_MAX;
+  const long result = sys(SYS_personality, persona);
+  if (!failed(result) && persona != kQuery) memory::read_implies_exec = (persona & READ_IMPLIES_EXEC) != 0;
+  return result;
 }
 
 long sys_arch_prctl(int operation, uint64_t argument) {

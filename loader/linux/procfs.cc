@@ -1,6 +1,7 @@
 #include "loader/linux/procfs.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "loader/base/descriptor.h"
@@ -12,6 +13,8 @@
 
 namespace transom::os {
 namespace {
+
+constexpr uint64_t kLargestPipe = kMiB;
 
 using Name = Text<96>;  // enough for any that matters here
 
@@ -77,23 +80,56 @@ ProcFile identify(int directory, std::string_view path) {
   }
 }
 
-const char* program_of(ProcFile file, int directory, std::string_view path, Path& storage) {
-  if (file == ProcFile::kExecutable) return runtime::executable_path();
+// The file may have been renamed, deleted or replaced since the launch.
+const char* own_program(Path& storage, Purpose purpose) {
+  constexpr std::string_view kDeleted = " (deleted)";
+  const runtime::Process& process = runtime::process;
+  const char* path = runtime::executable_path();
+  struct statx file = {};
+  sys(SYS_statx, AT_FDCWD, path, 0, STATX_INO, &file);
+  if (file.stx_ino == process.program_inode) return path;
+  const auto mapping = find_mapped_file(AT_FDCWD, "/proc/self/", process.program_headers, storage);
+  if (!mapping) return storage.append(path, std::string_view(path).ends_with(kDeleted) ? "" : kDeleted).c_str();
+  // Only a privileged process may open this.
+  if (purpose == Purpose::kOpen && storage.view().ends_with(kDeleted)) {
+    storage = Path(kMappedFiles, Hex{mapping->range.begin}, '-', Hex{mapping->range.end});
+  }
+  return storage.c_str();
+}
+
+const char* program_of(ProcFile file, int directory, std::string_view path, Path& storage,
+                       Purpose purpose = Purpose::kOpen) {
+  if (file == ProcFile::kExecutable) return own_program(storage, purpose);
   if (file != ProcFile::kOthersExecutable) return nullptr;
   path.remove_suffix(std::strlen("exe"));
   return published_program(directory, path, storage) ? storage.c_str() : nullptr;
 }
 
+void write_contents(ProcFile file, int out, int original) {
+  switch (file) {
+    case ProcFile::kCommandLine: return write_command_line(out);
+    case ProcFile::kAuxv: return write_auxv(out);
+    case ProcFile::kMaps: return write_maps(out, original);
+    default: return write_cpuinfo(out, original);
+  }
+}
+
 // The contents are those at the time of opening.
 Descriptor make_contents(ProcFile file, int original) {
-  Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC));
-  if (!contents.valid()) return contents;
-  switch (file) {
-    case ProcFile::kCommandLine: write_command_line(contents.get()); break;
-    case ProcFile::kAuxv: write_auxv(contents.get()); break;
-    case ProcFile::kMaps: write_maps(contents.get(), original); break;
-    default: write_cpuinfo(contents.get(), original);
+  // A pipe cannot seek, but is free of a limit on the size of files.
+  if (file_size_limit() < kLargestPipe) {
+    int ends[2] = {};
+    if (const long result = sys(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK); failed(result))
+      return Descriptor(result);
+    const Descriptor input(ends[1]);
+    sys(SYS_fcntl, input.get(), F_SETPIPE_SZ, kLargestPipe);
+    write_contents(file, input.get(), original);
+    return Descriptor(ends[0]);
   }
+  Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!contents.valid()) return contents;
+  write_contents(file, contents.get(), original);
+  sys(SYS_fcntl, contents.get(), F_ADD_SEALS, F_SEAL_WRITE);
   sys(SYS_lseek, contents.get(), 0, SEEK_SET);
   return contents;
 }
@@ -123,9 +159,10 @@ long replace(int fd, const Descriptor& replacement, int flags) {
 
 }  // namespace
 
-const char* linked_program(int directory, const char* path, Path& storage) {
+const char* linked_program(int directory, const char* path, Path& storage, Purpose purpose) {
   const std::string_view name = path;
-  return name.ends_with("exe") ? program_of(identify(directory, name), directory, name, storage) : nullptr;
+  return name.ends_with("exe") ? program_of(identify(directory, name), directory, name, storage, purpose)
+                               : nullptr;
 }
 
 bool lists_own_descriptors(int fd) { return is_own(name_of(fd), "/fd") || is_own(name_of(fd), "/fdinfo"); }

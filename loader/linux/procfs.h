@@ -9,8 +9,12 @@
 
 namespace transom::os {
 
+// A deleted program is shown by its old name, but opened in kMappedFiles.
+enum class Purpose : uint8_t { kShow, kOpen };
+inline constexpr std::string_view kMappedFiles = "/proc/self/map_files/";
+
 // If this is /proc/PID/exe of a guest, by whatever name: the program that it should lead to. Otherwise null.
-const char* linked_program(int directory, const char* path, Path& storage);
+const char* linked_program(int directory, const char* path, Path& storage, Purpose purpose = Purpose::kOpen);
 
 // Is this open directory /proc/self/fd or fdinfo?
 bool lists_own_descriptors(int fd);

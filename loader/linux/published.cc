@@ -35,14 +35,15 @@ void publish_program(Range image, uint64_t stack_pointer) {
   sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
 }
 
-std::optional<uint64_t> find_mapped_file(int directory, std::string_view folder, uint64_t address, Path& name) {
+std::optional<FileMapping> find_mapped_file(int directory, std::string_view folder, uint64_t address,
+                                            Path& name) {
   const Descriptor maps = Descriptor::open(Path(folder, "maps").c_str(), O_RDONLY, directory);
   LineReader lines(maps.get());
   while (const auto text = lines.next()) {
     const auto line = parse_maps_line(*text);
     if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
     name.append(line->name);
-    return line->offset + (address - line->range.begin);
+    return FileMapping{line->range, line->offset + (address - line->range.begin)};
   }
   return std::nullopt;
 }

@@ -77,7 +77,7 @@ void inherit(std::string_view fields, Invocation& invocation) {
     return static_cast<int>(*value);
   };
   invocation.fd = number() - 1;
-  for (int& descriptor : cache::held().descriptors) descriptor = number() - 1;
+  for (int& descriptor : cache::held().lasting()) descriptor = number() - 1;
   cache::keep_descriptors_across_exec(false);
   cache::location().system = number() != 0;
   cache::location().boot.append(fields);

@@ -103,6 +103,8 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
                                                     .program = program,
                                                     .linker_base = linker.bias,
                                                     .vdso = os::map_vdso()});
+  process.program_inode = executable.program.status.stx_ino;
+  process.program_headers = program.program_headers;
   process.arguments = stack.arguments;
   process.environment = stack.environment;
   process.auxv = stack.auxv;

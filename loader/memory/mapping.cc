@@ -49,6 +49,12 @@ bool may_start_module(uint64_t size, const Source& source) {
          size < kLargestLibrary;
 }
 
+int with_implied(int protection) {
+  return (protection & PROT_READ) != 0 && read_implies_exec.load(std::memory_order_relaxed)
+             ? protection | PROT_EXEC
+             : protection;
+}
+
 uint64_t huge_page_size(int flags) {
   if ((flags & MAP_HUGETLB) == 0) return 0;
   const unsigned shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
@@ -104,7 +110,7 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
   if (size > kGuestAddressLimit) return -ENOMEM;
   size = align_up(size, std::max(kGuestPageSize, huge_page_size(flags)));
   // The loader grows such a mapping itself, or the table would not know.
-  const Source source = {protection & kAllAccess,
+  const Source source = {with_implied(protection & kAllAccess),
                          flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_GROWSDOWN | kMap32Bit | kMapAbove4G),
                          fd,
                          (flags & MAP_ANONYMOUS) != 0 ? 0 : offset,
@@ -164,7 +170,7 @@ long mprotect(uint64_t address, uint64_t size, int protection) {
     if (first->role != Role::kStack && !first->grows_down) return -EINVAL;
     range->begin = first->range.begin;
   }
-  protection &= kAllAccess;
+  protection = with_implied(protection & kAllAccess);
   if (first->range.contains(*range) && first->protection == protection) return 0;
   code::reprotect(*range, protection);
   return protect(*range, protection);

@@ -2,6 +2,7 @@
 // kernel would.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 
@@ -10,6 +11,9 @@
 #include "loader/memory/region_table.h"
 
 namespace transom::memory {
+
+// The personality flag, for mmap and mprotect.
+inline constinit std::atomic<bool> read_implies_exec = false;
 
 long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset);
 long munmap(uint64_t address, uint64_t size);

@@ -17,7 +17,9 @@ struct Options {
 
 struct Process {
   Options options;
-  const char* program = nullptr;   // the path by which the ELF executable was opened
+  const char* program = nullptr;  // the path by which the ELF executable was opened
+  uint64_t program_inode = 0;
+  uint64_t program_headers = 0;    // an address in its mapping
   Range arguments;                 // the strings on the guest's stack, for /proc/self/cmdline
   Range environment;               // likewise
   std::span<const uint64_t> auxv;  // the guest's, with its AT_NULL pair

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sem.h>
@@ -92,6 +93,29 @@ CASE(proc_self_exe_is_the_guest) {
   }
   put_file("exe", "mine", 4, 0600);
   CHECK(strcmp(get_file("exe", NULL), "mine") == 0);
+}
+
+static int exe_ends_with(const char* end) {
+  char name[4096] = "";
+  const long size = readlink("/proc/self/exe", name, sizeof name - 1);
+  return size > 0 && strcmp(name + size - strlen(end), end) == 0;
+}
+
+ROLE(move_own_file) {
+  CHECK(exe_ends_with("/first"));
+  CHECK(rename("first", "second") == 0 && exe_ends_with("/second"));
+  CHECK(open("/proc/self/exe", O_RDONLY) >= 0);
+  put_file("first", "another", 7, 0755);
+  CHECK(rename("first", "second") == 0 && exe_ends_with("/second (deleted)"));
+  char first_byte = 0;
+  CHECK(read(open("/proc/self/exe", O_RDONLY), &first_byte, 1) < 0 || first_byte == ELFMAG0);
+}
+
+CASE(proc_self_exe_follows_the_file) {
+  size_t size = 0;
+  const char* bytes = get_file(program, &size);
+  put_file("first", bytes, size, 0755);
+  CHECK(execl("./first", "first", "move_own_file", NULL) == 0);
 }
 
 ROLE(show_title) {
@@ -203,6 +227,28 @@ CASE(new_code_runs_when_descriptors_have_run_out) {
   for (int fd; (fd = dup(1)) >= 0;) last = fd;
   CHECK(last == 19);
   run_new_code();
+}
+
+CASE(new_code_runs_with_no_descriptors_allowed) {
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0);
+  run_new_code();
+  CHECK(mmap(NULL, kPage, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+  CHECK(strtod("2.5", NULL) == 2.5);
+}
+
+CASE(proc_files_can_be_read_when_no_file_may_be_written) {
+  struct rlimit limit;
+  CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
+  CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, limit.rlim_max}) == 0);
+  // qemu-user makes its own /proc/self/maps in a file, so this is the one to try.
+  const char* text = get_file("/proc/cpuinfo", NULL);
+  CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0 && strstr(text, " sse2 ") != NULL);
+}
+
+CASE(reading_may_imply_running) {
+  CHECK(personality(READ_IMPLIES_EXEC) != -1);
+  void* code = memcpy(map_pages(1, PROT_READ | PROT_WRITE), "\xb8\x2a\0\0\0\xc3", 6);
+  CHECK(((int (*)(void))code)() == 42);
 }
 
 CASE(new_code_runs_after_chroot) {
