@@ -29,7 +29,8 @@ class Builder {
   [[nodiscard]] bool in_block() const { return block_ != kNoBlock; }
 
   Value emit(Op op, unsigned size, std::array<Value, 3> args = {}, unsigned aux = 0, uint64_t imm = 0) {
-    if (op == Op::kLoadVector || op >= Op::kVectorConstant) function_.has_vectors = true;
+    if (op == Op::kLoadVector || op == Op::kCompareFloat || op >= Op::kVectorConstant)
+      function_.has_vectors = true;
     return append(op, size, aux, args[0], args[1], args[2], imm);
   }
 

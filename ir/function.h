@@ -61,6 +61,8 @@ struct Function {
   uint64_t address = 0;
   bool may_replay = true;    // whether one access may stand for several guest instructions
   bool has_vectors = false;  // whether it loads or computes any; if not, their passes need not look
+  bool is_watchful = false;  // whether it is right under any MXCSR, and so needs no Redo
+  bool is_position_independent = false;
   std::vector<Instruction> instructions = {Instruction{}};
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // the order in which to place the blocks

@@ -17,8 +17,9 @@ enum VectorOption : uint8_t {
   kNegateEven = 1 << 3,  // lanes of the last argument; a NaN keeps its sign
   kNegateOdd = 1 << 4,
   kNegateLast = kNegateEven | kNegateOdd,
-  kTruncate = 1 << 5,  // a conversion to integers rounds towards zero
-  kAnyNan = 1 << 6,    // arithmetic is unchecked: it may give any NaN, and anything if DAZ and FTZ differ
+  kTruncate = 1 << 5,   // a conversion to integers rounds towards zero
+  kUnchecked = 1 << 6,  // the host's own result, which is x86's unless FloatIsExact or FloatEvents says not
+  kSignals = 1 << 7,    // a quiet NaN is invalid
 };
 
 // The first four are in x86's order. In FloatRound only the last raises the inexact flag.
@@ -74,7 +75,13 @@ inline constexpr Halves kAllZeros = {0, 0};
 inline constexpr Halves kAllOnes = {~uint64_t{0}, ~uint64_t{0}};
 
 // Whether an op computes on floating-point numbers under MXCSR.
-constexpr bool is_float(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatToLanes; }
+constexpr bool is_float(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatNotLess; }
+constexpr bool compares_floats(Op op) { return op >= Op::kFloatEqual && op <= Op::kFloatNotLess; }
+
+constexpr bool takes_scalars(const Instruction& instruction) {
+  return instruction.op == Op::kFloatToInteger || instruction.op == Op::kCompareFloat ||
+         (is_float(instruction.op) && (instruction.aux & kScalar) != 0);
+}
 
 // How many of its low bytes an op's result may have bits set in.
 constexpr unsigned result_bytes(const Instruction& instruction) {
@@ -84,11 +91,11 @@ constexpr unsigned result_bytes(const Instruction& instruction) {
     case Op::kLoadStateVector:
     case Op::kVectorFromInteger:
     case Op::kFloatFromInteger: return instruction.size;
+    case Op::kFloatFlush:
+    case Op::kFloatRank: return kVectorBytes;
     case Op::kFloatWiden: return scalar ? 2 * instruction.size : kVectorBytes;
     case Op::kFloatNarrow: return (scalar ? instruction.size : kVectorBytes) / 2;
-    default:
-      return scalar && instruction.op >= Op::kFloatAdd && instruction.op <= Op::kFloatRound ? instruction.size
-                                                                                            : kVectorBytes;
+    default: return scalar && is_float(instruction.op) ? instruction.size : kVectorBytes;
   }
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 using enum Opcode;
 
-constexpr size_t kMissStubs[] = {offsetof(abi::ThreadState, stubs.outer_miss),
-                                 offsetof(abi::ThreadState, stubs.inner_miss),
-                                 offsetof(abi::ThreadState, stubs.return_miss)};
+constexpr size_t kMissStubs[] = {
+    offsetof(abi::ThreadState, stubs.outer_miss), offsetof(abi::ThreadState, stubs.inner_miss),
+    offsetof(abi::ThreadState, stubs.return_miss), offsetof(abi::ThreadState, stubs.redo)};
 
 bool is_conditional(const Inst& inst) { return inst.opcode >= kBCond && inst.opcode <= kTbnz; }
 bool is_atomic_sequence(const Inst& inst) {
@@ -123,6 +123,11 @@ void Emitter::guest_return(const Inst& inst) {
   eor(vx::XRegister(abi::kMissDifference), general(inst.n, 8), vx::XRegister(abi::kGuestReturnRegister));
   branch_to_miss(kReturnMiss);
   ret();
+}
+
+void Emitter::redo(const Inst& /*inst*/) {
+  misses_.emplace_back(offset(), kRedoMiss);
+  b(int64_t{0});
 }
 
 void Emitter::emit_function(const Function& function, std::vector<Origin>* origins) {

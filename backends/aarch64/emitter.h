@@ -29,7 +29,7 @@ class Emitter : public Assembler {
   Tables tables;
 
  private:
-  enum Miss : uint8_t { kOuterMiss, kInnerMiss, kReturnMiss };
+  enum Miss : uint8_t { kOuterMiss, kInnerMiss, kReturnMiss, kRedoMiss };
   struct Transfer {
     uint32_t host;
     uint64_t guest;
@@ -47,12 +47,13 @@ class Emitter : public Assembler {
   void direct_transfer(const Inst& inst);
   void probe(const Inst& inst);
   void guest_return(const Inst& inst);
+  void redo(const Inst& inst);
   void atomic_sequence(const Inst& inst);
 
   uint64_t function_address_ = 0;
   std::vector<std::pair<uint32_t, ir::BlockId>> branches_;
   std::vector<Transfer> transfers_;
-  std::array<uint32_t, 3> miss_stubs_ = {};  // the latest of each kind; 0 for none
+  std::array<uint32_t, 4> miss_stubs_ = {};  // the latest of each kind; 0 for none
   std::vector<std::pair<uint32_t, Miss>> misses_;
 };
 

@@ -45,7 +45,8 @@ std::vector<bool> find_blocks_with_saved_pair(const ir::Function& function) {
     }
   }
   for (const BlockId id : function.layout) {
-    if (!can_leave[id] && function.blocks[id].entry != ir::Entry::kOuter) pending.push_back(id);
+    if (!can_leave[id] && function.blocks[id].entry != ir::Entry::kOuter && end_of(id) != Op::kRedo)
+      pending.push_back(id);
   }
   spread_forwards(function, pending, saved);
   return saved;

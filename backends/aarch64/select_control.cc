@@ -145,7 +145,8 @@ void Selector::select_exit(const ir::Instruction& terminator, BlockId resume) {
   const Op op = terminator.op;
   const ir::Instruction& argument = (*this)[terminator.args[0]];
   const bool is_direct = (op == Op::kCall || op == Op::kExit) && terminator.imm != 0;
-  const Reg destination = is_direct || op == Op::kSyscall || op == Op::kTrap ? kNoReg : use(terminator.args[0]);
+  const Reg destination =
+      is_direct || op == Op::kSyscall || op == Op::kRedo || op == Op::kTrap ? kNoReg : use(terminator.args[0]);
   flags_.provide(terminator.aux, Form::kInverted);
   const bool stays = op == Op::kDispatch && state_->pair_saved;
   if (state_->pair_saved && !stays && resume == kNoBlock && op != Op::kTrap) emit({.opcode = kPopPair});
@@ -156,6 +157,10 @@ void Selector::select_exit(const ir::Instruction& terminator, BlockId resume) {
     case Op::kReturn: emit({.opcode = kReturn, .n = destination}); break;
     case Op::kDispatch:
       emit({.opcode = stays ? kJumpInner : kJumpOuter, .narrow = true, .n = destination});
+      break;
+    case Op::kRedo:
+      copy_into(gpr(abi::kScratch0), terminator.args[0]);
+      emit({.opcode = kRedo});
       break;
     case Op::kSyscall:
       copy_into(gpr(abi::kGuestReturnRegister), terminator.args[1]);

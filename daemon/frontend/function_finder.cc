@@ -95,7 +95,7 @@ class Finder {
  private:
   enum Mark : uint8_t { kStartsBlock = 1, kIsLabel = 2, kLeavesByJump = 4, kLeavesByFalling = 8 };
 
-  [[nodiscard]] bool is_optimised() const { return search_.scope == abi::Scope::kFunctions; }
+  [[nodiscard]] bool is_optimised() const { return abi::is_optimised(search_.scope); }
   [[nodiscard]] bool is_in_range(uint64_t address) const {
     return range_ != nullptr && address >= range_->begin && address < range_->end;
   }

@@ -42,6 +42,10 @@ class Dispatcher : public ir::Builder {
   [[nodiscard]] std::span<const frontend::Instruction> following() const { return following_; }
   [[nodiscard]] const Operand& operand(unsigned index) const { return instruction_->operands[index]; }
   [[nodiscard]] abi::Variant variant() const { return variant_; }
+  [[nodiscard]] bool is_watchful() { return function().is_watchful; }
+  [[nodiscard]] bool may_replay() { return function().may_replay; }
+  // Has a fault of this load run the instruction again, as it is translated where nothing may be replayed.
+  void replay_on_fault(Value load) { function()[load].replay = true; }
   // If not, the handler may skip computing them.
   [[nodiscard]] bool needs_flags(ir::FlagMask mask = ir::kAllFlags) const {
     return (needed_flags_ & mask) != 0;
@@ -82,6 +86,23 @@ class Dispatcher : public ir::Builder {
   void trap_if(Value truth, abi::Trap trap) { emit(Op::kTrapIf, 8, {truth}, 0, static_cast<uint64_t>(trap)); }
   // Ends the block.
   void trap(abi::Trap trap) { end_block(Op::kTrap, ir::kNoValue, ir::kAllFlags, static_cast<uint64_t>(trap)); }
+  // Emits both ways, and goes on where they meet. No value survives that.
+  template <typename Then, typename Otherwise>
+  void either(Value truth, Then then, Otherwise otherwise) {
+    const std::array blocks = {new_block(), new_block(), new_block()};
+    branch(truth, blocks[0], blocks[1]);
+    begin_block(blocks[1]);
+    otherwise();
+    jump(blocks[2]);
+    begin_block(blocks[0]);
+    then();
+    jump(blocks[2]);
+    begin_block(blocks[2]);
+  }
+  template <typename Then>
+  void when(Value truth, Then then) {
+    either(truth, then, [] {});
+  }
   // Starts a block at which this instruction is complete, for its own blocks to meet in.
   void begin_join(ir::BlockId block);
 

@@ -10,8 +10,10 @@ Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::S
     : reader_(code),
       variant_(variant),
       scope_(scope),
-      backend_({variant, scope != abi::Scope::kFunctions, hasten_addresses}) {
-  ir_.may_replay = scope == abi::Scope::kFunctions;
+      backend_({variant, !is_optimised(scope), hasten_addresses}) {
+  ir_.may_replay = is_optimised(scope);
+  ir_.is_watchful = scope != abi::Scope::kFunctions;
+  ir_.is_position_independent = code.position_independent;
 }
 
 const frontend::GuestFunction& Pipeline::find(frontend::Search search) {

@@ -129,7 +129,29 @@ void fold_with_same_arguments(Function& function, Value value) {
   }
 }
 
+// The size of the low lane that an instruction takes from its second vector, if that is all that it does.
+unsigned merged_bytes(const Function& function, const Instruction& instruction) {
+  if (instruction.op != Op::kShuffle) return 0;
+  const Bytes pattern = pattern_of(function, instruction);
+  return pattern == merge_pattern(4) ? 4 : pattern == merge_pattern(8) ? 8 : 0;
+}
+
 }  // namespace
+
+void bypass_merges(const Function& function, Instruction& instruction, Value first) {
+  const auto merged = [&](Value value) { return value >= first ? merged_bytes(function, function[value]) : 0; };
+  const auto low_lane = [&](Value value, unsigned size) {
+    return merged(value) >= size ? function[value].args[2] : value;
+  };
+  auto& args = instruction.args;
+  if (takes_scalars(instruction)) {
+    for (Value& argument : args) argument = low_lane(argument, instruction.size);
+  } else if (const unsigned size = merged_bytes(function, instruction); size != 0) {
+    args[2] = low_lane(args[2], size);
+    if (const unsigned earlier = merged(args[1]); earlier != 0 && earlier <= size)
+      args[1] = function[args[1]].args[1];
+  }
+}
 
 void fold_vector(Function& function, Value value) {
   Instruction& instruction = function[value];

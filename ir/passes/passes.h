@@ -7,8 +7,8 @@
 
 namespace transom::ir {
 
-// Checks floating-point arithmetic once for a run of guest instructions, and falls back on a copy that checks
-// each.
+// Checks floating-point arithmetic once for a run of guest instructions, and adds the ways out for where the
+// host's results are not x86's.
 void speculate_floats(Function& function);
 
 // Moves vector loads up to an earlier one, where that lets stores to the context between them die.
@@ -37,6 +37,9 @@ void eliminate_dead_code(Function& function);
 
 // The part of fold_constants that knows the vector ops.
 void fold_vector(Function& function, Value value);
+// Has a scalar op, or a merge of a low lane, look past the merges from `first` on that make no difference to
+// it.
+void bypass_merges(const Function& function, Instruction& instruction, Value first = kNoValue);
 
 struct Pass {
   std::string_view name;

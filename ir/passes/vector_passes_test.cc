@@ -42,7 +42,12 @@ struct VectorCode {
     }
   }
 
-  [[nodiscard]] std::vector<Instruction> all(Op op, BlockId id = 0) const {
+  // The first block after any test of MXCSR.
+  [[nodiscard]] BlockId body() const {
+    return all(Op::kFloatIsWatched, 0).empty() ? 0 : function.blocks[0].successors[1];
+  }
+  [[nodiscard]] std::vector<Instruction> all(Op op) const { return all(op, body()); }
+  [[nodiscard]] std::vector<Instruction> all(Op op, BlockId id) const {
     std::vector<Instruction> found;
     for (uint32_t i = function.blocks[id].begin; i < function.blocks[id].end; ++i) {
       if (function.instructions[i].op == op) found.push_back(function.instructions[i]);
@@ -58,12 +63,23 @@ struct VectorCode {
 TEST_CASE_FIXTURE(VectorCode, "a chain of arithmetic is checked once, before it changes a register") {
   for (int i = 0; i < 4; ++i) update(vector_slot(0), Op::kFloatAdd, 16 * i);
   optimise();
+  CHECK(body() != 0);
   CHECK(all(Op::kFloatIsExact).size() == 1);
   CHECK(all(Op::kStoreContext).empty());
   for (const Instruction& load : all(Op::kLoadVector)) CHECK((load.replay && load.guest == 0));
-  const std::vector<Instruction> fallback = all(Op::kFloatAdd, function.blocks[0].successors[1]);
+  CHECK(all(Op::kRedo, function.blocks[body()].successors[1]).size() == 1);
+}
+
+TEST_CASE_FIXTURE(VectorCode, "a watchful function falls back on a copy, and never leaves") {
+  function.is_watchful = true;
+  for (int i = 0; i < 4; ++i) update(vector_slot(0), Op::kFloatAdd, 16 * i);
+  optimise();
+  CHECK(body() == 0);
+  CHECK(all(Op::kFloatEvents).size() == 1);
+  CHECK(all(Op::kStoreContext).empty());
+  const std::vector<Instruction> fallback = all(Op::kFloatAdd, function.blocks[0].successors[0]);
   CHECK(fallback.size() == 4);
-  for (const Instruction& sum : fallback) CHECK((sum.aux & kAnyNan) == 0);
+  for (const Instruction& sum : fallback) CHECK((sum.aux & kUnchecked) == 0);
 }
 
 TEST_CASE_FIXTURE(VectorCode, "arithmetic stays checked where a wrong NaN could be seen") {
@@ -72,10 +88,12 @@ TEST_CASE_FIXTURE(VectorCode, "arithmetic stays checked where a wrong NaN could 
   SUBCASE("by a fault of a store") { store_to_memory(); }
   SUBCASE("through its bits") { update(vector_slot(0), Op::kVAnd, 16); }
   SUBCASE("as another type") { lane_size = 8; }
-  SUBCASE("in a precise block") { function.may_replay = false; }
   update(vector_slot(0), Op::kFloatMul, 32, lane_size);
   optimise();
-  CHECK(function.blocks.size() == 1);
+  const std::vector<Instruction> sums = all(Op::kFloatAdd);
+  REQUIRE(sums.size() == 1);
+  const bool is_checked_alone = (sums[0].aux & kUnchecked) == 0;
+  CHECK((is_checked_alone || (all(Op::kFloatIsExact).size() == 1 && all(Op::kFloatMul).empty())));
 }
 
 TEST_CASE_FIXTURE(VectorCode, "clustered loads spare the stores of an upper half") {

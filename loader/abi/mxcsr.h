@@ -1,10 +1,11 @@
 // How MXCSR lives on the host.
 //
-// ThreadState::mxcsr holds its controls, and the sticky flags that were last loaded; FPSR holds those raised
-// since. To load MXCSR, set that field, FPCR and kFloatModeRegister from it, and clear FPSR.
+// ThreadState::mxcsr holds its controls, and the sticky flags known so far; FPSR holds those raised since.
 //
-// FPCR's one flush bit stands for both DAZ and FTZ, and follows DAZ. While the two differ, kFloatModeRegister
-// holds a NaN. Arithmetic compares each result with that register, so it then takes its exact path every time.
+// An MXCSR with DAZ, FTZ or an unmasked exception is WATCHED: FPCR cannot express it. The thread then does its
+// arithmetic in code of Scope::kWatchful, with the host flushing denormals only so that FPSR reports them.
+// That code looks at FPSR before it commits a result, and on any flag in ThreadState::float_watch computes
+// again in software.
 #pragma once
 
 #include <cstdint>
@@ -17,34 +18,41 @@ inline constexpr uint32_t kMxcsrZeroDivide = 1 << 2;
 inline constexpr uint32_t kMxcsrOverflow = 1 << 3;
 inline constexpr uint32_t kMxcsrUnderflow = 1 << 4;
 inline constexpr uint32_t kMxcsrInexact = 1 << 5;
-inline constexpr unsigned kMxcsrDazBit = 6;
+inline constexpr uint32_t kMxcsrFlags = 0x3f;
+inline constexpr uint32_t kMxcsrDaz = 1 << 6;
+inline constexpr unsigned kMxcsrMaskShift = 7;
 inline constexpr unsigned kMxcsrRoundingShift = 13;  // nearest, down, up, towards zero
-inline constexpr unsigned kMxcsrFtzBit = 15;
+inline constexpr uint32_t kMxcsrFtz = 1 << 15;
 
 inline constexpr unsigned kFpcrRoundingShift = 22;  // nearest, up, down, towards zero
-inline constexpr unsigned kFpcrFlushBit = 24;
+inline constexpr uint32_t kFpcrFlush = 1 << 24;
 inline constexpr uint32_t kFpsrInvalid = 1 << 0;
-inline constexpr uint32_t kFpsrZeroDivide = 1 << 1;
-inline constexpr uint32_t kFpsrOverflow = 1 << 2;
 inline constexpr uint32_t kFpsrUnderflow = 1 << 3;
 inline constexpr uint32_t kFpsrOtherFlags = 0x1e;  // each is one place below its twin in MXCSR
+inline constexpr uint32_t kFpsrDenormal = 1 << 7;
 
-constexpr uint32_t fpcr_rounding(uint32_t x86_rounding) {
-  return ((x86_rounding & 1) << 1 | (x86_rounding >> 1 & 1)) << kFpcrRoundingShift;
+constexpr uint32_t unmasked_exceptions(uint32_t mxcsr) { return ~mxcsr >> kMxcsrMaskShift & kMxcsrFlags; }
+
+constexpr bool is_watched(uint32_t mxcsr) {
+  return (mxcsr & (kMxcsrDaz | kMxcsrFtz)) != 0 || unmasked_exceptions(mxcsr) != 0;
 }
 
 constexpr uint32_t fpcr_from_mxcsr(uint32_t mxcsr) {
-  return fpcr_rounding(mxcsr >> kMxcsrRoundingShift) | (mxcsr >> kMxcsrDazBit & 1) << kFpcrFlushBit;
+  const uint32_t rounding = mxcsr >> kMxcsrRoundingShift;
+  return ((rounding & 1) << 1 | (rounding >> 1 & 1)) << kFpcrRoundingShift |
+         (is_watched(mxcsr) ? kFpcrFlush : 0);
 }
 
-// The low 64 bits of kFloatModeRegister.
-constexpr uint64_t float_mode_from_mxcsr(uint32_t mxcsr) {
-  return -uint64_t{(mxcsr >> kMxcsrDazBit ^ mxcsr >> kMxcsrFtzBit) & 1};
+// An invalid operation may give another NaN than x86's. A masked flag is of no interest once it is set.
+constexpr uint8_t float_watch(uint32_t mxcsr) {
+  if (!is_watched(mxcsr)) return kFpsrInvalid;
+  const uint32_t news = ~mxcsr | unmasked_exceptions(mxcsr);
+  return kFpsrInvalid | kFpsrUnderflow | kFpsrDenormal | (news >> 1 & kFpsrOtherFlags);
 }
 
-// What the guest sees. A result flushed to zero is inexact on x86 alone.
+// What the guest sees.
 constexpr uint32_t current_mxcsr(uint32_t stored, uint32_t fpsr) {
-  return stored | (fpsr & kFpsrInvalid) | (fpsr & kFpsrOtherFlags) << 1 | (fpsr & kFpsrUnderflow) << 2;
+  return is_watched(stored) ? stored : stored | (fpsr & kFpsrInvalid) | (fpsr & kFpsrOtherFlags) << 1;
 }
 
 }  // namespace transom::abi

@@ -1,9 +1,9 @@
 // What each host register holds in translated code, and how control passes between translations.
 //
 //   x0-x15   rax rcx rdx rbx rsp rbp rsi rdi r8-r15      v0-v15   xmm0-xmm15
-//   x16 x17  scratch                                     v16-v28  temporaries
+//   x16 x17  scratch                                     v16-v29  temporaries
 //   x18-x24  temporaries                                 v30 v31  scratch
-//   x25 x26  with NZCV, the flags (see flags.h)          v29      the float mode (see mxcsr.h)
+//   x25 x26  with NZCV, the flags (see flags.h)
 //   x27      some slot of this thread's lookup table     x28      the ThreadState
 //   x29 x30  the return pair                             sp       the return stack
 //
@@ -65,8 +65,7 @@ inline constexpr unsigned kGuestReturnRegister = 29;
 inline constexpr unsigned kHostReturnRegister = 30;
 
 inline constexpr unsigned kFirstVectorTemporary = 16;
-inline constexpr unsigned kLastVectorTemporary = 28;
-inline constexpr unsigned kFloatModeRegister = 29;
+inline constexpr unsigned kLastVectorTemporary = 29;
 inline constexpr unsigned kVectorScratch0 = 30;
 inline constexpr unsigned kVectorScratch1 = 31;
 

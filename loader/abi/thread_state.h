@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "loader/abi/flags.h"
+#include "loader/abi/mxcsr.h"
 #include "loader/abi/registers.h"
 #include "loader/abi/vector_constants.h"
 #include "loader/abi/x87_state.h"
@@ -23,6 +24,8 @@ struct Stubs {
   uint64_t inner_miss;
   // `ret` popped another address than x29. The target is x29 ^ x19; the return pair is in its registers.
   uint64_t return_miss;
+  // Goes to the Scope::kWatchful code for the guest address in x16; the return pair is in its registers.
+  uint64_t redo;
   // `syscall`, as a call: x29 is the next guest instruction and x30 its inner entry. The stub sets rax, rcx
   // and r11, and keeps the flags.
   uint64_t system_call;
@@ -40,7 +43,11 @@ struct ThreadState {
   uint64_t gs_base = 0;
   int64_t direction = 1;     // the step of string instructions: -1 when DF is set
   uint64_t inert_flags = 0;  // of kInertFlags
-  uint32_t mxcsr = 0x1f80;   // its sticky flags are those here together with those in FPSR
+  // See mxcsr.h.
+  uint32_t mxcsr = 0x1f80;
+  bool is_watched = false;
+  uint8_t float_watch = kFpsrInvalid;
+  uint8_t float_raised = 0;  // by the instruction that is being computed in software
 
   Stubs stubs = {};
   uint64_t saved_link = 0;  // x30 during a helper

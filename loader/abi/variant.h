@@ -26,11 +26,14 @@ struct Variant {
   friend bool operator==(const Variant&, const Variant&) = default;
 };
 
-// How much code a request for one address wants.
+// What code a request for one address wants. All but the first are right under any MXCSR: see mxcsr.h.
 enum class Scope : uint8_t {
   kFunctions,     // optimised functions
+  kWatchful,      // likewise, for where those meet a NaN or a watched MXCSR
   kPreciseBlock,  // up to the next branch or store, with no state point that needs a replay
   kInstruction,   // one instruction, likewise
 };
+
+constexpr bool is_optimised(Scope scope) { return scope <= Scope::kWatchful; }
 
 }  // namespace transom::abi

@@ -217,7 +217,7 @@ uint64_t find_private(uint64_t guest_address, Scope scope) {
 
 Window choose_window(uint64_t guest_address, Scope scope) {
   if (guest_address >= kGuestAddressLimit) return {{}, scope};
-  if (scope == Scope::kFunctions) {
+  if (is_optimised(scope)) {
     const Range wide = {guest_address - std::min(guest_address, kWindowBefore), guest_address + kWindowAfter};
     const Range range = executable_around(guest_address, wide, true);
     // The first instruction must be whole, if it is whole in memory.
@@ -234,7 +234,7 @@ void add_generated_unit(std::span<const uint8_t> bytes, uint64_t guest_address, 
   expire_checks();
   if (arena_is_wasteful()) discard_units({0, kGuestAddressLimit});
   const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
-  const auto gate = window.scope == Scope::kFunctions ? std::nullopt : std::optional(guest_address);
+  const auto gate = is_optimised(window.scope) ? std::nullopt : std::optional(guest_address);
   PrivateUnit& unit = store_unit(bytes, window.scope, source + (guest_base - window.range.begin), gate);
   const Range covered = unit.guest.widened(host.page_size);
   for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) enlist(unit, page);

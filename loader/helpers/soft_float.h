@@ -1,4 +1,4 @@
-// SSE arithmetic in software, for what the host does otherwise: NaNs, and one of DAZ and FTZ without the other.
+// SSE arithmetic in software, for what the host does otherwise: NaNs, flushed denormals and traps.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,11 @@
 
 namespace transom::helpers {
 
-// Sets the sticky flags in `mxcsr`, as if all exceptions were masked.
-abi::Vector compute(abi::FloatOperation operation, std::span<const abi::Vector, 3> operands, uint32_t& mxcsr);
+struct FloatOutcome {
+  abi::Vector result;  // of no account if an exception is unmasked
+  uint32_t raised;     // as MXCSR's flags
+};
+
+FloatOutcome compute(abi::FloatOperation operation, std::span<const abi::Vector, 3> operands, uint32_t mxcsr);
 
 }  // namespace transom::helpers

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "loader/abi/mxcsr.h"
+#include "loader/helpers/float_unit.h"
 #include "loader/x87/xsave.h"
 
 namespace transom::os {
@@ -58,25 +58,11 @@ struct Extension {
   uint32_t padding;
 };
 
-uint32_t read_mxcsr(const abi::ThreadState& state) {
-  uint64_t fpsr = 0;
-  asm volatile("mrs %0, fpsr" : "=r"(fpsr));
-  return abi::current_mxcsr(state.mxcsr, static_cast<uint32_t>(fpsr));
-}
-
-void write_mxcsr(abi::ThreadState& state, uint32_t mxcsr) {
-  static_assert(abi::kFloatModeRegister == 29);
-  state.mxcsr = mxcsr;
-  asm volatile(".arch_extension fp; msr fpcr, %0; msr fpsr, xzr; fmov d29, %1"
-               :
-               : "r"(uint64_t{abi::fpcr_from_mxcsr(mxcsr)}), "r"(abi::float_mode_from_mxcsr(mxcsr)));
-}
-
 bool save_vector_state(const Thread& thread, uint64_t address) {
   abi::Vector xmm[abi::kGuestRegisters];
   runtime::read_vector_registers(xmm);
   abi::XsaveArea area;
-  x87::save(thread.state, xmm, read_mxcsr(thread.state), area);
+  x87::save(thread.state, xmm, helpers::read_mxcsr(thread.state), area);
   const Extension extension = {kFirstMagic, sizeof area + sizeof kSecondMagic, abi::kAllComponents, sizeof area,
                                0};
   std::memcpy(area.legacy.software, &extension, sizeof extension);
@@ -88,7 +74,7 @@ void reset_vector_state(Thread& thread) {
   uint32_t mxcsr = 0;
   x87::reset(thread.state, xmm, mxcsr);
   runtime::write_vector_registers(xmm);
-  write_mxcsr(thread.state, mxcsr);
+  helpers::write_mxcsr(thread.state, mxcsr);
 }
 
 bool restore_vector_state(Thread& thread, uint64_t address) {
@@ -114,7 +100,7 @@ bool restore_vector_state(Thread& thread, uint64_t address) {
   uint32_t mxcsr = 0;
   if (!x87::restore(area, extension.components, thread.state, xmm, mxcsr)) return false;
   runtime::write_vector_registers(xmm);
-  write_mxcsr(thread.state, mxcsr);
+  helpers::write_mxcsr(thread.state, mxcsr);
   return true;
 }
 

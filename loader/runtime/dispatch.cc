@@ -54,7 +54,6 @@ void forget_if_stale(Thread& thread) {
 
 // The handler may not change what the interrupted code could hold in a temporary.
 bool left_alone(const Thread& thread, const Interrupted& before) {
-  constexpr uint32_t kStickyFlags = 0x3f;
   const auto& state = *reinterpret_cast<const abi::ThreadState*>(before.state);
   const Registers& now = thread.registers;
   abi::Vector vectors[abi::kGuestRegisters];
@@ -64,7 +63,7 @@ bool left_alone(const Thread& thread, const Interrupted& before) {
          std::memcmp(now.gpr, before.registers.gpr, sizeof now.gpr) == 0 &&
          std::memcmp(vectors, before.vectors, sizeof vectors) == 0 &&
          std::memcmp(&thread.state, &state, offsetof(abi::ThreadState, mxcsr)) == 0 &&
-         ((thread.state.mxcsr ^ state.mxcsr) & ~kStickyFlags) == 0 &&
+         thread.state.mxcsr == abi::current_mxcsr(state.mxcsr, before.fpsr) &&
          std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
 }
 
@@ -102,7 +101,9 @@ extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
   thread.reader.leave_guest();
   count(statistics.lookup_misses);
   const uint64_t target = thread.registers.rip;
-  const uint64_t entry = code::find_entry(target, Scope::kFunctions);
+  if (kind == MISS_REDO) thread.registers.rip ^= REDO_TAG;
+  const uint64_t entry =
+      code::find_entry(thread.registers.rip, kind == MISS_REDO ? Scope::kWatchful : Scope::kFunctions);
   if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
   // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
   const bool fits =

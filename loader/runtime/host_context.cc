@@ -5,6 +5,8 @@
 namespace transom::runtime {
 
 // The kernel's first record is always fpsimd_context: a header, FPSR and FPCR, then the registers.
+void* HostContext::float_status() const { return machine_.__reserved + 8; }
+
 void* HostContext::vectors() const { return machine_.__reserved + 16; }
 
 void HostContext::empty_return_stack() {
@@ -32,6 +34,7 @@ void HostContext::interrupt_guest(const code::GuestPoint& point) {
   kept.pc = pc();
   kept.pstate = machine_.pstate;
   std::memcpy(kept.host_registers, machine_.regs, sizeof kept.host_registers);
+  std::memcpy(&kept.fpsr, float_status(), sizeof kept.fpsr);
   std::memcpy(kept.vectors, vectors(), sizeof kept.vectors);
   std::memcpy(kept.state, &thread_.state, sizeof kept.state);
   leave_guest(point);
@@ -45,6 +48,8 @@ void HostContext::restore() {
   machine_.pstate = kept.pstate;
   machine_.sp = reset_return_stack(thread_);
   std::memcpy(machine_.regs, kept.host_registers, sizeof kept.host_registers);
+  // Watchful code may be yet to look at it.
+  std::memcpy(float_status(), &kept.fpsr, sizeof kept.fpsr);
   std::memcpy(vectors(), kept.vectors, sizeof kept.vectors);
   const auto& state = *reinterpret_cast<const abi::ThreadState*>(kept.state);
   std::memcpy(thread_.state.operands, state.operands, sizeof state.operands);

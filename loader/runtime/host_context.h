@@ -43,6 +43,7 @@ class HostContext {
 
  private:
   [[nodiscard]] void* vectors() const;
+  [[nodiscard]] void* float_status() const;
 
   mcontext_t& machine_;
   Thread& thread_;

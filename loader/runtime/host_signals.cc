@@ -120,6 +120,17 @@ void handle_trap(const siginfo_t& info, HostContext& context) {
   }
 }
 
+// An x86-64 kernel gives no address for one that is not canonical, so nor does qemu-user there.
+uint64_t fault_address(const siginfo_t& info, const HostContext& context, uint32_t word) {
+  if (info.si_addr != nullptr) return to_address(info.si_addr);
+  const bool is_indexed = (word & 0x3b20'0c00) == 0x3820'0800;
+  const bool is_plain_index = code::field(word, 12, 4) == 0b0110;
+  if (is_indexed && !is_plain_index) return 0;
+  const uint64_t near =
+      context.get(code::field(word, 5, 5)) + (is_indexed ? context.get(code::field(word, 16, 5)) : 0);
+  return (near + kGuestAddressLimit) << 8 >> 56 != 0 ? abi::kNoGuestAddress : 0;
+}
+
 void handle_access(const siginfo_t& info, HostContext& context) {
   const uint64_t address = to_address(info.si_addr);
   const uint64_t guard = context.internals().return_stack.begin;
@@ -145,7 +156,7 @@ void handle_access(const siginfo_t& info, HostContext& context) {
       leave_to_run(context, *site.point, Scope::kInstruction);
     }
   } else {
-    GuestFault fault = page_fault(address, write ? kWriteAccess : 0);
+    GuestFault fault = page_fault(fault_address(info, context, word), write ? kWriteAccess : 0);
     if (fault.code == SEGV_ACCERR) fault.code = info.si_code;
     if (info.si_signo == SIGBUS)
       fault = {SIGBUS, info.si_code, address, fault.trap_number, fault.error_code & ~1U};

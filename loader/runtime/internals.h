@@ -13,6 +13,7 @@ extern "C" {
 void transom_outer_miss();
 void transom_inner_miss();
 void transom_return_miss();
+void transom_redo();
 void transom_system_call_stub();
 void transom_helper_stub();
 [[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
@@ -48,6 +49,7 @@ struct Interrupted {
   uint64_t epoch;
   uint64_t pc;
   uint64_t pstate;
+  uint32_t fpsr;
   uint64_t host_registers[31];
   Registers registers;
   abi::Vector vectors[32];

@@ -19,3 +19,7 @@
 #define MISS_OUTER 0
 #define MISS_INNER 1
 #define MISS_RETURN 2
+#define MISS_REDO 3
+
+// Sets the addresses of watchful code apart in the second way, without changing their slot.
+#define REDO_TAG 0x4000000000000000

@@ -120,6 +120,14 @@ function transom_return_miss
 2:	and	x17, x17, #~1
 	ret	x17
 
+function transom_redo
+	orr	x20, x16, #REDO_TAG
+	second_way MISS_REDO
+	tbz	x17, #0, 1f
+	stp	x29, x30, [sp, #-16]!
+1:	and	x17, x17, #~1
+	br	x17
+
 function transom_system_call_stub
 	mov	x1, x29
 	enter_loader x29

@@ -91,6 +91,7 @@ Thread& start_main_thread() {
   thread.state.stubs = {.outer_miss = to_address(transom_outer_miss),
                         .inner_miss = to_address(transom_inner_miss),
                         .return_miss = to_address(transom_return_miss),
+                        .redo = to_address(transom_redo),
                         .system_call = to_address(transom_system_call_stub),
                         .helper = to_address(transom_helper_stub)};
   thread.set_rflags(0);

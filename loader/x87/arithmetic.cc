@@ -110,11 +110,14 @@ Extended square_root(Context& context, Extended a) {
     if (a.is_infinite()) return a;
     context.note_denormals(a);
   }
-  const Finite value = unpack(a);
+  return round_result(context, exact_root(unpack(a)));
+}
+
+Wide exact_root(Finite value) {
   const Uint128 square = join(value.significand, 0) >> (value.exponent & 1 ? 0 : 1);
   const uint64_t root = integer_root(square);
   const Uint128 rest = square - Uint128{root} * root;
-  return round_result(context, {join(root, tail(rest != 0, rest > root)), value.exponent >> 1});
+  return {join(root, tail(rest != 0, rest > root)), value.exponent >> 1};
 }
 
 Extended round_to_integer(Context& context, Extended a) {

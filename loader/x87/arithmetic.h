@@ -10,6 +10,8 @@ Extended subtract(Context& context, Extended a, Extended b);
 Extended multiply(Context& context, Extended a, Extended b);
 Extended divide(Context& context, Extended a, Extended b);
 Extended square_root(Context& context, Extended a);
+// Of a positive number, before rounding.
+Wide exact_root(Finite value);
 Extended round_to_integer(Context& context, Extended a);
 // a * 2^b, with b truncated.
 Extended scale(Context& context, Extended a, Extended b);

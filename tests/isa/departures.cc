@@ -5,8 +5,6 @@
 namespace transom::isa {
 namespace {
 
-constexpr uint32_t kFlushBoth = 1 << abi::kMxcsrDazBit | 1 << abi::kMxcsrFtzBit;
-
 uint64_t sign(size_t size) { return 1ULL << (8 * size - 1); }
 uint64_t least_normal(size_t size) { return 1ULL << (size == 2 ? 10 : size == 4 ? 23 : 52); }
 uint64_t infinity(size_t size) { return sign(size) - least_normal(size); }
@@ -30,17 +28,13 @@ size_t size_of_rounded_lanes(const Instruction& instruction) {
 
 // The host judges whether a result is tiny before it rounds, and x86 afterwards.
 void erase_tininess(Bytes result, size_t size, uint32_t& mxcsr) {
-  const bool flushes = (mxcsr & kFlushBoth) == kFlushBoth && size > 2;
   for (size_t at = 0; at + size <= result.size(); at += size) {
-    const Bytes lane = result.subspan(at, size);
-    if (flushes && magnitude(lane) == least_normal(size)) put(lane, get(lane) & sign(size));
-    if (magnitude(lane) == (flushes ? 0 : least_normal(size))) mxcsr &= ~abi::kMxcsrUnderflow;
+    if (magnitude(result.subspan(at, size)) == least_normal(size)) mxcsr &= ~abi::kMxcsrUnderflow;
   }
 }
 
 // Zero times infinity, plus a NaN.
 bool has_masked_invalid_product(const Instruction& instruction, State& input, size_t size) {
-  const uint64_t least = (input.mxcsr >> abi::kMxcsrDazBit & 1) != 0 ? least_normal(size) : 1;
   for (size_t at = 0; at < instruction.operands[0].size / 8U; at += size) {
     std::array<uint64_t, 3> magnitudes = {};
     for (size_t i = 0; i < magnitudes.size(); ++i) {
@@ -49,7 +43,7 @@ bool has_masked_invalid_product(const Instruction& instruction, State& input, si
       magnitudes[i] = magnitude(place.subspan(at, size));
     }
     std::ranges::sort(magnitudes);
-    if (magnitudes[0] < least && magnitudes[1] == infinity(size) && magnitudes[2] > infinity(size)) return true;
+    if (magnitudes[0] == 0 && magnitudes[1] == infinity(size) && magnitudes[2] > infinity(size)) return true;
   }
   return false;
 }
@@ -57,6 +51,7 @@ bool has_masked_invalid_product(const Instruction& instruction, State& input, si
 }  // namespace
 
 void erase_departures(const Instruction& instruction, State input, State& output) {
+  if (abi::is_watched(input.mxcsr)) return;
   const bool loads_mxcsr = instruction.is({MNEMONIC(LDMXCSR), MNEMONIC(VLDMXCSR), MNEMONIC(FXRSTOR),
                                            MNEMONIC(FXRSTOR64), MNEMONIC(XRSTOR), MNEMONIC(XRSTOR64)});
   if (!loads_mxcsr) output.mxcsr &= input.mxcsr | ~abi::kMxcsrDenormal;
@@ -71,8 +66,8 @@ void erase_departures(const Instruction& instruction, State input, State& output
 }
 
 void avoid_departures(State& input) {
-  input.mxcsr |= abi::kMxcsrInvalid | abi::kMxcsrDenormal | abi::kMxcsrUnderflow;
-  if ((input.mxcsr & kFlushBoth) == kFlushBoth) input.mxcsr &= ~kFlushBoth;
+  if (!abi::is_watched(input.mxcsr))
+    input.mxcsr |= abi::kMxcsrInvalid | abi::kMxcsrDenormal | abi::kMxcsrUnderflow;
 }
 
 }  // namespace transom::isa

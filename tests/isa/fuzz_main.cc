@@ -37,7 +37,7 @@ int main(int argc, char** argv) try {
   app.add_flag("!--no-page-faults", campaign.hazards.page_faults);
   app.add_flag("!--no-unaligned", campaign.hazards.unaligned);
   app.add_flag("!--no-unmasked-x87", campaign.hazards.unmasked_x87);
-  app.add_flag("--unmasked-sse", campaign.hazards.unmasked_sse);
+  app.add_flag("!--no-unmasked-sse", campaign.hazards.unmasked_sse);
   app.add_flag("--record", record, "Print the contents of digests.txt instead");
   CLI11_PARSE(app, argc, argv);
 

@@ -34,7 +34,7 @@ class Writer {
  public:
   Writer(const Vocabulary& vocabulary, uint64_t seed, const Hazards& hazards, const std::set<uint64_t>& omitted)
       : vocabulary_(vocabulary), hazards_(hazards), omitted_(omitted), random_(seed) {
-    hazards_.unmasked_sse = hazards_.unmasked_x87 = false;
+    hazards_.unmasked_x87 = false;
     context_.pointer = random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13});
     context_.counter = random_.pick({kRcx, kR9, kR14});
     context_.uses_lazy_page = random_.one_in(6) && hazards_.page_faults;

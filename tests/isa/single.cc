@@ -93,6 +93,9 @@ class Builder {
     // Kernels punish a lock that spans two cache lines.
     const bool splits_lock = is_atomic && target % 64 + size > 64;
     const bool is_aligned = !hazards_.unaligned || splits_lock || !random_.one_in(4);
+    // Only Intel's processors want the operands of SHA aligned.
+    const bool faults_if_misaligned = alignment > 1 && instruction_.meta.isa_ext != ZYDIS_ISA_EXT_SHA;
+    if (may_fault && hazards_.page_faults && faults_if_misaligned && random_.one_in(32)) return target;
     return target & -(is_aligned ? std::max(natural, alignment) : alignment);
   }
 

@@ -11,7 +11,7 @@ struct Hazards {
   bool page_faults = true;
   bool unaligned = true;
   bool unmasked_x87 = true;
-  bool unmasked_sse = false;
+  bool unmasked_sse = true;
 };
 
 uint64_t edge_integer(Random& random, unsigned bits);

@@ -99,6 +99,22 @@ listing address_is_bypassed
 	jmp	compare_and_branch
 end
 
+listing run_of_arithmetic
+	movsd	xmm1, [rdi]
+	mulsd	xmm1, [rsi]
+	addsd	xmm0, xmm1
+	movsd	[rdx], xmm0
+	jmp	compare_and_branch
+end
+
+listing aligned_vectors
+	movaps	xmm0, [rdi]
+	paddd	xmm0, [rdi + 16]
+	movaps	[rdi + 32], xmm0
+	pxor	xmm0, [rip + counter]
+	jmp	compare_and_branch
+end
+
 listing through_the_got
 	jmp	qword ptr [rip + counter]
 end

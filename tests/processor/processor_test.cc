@@ -1,4 +1,4 @@
-// What the differential tests cannot see: the processor's identity, and x87 and xsave at faults.
+// What the differential tests cannot see: the processor's identity, and its units across faults and signals.
 #include <doctest/doctest.h>
 
 #include "tests/support/same_as_native.h"
@@ -9,6 +9,31 @@ namespace {
 Command scene(const std::string& name) { return {{runfile("tests/processor/probe"), name}}; }
 
 std::string output_of(const std::string& name) { return check_same_as_native(scene(name)).out; }
+
+std::string sse_output_of(const std::string& name) {
+  return check_same_as_native({{runfile("tests/processor/sse"), name}}).out;
+}
+
+TEST_CASE("an unmasked SSE exception raises SIGFPE, and the instruction can be run again") {
+  CHECK(sse_output_of("trap") == "signal 8 code 3 mxcsr 1d84\ninf\nsignal 8 code 7 mxcsr 1f01\n-2147483648\n");
+}
+
+TEST_CASE("flushing to zero reaches new threads and generated code, and ends") {
+  const std::string kept = "0x0.8p-1022\n0x0.8p-1022\n";
+  CHECK(sse_output_of("inherited") == kept + "0x0p+0\n0x0p+0\n" + kept + "0x1p-1021 0x0p+0\n");
+}
+
+TEST_CASE("a result that rounds up to a normal number is not flushed") {
+  CHECK(sse_output_of("barely_normal") == "0x1p-1022\n");
+}
+
+TEST_CASE("signals that land inside unchecked arithmetic disturb nothing, under any MXCSR") {
+  CHECK(sse_output_of("interrupted").ends_with("\n0 wrong\n"));
+}
+
+TEST_CASE("a gather that faults has loaded the lanes below") {
+  CHECK(sse_output_of("faulting_gather") == "signal 11: loaded 10 11, mask 0 0 -1\n10 11 12 13\n");
+}
 
 TEST_CASE("long double has 64 bits of precision and follows the rounding mode") {
   CHECK(output_of("long_double") ==

@@ -61,7 +61,6 @@ class Forms {
   void widen_scalar(auto write) { write(scalar(i_.d, 2 * i_.size), scalar(i_.n, i_.size)); }
   void float_from_general(auto write) { write(scalar(i_.d, i_.size), general(i_.n, i_.amount)); }
   void float_to_general(auto write) { write(general(i_.d, i_.amount), scalar(i_.n, i_.size)); }
-  void float_mode(int /*unused*/) { as_.fmov(scalar(vector(abi::kFloatModeRegister), 8), general(i_.n, 8)); }
   void macro(void (*write)(Assembler&, const Inst&)) { write(as_, i_); }
 
   void encoded(uint32_t bits) {

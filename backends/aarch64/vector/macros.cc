@@ -1,11 +1,12 @@
 // Floating-point arithmetic with x86's results.
 //
-// The host's result is right unless it is a NaN, or DAZ and FTZ differ. One comparison of the result with the
-// float mode register tells both, and then a helper computes it again from the operands.
+// Unless MXCSR is watched, the host's result is right if it is no NaN. If it is one, a helper computes it again
+// from the operands.
 #include "backends/aarch64/vector/macros.h"
 
 #include <algorithm>
 
+#include "backends/aarch64/emit_forms.h"
 #include "ir/vector.h"
 #include "loader/abi/float_operation.h"
 #include "loader/abi/helpers.h"
@@ -20,25 +21,9 @@ using ir::kVectorBytes;
 
 constexpr Reg kWork = vector(abi::kVectorScratch0);
 constexpr Reg kKept = vector(abi::kVectorScratch1);
-constexpr Reg kMode = vector(abi::kFloatModeRegister);
 
-vx::MemOperand in_state(size_t offset) { return vx::MemOperand(general(kStateReg, 8), offset); }
 vx::VRegister bytes(Reg reg) { return lanes(reg, 1); }
 vx::VRegister whole(Reg reg) { return scalar(reg, kVectorBytes); }
-
-// The cold path of `inst`, whose operands are all intact.
-void recompute(Assembler& as, const Inst& inst) {
-  constexpr size_t kOperands = offsetof(ThreadState, operands);
-  as.stp(whole(inst.n), whole(inst.m == kNoReg ? inst.n : inst.m), in_state(kOperands));
-  if (inst.a != kNoReg) as.str(whole(inst.a), in_state(kOperands + 2 * kVectorBytes));
-  as.movz(vx::w17, static_cast<unsigned>(abi::Helper::kFloatArithmetic));
-  as.movk(vx::w17, inst.imm, 16);
-  as.str(vx::x30, in_state(offsetof(ThreadState, saved_link)));
-  as.ldr(vx::x16, in_state(offsetof(ThreadState, stubs.helper)));
-  as.blr(vx::x16);
-  as.ldr(vx::x30, in_state(offsetof(ThreadState, saved_link)));
-  as.ldr(whole(inst.d), in_state(kOperands));
-}
 
 class Arithmetic {
  public:
@@ -111,17 +96,13 @@ class Arithmetic {
     as_.fmla(floats(i_.d), floats(i_.n), floats(i_.m));
   }
 
-  // The host narrows NaNs as x86 does, so only the mode matters.
+  // The host narrows NaNs as x86 does.
   void narrow() {
-    keep_operands();
     if (operation_.is_scalar) {
       as_.fcvt(scalar(i_.d, i_.size / 2), floats(i_.n));
     } else {
       with_rounding([&] { as_.fcvtn(lanes(i_.d, i_.size / 2, true), floats(i_.n)); });
     }
-    if (!is_checked()) return;
-    as_.fmov(vx::w16, scalar(kMode, 4));
-    recompute_if([&] { as_.cbnz(vx::w16, int64_t{0}); });
   }
 
   // Writing FPCR is slow, and seldom needed.
@@ -137,7 +118,7 @@ class Arithmetic {
                       as.rbit(vx::w16, vx::w17);
                     });
     };
-    as_.ldr(vx::w16, in_state(offsetof(ThreadState, mxcsr)));
+    as_.ldr(vx::w16, in_thread_state(offsetof(ThreadState, mxcsr)));
     as_.ubfx(vx::w16, vx::w16, abi::kMxcsrRoundingShift, 2);
     if (operation_.rounding != 0) as_.eor(vx::w16, vx::w16, unsigned{operation_.rounding});
     toggle();
@@ -154,20 +135,20 @@ class Arithmetic {
   }
 
   void check_in_flags() {
-    as_.fcmp(summary(), scalar(kMode, i_.size));
+    const vx::VRegister result = summary();
+    as_.fcmp(result, result);
     recompute_if([&] { as_.b(int64_t{0}, vx::vs); });
   }
 
   void check_in_registers() {
     const vx::VRegister result = summary();
     as_.fcmeq(scalar(kWork, i_.size), result, result);
-    as_.bic(bytes(kWork), bytes(kWork), bytes(kMode));
     as_.fmov(vx::w16, scalar(kWork, 4));
     recompute_if([&] { as_.cbz(vx::w16, int64_t{0}); });
   }
 
   void recompute_if(const std::function<void()>& branch) {
-    as_.cold_path(branch, [&as = as_, inst = i_] { recompute(as, inst); });
+    as_.cold_path(branch, [&as = as_, inst = i_] { emit_in_software(as, inst); });
   }
 
   Assembler& as_;
@@ -179,22 +160,18 @@ class Arithmetic {
 
 vx::MemOperand vector_constant(unsigned index) {
   require(index < abi::kVectorConstants.size(), "no such vector constant");
-  return in_state(offsetof(ThreadState, vector_constants) + size_t{kVectorBytes} * index);
+  return in_thread_state(offsetof(ThreadState, vector_constants) + size_t{kVectorBytes} * index);
 }
 
 void emit_arithmetic(Assembler& as, const Inst& inst) { Arithmetic(as, inst).emit(); }
 
-void emit_flush(Assembler& as, const Inst& inst) {
-  as.ldr(vx::w16, in_state(offsetof(ThreadState, mxcsr)));
-  as.cold_path([&] { as.tbnz(vx::w16, abi::kMxcsrDazBit, int64_t{0}); },
-               [&as, inst] {
-                 const vx::VRegister work = lanes(kWork, inst.size);
-                 as.shl(work, lanes(inst.d, inst.size), 1);
-                 as.ushr(work, work, inst.size == 4 ? 24 : 53);
-                 as.cmeq(work, work, 0);
-                 as.ushr(work, work, 1);
-                 as.bic(bytes(inst.d), bytes(inst.d), bytes(kWork));
-               });
+void emit_in_software(Assembler& as, const Inst& inst) {
+  constexpr size_t kOperands = offsetof(ThreadState, operands);
+  as.stp(whole(inst.n), whole(inst.m == kNoReg ? inst.n : inst.m), in_thread_state(kOperands));
+  if (inst.a != kNoReg) as.str(whole(inst.a), in_thread_state(kOperands + 2 * kVectorBytes));
+  emit_call_stub(as, {.opcode = Opcode::kCallHelper,
+                      .imm = static_cast<int64_t>(abi::Helper::kFloatArithmetic) | inst.imm << 16});
+  as.ldr(whole(inst.d), in_thread_state(kOperands));
 }
 
 }  // namespace transom::aarch64

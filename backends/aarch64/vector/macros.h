@@ -6,7 +6,7 @@
 namespace transom::aarch64 {
 
 void emit_arithmetic(Assembler& as, const Inst& inst);
-void emit_flush(Assembler& as, const Inst& inst);
+void emit_in_software(Assembler& as, const Inst& inst);
 
 // Where number `index` of abi::kVectorConstants is.
 vx::MemOperand vector_constant(unsigned index);

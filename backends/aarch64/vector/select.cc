@@ -1,6 +1,7 @@
 // Selection of the vector ops on bits and integers.
 #include "backends/aarch64/vector/select.h"
 
+#include <bit>
 #include <utility>
 
 #include "loader/abi/thread_state.h"
@@ -65,6 +66,7 @@ class LaneSelector {
       case Op::kScratchAddress:
         return s_.emit(
             {.opcode = kAdd, .d = s_.new_gpr(), .n = kStateReg, .imm = offsetof(abi::ThreadState, operands)});
+      case Op::kAligned: return aligned();
       case Op::kVSelect: return tied(kVSelect, a_, b_, c_);
       case Op::kVAddAcross: return plain(i_.size == 8 ? kVAddHalves : kVAddv, a_);
       case Op::kVWiden: return plain(by_half(kVUxtl, kVUxtl2), a_);
@@ -116,6 +118,13 @@ class LaneSelector {
         return is(b_, ir::kAllOnes) ? plain(kVNot, a_) : kNoReg;
       default: return kNoReg;
     }
+  }
+
+  // The low bits land just below the top byte, which Linux has the host ignore in an address.
+  Reg aligned() {
+    const Reg address = s_.use_not_zero_register(a_);
+    const auto shift = static_cast<uint8_t>(56 - std::countr_zero(i_.aux));
+    return s_.emit({.opcode = kAdd, .amount = shift, .d = s_.new_gpr(), .n = address, .m = address});
   }
 
   Reg from_integer() {
@@ -181,7 +190,7 @@ Reg select_vector(Selector& selector, const ir::Instruction& instruction) {
                                   {selector[instruction.args[0]].imm, selector[instruction.args[1]].imm});
   }
   if (instruction.op == Op::kShuffle) return select_shuffle(selector, instruction);
-  if (instruction.op >= Op::kFloatAdd && instruction.op <= Op::kWriteFloatControl) {
+  if (instruction.op >= Op::kFloatAdd && instruction.op <= Op::kWriteFloatStatus) {
     return select_float(selector, instruction);
   }
   return LaneSelector(selector, instruction).select();

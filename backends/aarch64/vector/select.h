@@ -14,7 +14,7 @@ inline Reg define_vector(Selector& s, Inst inst) {
 
 Reg select_vector_constant(Selector& s, ir::Halves halves);
 Reg select_shuffle(Selector& s, const ir::Instruction& shuffle);
-// The ops from FloatAdd to WriteFloatControl.
+// The ops from FloatAdd to WriteFloatStatus.
 Reg select_float(Selector& s, const ir::Instruction& instruction);
 
 }  // namespace transom::aarch64

@@ -3,6 +3,7 @@
 
 #include "backends/aarch64/vector/select.h"
 #include "loader/abi/float_operation.h"
+#include "loader/abi/helpers.h"
 
 namespace transom::aarch64 {
 namespace {
@@ -10,8 +11,6 @@ namespace {
 using abi::FloatOperation;
 using ir::Op;
 using enum Opcode;
-
-constexpr Reg kMode = vector(abi::kFloatModeRegister);
 
 bool needs_nzcv(const ir::Instruction& instruction) {
   return (instruction.live_flags & ~(ir::kParity | ir::kAdjust)) != 0;
@@ -21,9 +20,27 @@ bool needs_nzcv(const ir::Instruction& instruction) {
 void compare_all(Selector& s, const ir::Instruction& check) {
   const auto [a, b, earlier] = check.args;
   const Reg first = s.use(a);
-  const Reg second = b == ir::kNoValue ? kMode : s.use(b);
+  const Reg second = s.use(b);
   earlier == ir::kNoValue ? s.clobber_nzcv() : compare_all(s, s[earlier]);
   s.emit({.opcode = earlier == ir::kNoValue ? kFcmp : kVFccmp, .size = check.size, .n = first, .m = second});
+}
+
+FloatOperation::Kind kind_of(Op op) {
+  switch (op) {
+    case Op::kFloatAdd: return FloatOperation::kAdd;
+    case Op::kFloatMul: return FloatOperation::kMultiply;
+    case Op::kFloatDiv: return FloatOperation::kDivide;
+    case Op::kFloatMulAdd: return FloatOperation::kMultiplyAdd;
+    case Op::kFloatSqrt: return FloatOperation::kSquareRoot;
+    case Op::kFloatRank: return FloatOperation::kRank;
+    case Op::kFloatFlush: return FloatOperation::kFlush;
+    case Op::kFloatRound: return FloatOperation::kRound;
+    case Op::kFloatWiden: return FloatOperation::kWiden;
+    case Op::kFloatNarrow: return FloatOperation::kNarrow;
+    case Op::kFloatFromInteger:
+    case Op::kFloatFromLanes: return FloatOperation::kFromInteger;
+    default: return FloatOperation::kToInteger;
+  }
 }
 
 class FloatSelector {
@@ -32,24 +49,25 @@ class FloatSelector {
       : s_(s),
         i_(instruction),
         scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger ||
-                instruction.op == Op::kFloatIsExact) {
+                instruction.op == Op::kFloatFromInteger || instruction.op == Op::kFloatIsExact) {
     for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i) args_[i] = s.use(i_.args[i]);
   }
 
   Reg select() {
     constexpr std::array kRoundings = {kVFrintn, kVFrintm, kVFrintp, kVFrintz, kVFrinti, kVFrintx};
     const auto [a, b, c] = args_;
+    if (s_.source().is_watchful && ir::is_float(i_.op) && !ir::compares_floats(i_.op) && !has(ir::kUnchecked))
+      return in_software();
     switch (i_.op) {
-      case Op::kFloatAdd: return arithmetic(FloatOperation::kAdd);
-      case Op::kFloatMul: return arithmetic(FloatOperation::kMultiply);
-      case Op::kFloatDiv: return arithmetic(FloatOperation::kDivide);
+      case Op::kFloatAdd:
+      case Op::kFloatMul:
+      case Op::kFloatDiv:
+      case Op::kFloatNarrow: return arithmetic();
       case Op::kFloatMulAdd: return multiply_add();
-      case Op::kFloatNarrow: return arithmetic(FloatOperation::kNarrow);
       case Op::kFloatSqrt: return define(kVFsqrt, a);
       case Op::kFloatEqual: return define(kVFcmeq, a, b);
       case Op::kFloatGreater: return define(kVFcmgt, a, b);
       case Op::kFloatNotLess: return define(kVFcmge, a, b);
-      case Op::kFloatFlush: return define(kVFlush, kNoReg, kNoReg, a);
       case Op::kFloatRound: return define(kRoundings[i_.imm], a);
       case Op::kFloatWiden: return define(scalar_ ? kVFcvt : has(ir::kUpper) ? kVFcvtl2 : kVFcvtl, a);
       case Op::kFloatFromLanes: return define(kVScvtf, a);
@@ -70,9 +88,16 @@ class FloatSelector {
       case Op::kFloatAnyNan:
         return b != kNoReg ? define(kVFmax, a, b) : define(i_.size == 4 ? kVFmaxv : kVFmaxHalves, a);
       case Op::kFloatIsExact: return is_exact();
-      case Op::kReadFloatStatus: return s_.emit({.opcode = kReadFpsr, .d = s_.new_gpr()});
-      case Op::kWriteFloatStatus: return s_.emit({.opcode = kWriteFpsr, .n = a});
-      default: s_.emit({.opcode = kWriteFpcr, .n = a}); return s_.emit({.opcode = kWriteFloatMode, .n = b});
+      case Op::kFloatEvents: {
+        const std::array both = {state_byte(offsetof(abi::ThreadState, float_watch)), status()};
+        return s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = both[0], .m = both[1]});
+      }
+      case Op::kFloatIsWatched: return state_byte(offsetof(abi::ThreadState, is_watched));
+      case Op::kFloatConclude:
+        s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(abi::Helper::kConcludeFloats)});
+        return state_byte(offsetof(abi::ThreadState, operands));
+      case Op::kReadFloatStatus: return status();
+      default: return s_.emit({.opcode = kWriteFpsr, .n = a});
     }
   }
 
@@ -85,31 +110,46 @@ class FloatSelector {
         s_, {.opcode = opcode, .size = i_.size, .n = n, .m = m, .a = a, .imm = scalar_ ? ir::kScalar : 0});
   }
 
-  Reg arithmetic(FloatOperation::Kind kind) {
-    FloatOperation operation = {.kind = kind,
-                                .is_double = i_.size == 8,
+  Reg status() { return s_.emit({.opcode = kReadFpsr, .d = s_.new_gpr()}); }
+  Reg state_byte(int64_t offset) {
+    return s_.emit({.opcode = kLdr, .size = 1, .d = s_.new_gpr(), .n = kStateReg, .imm = offset});
+  }
+
+  Reg by_operation(Opcode opcode) {
+    FloatOperation operation = {.kind = kind_of(i_.op),
+                                .size_log2 = static_cast<uint16_t>(std::countr_zero(i_.size)),
                                 .is_scalar = scalar_,
+                                .upper = has(ir::kUpper),
+                                .signals = has(ir::kSignals),
+                                .wide_integer = (i_.op == Op::kFloatFromLanes ? i_.size : integer_size()) == 8,
                                 .negate_product = has(ir::kNegateProduct),
                                 .negate_even = has(ir::kNegateEven),
                                 .negate_odd = has(ir::kNegateOdd)};
-    if (kind == FloatOperation::kNarrow) operation.rounding = i_.imm;
-    const Opcode opcode = has(ir::kAnyNan)                                    ? kVArithmeticUnchecked
-                          : kind == FloatOperation::kNarrow || needs_nzcv(i_) ? kVArithmeticKeepingNzcv
-                                                                              : kVArithmetic;
-    if (opcode == kVArithmetic) s_.clobber_nzcv();
-    return define_vector(s_, {.opcode = opcode,
-                              .size = i_.size,
-                              .n = args_[0],
-                              .m = args_[1],
-                              .a = args_[2],
-                              .imm = operation.parameter()});
+    if (i_.op == Op::kFloatNarrow || i_.op == Op::kFloatRound) operation.rounding = i_.imm;
+    if (has(ir::kTruncate)) operation.rounding = static_cast<uint16_t>(ir::Rounding::kTowardsZero);
+    const auto [n, m, a] = args_;
+    return define_vector(
+        s_, {.opcode = opcode, .size = i_.size, .n = n, .m = m, .a = a, .imm = operation.parameter()});
+  }
+
+  Reg in_software() {
+    if (i_.op == Op::kFloatFromInteger) args_[0] = define_vector(s_, {.opcode = kVFromGeneral, .n = args_[0]});
+    const Reg result = by_operation(kVInSoftware);
+    return i_.op == Op::kFloatToInteger ? s_.emit({.opcode = kVToGeneral, .d = s_.new_gpr(), .n = result})
+                                        : result;
+  }
+
+  Reg arithmetic() {
+    if (has(ir::kUnchecked) || i_.op == Op::kFloatNarrow) return by_operation(kVArithmeticUnchecked);
+    if (needs_nzcv(i_)) return by_operation(kVArithmeticKeepingNzcv);
+    s_.clobber_nzcv();
+    return by_operation(kVArithmetic);
   }
 
   // Where the addend is not needed again, the allocator can make the result in its place.
   Reg multiply_add() {
     const auto [a, b, c] = args_;
-    if (!has(ir::kAnyNan) || scalar_ || has(ir::kNegateEven) != has(ir::kNegateOdd))
-      return arithmetic(FloatOperation::kMultiplyAdd);
+    if (!has(ir::kUnchecked) || scalar_ || has(ir::kNegateEven) != has(ir::kNegateOdd)) return arithmetic();
     return define(has(ir::kNegateProduct) ? kVFmls : kVFmla, a, b,
                   has(ir::kNegateEven) ? define(kVFneg, c) : c);
   }
@@ -117,7 +157,7 @@ class FloatSelector {
   Reg is_exact() {
     const auto [a, b, earlier] = args_;
     const Reg first = define(kVFcmeq, a, a);
-    const Reg both = b == kNoReg ? define(kVBic, first, kMode) : define(kVAnd, first, define(kVFcmeq, b, b));
+    const Reg both = a == b ? first : define(kVAnd, first, define(kVFcmeq, b, b));
     const Reg truth = s_.emit({.opcode = kVToGeneral, .size = 4, .d = s_.new_gpr(), .n = both});
     return earlier == kNoReg ? truth : s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = truth, .m = earlier});
   }

@@ -16,7 +16,9 @@ void scalar_from_integer(Vectors& v) {
 
 void scalar_to_integer(Vectors& v) {
   const Value source = v.read(v.d.operand(1));
-  v.d.write(0, v.emit(kFloatToInteger, v.size, {source}, v.row.options, v.destination().size));
+  const Value converted = v.emit(kFloatToInteger, v.size, {source}, v.row.options, v.destination().size);
+  v.conclude();
+  v.d.write(0, converted);
 }
 
 void resize_scalar(Vectors& v) {

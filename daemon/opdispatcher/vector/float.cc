@@ -24,13 +24,19 @@ Value with_sign_of(Vectors& v, Value argument, Value root) {
 
 Value square_root(Vectors& v, Value /*a*/, Value b) { return with_sign_of(v, b, float_op(v, kFloatSqrt, {b})); }
 
-// Both give the second source unless the first is strictly better.
-Value minimum(Vectors& v, Value a, Value b) {
-  return v(kFloatFlush, {v(kVSelect, {float_op(v, kFloatGreater, {b, a}), a, b})});
+// What the host can compare in place of the operands.
+Pair comparable(Vectors& v, Value a, Value b, bool signals) {
+  if (!v.d.is_watchful()) return {a, b};
+  const unsigned options = signals ? ir::kSignals : 0;
+  return {float_op(v, kFloatRank, {a, b}, options), float_op(v, kFloatRank, {b, a}, options)};
 }
 
-Value maximum(Vectors& v, Value a, Value b) {
-  return v(kFloatFlush, {v(kVSelect, {float_op(v, kFloatGreater, {a, b}), a, b})});
+// The second source, unless the first is strictly better.
+template <bool kIsMaximum>
+Value extremum(Vectors& v, Value a, Value b) {
+  const Pair ranks = comparable(v, a, b, true);
+  const Value chosen = v(kVSelect, {float_op(v, kFloatGreater, {ranks[!kIsMaximum], ranks[kIsMaximum]}), a, b});
+  return v.d.is_watchful() ? float_op(v, kFloatFlush, {chosen}) : chosen;
 }
 
 Value without_denormals(Vectors& v, Value singles) {
@@ -43,8 +49,8 @@ Value reciprocal(Vectors& v, Value /*a*/, Value b) {
   constexpr uint32_t kOne = 0x3f80'0000;
   const Value status = v.emit(kReadFloatStatus, 8, {});
   Value divisor = without_denormals(v, b);
-  if (v.row.op == kFloatSqrt) divisor = float_op(v, kFloatSqrt, {divisor});
-  const Value quotient = float_op(v, kFloatDiv, {v.splat(4, kOne), divisor}, ir::kAnyNan);
+  if (v.row.op == kFloatSqrt) divisor = float_op(v, kFloatSqrt, {divisor}, ir::kUnchecked);
+  const Value quotient = float_op(v, kFloatDiv, {v.splat(4, kOne), divisor}, ir::kUnchecked);
   v.emit(kWriteFloatStatus, 8, {status});
   return v.row.op == kFloatSqrt ? with_sign_of(v, b, quotient) : without_denormals(v, quotient);
 }
@@ -102,23 +108,35 @@ Value compare(Vectors& v, Value a, Value b) {
   const unsigned predicate = v.immediate() & (v.d.instruction().vex ? 31 : 7);
   const bool signals = ((predicate ^ predicate >> 1 ^ predicate >> 4) & 1) != 0;
   const unsigned relation = predicate & 15;
-  if ((kTrueIfUnordered >> relation & 1) == 0) return holds(v, Relation(relation), a, b, signals);
-  return v.complement(holds(v, Relation(relation ^ 4), a, b, signals));
+  const auto [left, right] = comparable(v, a, b, signals);
+  if ((kTrueIfUnordered >> relation & 1) == 0) return holds(v, Relation(relation), left, right, signals);
+  return v.complement(holds(v, Relation(relation ^ 4), left, right, signals));
 }
 
 void compare_to_flags(Vectors& v) {
   const Value b = v.read(v.d.operand(1));
-  v.d.store_flags(ir::kAllFlags, v(kCompareFloat, {v.read(v.d.operand(0)), b}, v.row.options));
+  const bool signals = (v.row.options & ir::kSignals) != 0;
+  const auto [left, right] = comparable(v, v.read(v.d.operand(0)), b, signals);
+  v.conclude();
+  v.d.store_flags(ir::kAllFlags, v(kCompareFloat, {left, right}, signals ? 1 : 0));
 }
 
-Value dot_product(Vectors& v, Value a, Value b) {
+// Each step raises its exceptions before the next.
+void dot_product(Vectors& v) {
+  const Pair b = v.read_halves(v.second());
+  const Pair a = v.read_halves(v.first());
   const Value zero = v.zero();
   const unsigned inputs = v.immediate() >> 4;
-  Value sums = v(kFloatMul, {v.blend(v.size, {zero, a}, inputs), v.blend(v.size, {zero, b}, inputs)});
+  Pair sums = v.each_half([&](unsigned half) {
+    return v(kFloatMul, {v.blend(v.size, {zero, a[half]}, inputs), v.blend(v.size, {zero, b[half]}, inputs)});
+  });
   for (unsigned step = 1; step < v.lanes(); step *= 2) {
-    sums = v(kFloatAdd, {sums, v.shuffle(v.size, {sums}, [&](unsigned i) { return i ^ step; })});
+    v.conclude();
+    sums = v.each_half([&](unsigned half) {
+      return v(kFloatAdd, {sums[half], v.shuffle(v.size, {sums[half]}, [&](unsigned i) { return i ^ step; })});
+    });
   }
-  return v.blend(v.size, {zero, sums}, v.immediate());
+  v.write(v.each_half([&](unsigned half) { return v.blend(v.size, {zero, sums[half]}, v.immediate()); }));
 }
 
 void fused_multiply_add(Vectors& v) {
@@ -158,15 +176,15 @@ constexpr Row kRows[] = {
     ALL_SHAPES(SUB, binary, op_of_two, kFloatAdd, kNegateLast),
     ALL_SHAPES(MUL, binary, op_of_two, kFloatMul, 0),
     ALL_SHAPES(DIV, binary, op_of_two, kFloatDiv, 0),
-    ALL_SHAPES(MIN, binary, minimum, kNop, 0),
-    ALL_SHAPES(MAX, binary, maximum, kNop, 0),
+    ALL_SHAPES(MIN, binary, extremum<false>, kNop, 0),
+    ALL_SHAPES(MAX, binary, extremum<true>, kNop, 0),
     ALL_SHAPES(CMP, binary, compare, kNop, 0),
     ALL_SHAPES(SQRT, unary, square_root, kNop, 0),
     ALL_SHAPES(ROUND, unary, round, kNop, 0),
     PACKED(ADDSUB, binary<op_of_two>, kFloatAdd, kNegateEven),
     PACKED(HADD, binary<op_of_neighbours>, kFloatAdd, 0),
     PACKED(HSUB, binary<op_of_neighbours>, kFloatAdd, kNegateLast),
-    PACKED(DP, binary<dot_product>, kNop, 0),
+    PACKED(DP, dot_product, kNop, 0),
 
     FUSED(VFMADD, 0),
     FUSED(VFMSUB, kNegateLast),
@@ -179,10 +197,10 @@ constexpr Row kRows[] = {
     {BOTH(RCPSS), scalar<reciprocal>, 4, kNop, kScalar},
     {BOTH(RSQRTPS), unary<reciprocal>, 4, kFloatSqrt},
     {BOTH(RSQRTSS), scalar<reciprocal>, 4, kFloatSqrt, kScalar},
-    {BOTH(UCOMISS), compare_to_flags, 4},
-    {BOTH(UCOMISD), compare_to_flags, 8},
-    {BOTH(COMISS), compare_to_flags, 4, kNop, 1},
-    {BOTH(COMISD), compare_to_flags, 8, kNop, 1},
+    {BOTH(UCOMISS), compare_to_flags, 4, kNop, kScalar},
+    {BOTH(UCOMISD), compare_to_flags, 8, kNop, kScalar},
+    {BOTH(COMISS), compare_to_flags, 4, kNop, kScalar | ir::kSignals},
+    {BOTH(COMISD), compare_to_flags, 8, kNop, kScalar | ir::kSignals},
 };
 
 }  // namespace

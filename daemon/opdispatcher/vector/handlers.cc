@@ -1,5 +1,6 @@
 // The one handler of all vector instructions: it finds the row, and does what MMX does to the x87 unit.
 #include "daemon/opdispatcher/vector/vectors.h"
+#include "daemon/opdispatcher/x87/unit.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -23,12 +24,9 @@ void vector_instruction(Dispatcher& d) {
   vector::Vectors v(d, *rows()[d.instruction().mnemonic]);
   if (!v.is_mmx()) return v.row.define(v);
 
-  constexpr size_t kStatus = offsetof(abi::ThreadState, x87.status);
-  const Value status = d.load_state(2, kStatus);
-  d.trap_if(d.bit_and(4, status, d.constant(abi::kX87ErrorSummary)), abi::Trap::kX87Exception);
+  x87::wait(d);
   v.row.define(v);
-  d.store_state(2, kStatus, d.bit_and(4, status, d.constant(~uint32_t{abi::kX87Top})));
-  d.store_state(1, offsetof(abi::ThreadState, x87.in_use), d.constant(0xff));
+  v.enter_mmx();
 }
 
 }  // namespace

@@ -46,11 +46,12 @@ Value masked_address(Vectors& v, Pair mask, unsigned lane, Value address) {
 }
 
 template <typename AddressOf>
-Pair load_lanes(Vectors& v, Pair mask, unsigned count, AddressOf address_of) {
+Pair load_lanes(Vectors& v, Pair mask, unsigned count, AddressOf address_of, bool replays = false) {
   Pair loaded = {v.zero(), v.zero()};
   for (unsigned lane = 0; lane < count; ++lane) {
     Value& half = loaded[lane / v.lanes()];
     const Value element = v.d.load(v.size, masked_address(v, mask, lane, address_of(lane)));
+    if (replays) v.d.replay_on_fault(element);
     half = v(kInsertLane, {half, element}, lane % v.lanes());
   }
   return loaded;
@@ -95,7 +96,12 @@ void masked_move(Vectors& v) {
   d.begin_join(done);
 }
 
-// The row's options are the size of an index. A fault leaves all lanes to be loaded again.
+void set_lane(Vectors& v, const Operand& target, unsigned lane, Value value) {
+  const ir::Slot slot = lane < v.lanes() ? ir::vector_slot(target.number) : ir::upper_slot(target.number);
+  v.d.store_context(slot, v(kInsertLane, {v.d.load_context(slot), value}, lane % v.lanes()));
+}
+
+// The row's options are the size of an index.
 void gather(Vectors& v) {
   Dispatcher& d = v.d;
   const Operand& memory = d.operand(1);
@@ -108,12 +114,24 @@ void gather(Vectors& v) {
   without_index.index = frontend::kNoRegister;
   const Value base = d.effective_address(without_index);
 
-  const Pair loaded = load_lanes(v, mask, count, [&](unsigned lane) {
+  const auto address_of = [&](unsigned lane) {
     const Value index = d.sign_extend(lane_of(v, index_size, indices, lane), index_size);
     return d.linear_address(d.add(8, base, d.shl(8, index, d.constant(memory.scale_log2))));
-  });
+  };
+
+  // A fault must find the lanes below it done, which only its replay takes the time for.
+  const Pair before = v.read_halves(v.destination());
+  for (unsigned lane = 0; lane < count && !d.may_replay(); ++lane) {
+    d.begin_guest_instruction(d.instruction().address);
+    const Value element = d.load(v.size, masked_address(v, mask, lane, address_of(lane)));
+    set_lane(v, v.destination(), lane,
+             v.emit(kSelect, 8, {lane_of(v, v.size, mask, lane), element, lane_of(v, v.size, before, lane)}));
+    set_lane(v, d.operand(2), lane, d.constant(0));
+  }
+  const Pair loaded =
+      d.may_replay() ? load_lanes(v, mask, count, address_of, true) : v.read_halves(v.destination());
   v.write(v.each_half([&](unsigned half) {
-    const Value merged = v(kVSelect, {mask[half], loaded[half], v.read(v.destination(), half)});
+    const Value merged = v(kVSelect, {mask[half], loaded[half], before[half]});
     return count * v.size < kVectorBytes ? v.keep_low(8, merged) : merged;
   }));
   v.write(d.operand(2), {v.zero(), v.zero()});

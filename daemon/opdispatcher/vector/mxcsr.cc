@@ -1,4 +1,4 @@
-// The conversions of loader/abi/mxcsr.h, as translated code makes them.
+// Reading and loading MXCSR, which lives as loader/abi/mxcsr.h says.
 #include "daemon/opdispatcher/vector/mxcsr.h"
 
 #include "daemon/opdispatcher/vector/vectors.h"
@@ -14,6 +14,7 @@ void load_mxcsr(vector::Vectors& v) {
   const Value mxcsr = v.d.read(0);
   v.d.trap_if(v.d.bit_and(4, mxcsr, v.d.constant(~abi::kMxcsrMask)), abi::Trap::kGeneralProtection);
   write_mxcsr(v.d, mxcsr);
+  redo_if_watched(v.d);
 }
 
 void store_mxcsr(vector::Vectors& v) { v.d.write(0, read_mxcsr(v.d)); }
@@ -26,22 +27,30 @@ Value read_mxcsr(Dispatcher& d) {
   const Value status = d.emit(Op::kReadFloatStatus, 8);
   Value mxcsr = d.load_state(4, kStored);
   unsigned shift = 0;
-  for (const uint32_t flags : {abi::kFpsrInvalid, abi::kFpsrOtherFlags, abi::kFpsrUnderflow}) {
+  for (const uint32_t flags : {abi::kFpsrInvalid, abi::kFpsrOtherFlags}) {
     mxcsr = d.bit_or(4, mxcsr, d.shl(4, d.bit_and(4, status, d.constant(flags)), d.constant(shift++)));
   }
   return mxcsr;
 }
 
 void write_mxcsr(Dispatcher& d, Value mxcsr) {
-  const auto bit = [&](unsigned number) { return d.extract(mxcsr, number, 1); };
-  const Value daz = bit(abi::kMxcsrDazBit);
-  Value control = d.shl(4, daz, d.constant(abi::kFpcrFlushBit));
-  control = d.insert(control, bit(abi::kMxcsrRoundingShift), abi::kFpcrRoundingShift + 1, 1);
-  control = d.insert(control, bit(abi::kMxcsrRoundingShift + 1), abi::kFpcrRoundingShift, 1);
-  const Value mode = d.sub(8, d.constant(0), d.bit_xor(4, daz, bit(abi::kMxcsrFtzBit)));
-  d.store_state(4, kStored, mxcsr);
-  d.emit(Op::kWriteFloatControl, 8, {control, mode});
-  d.emit(Op::kWriteFloatStatus, 8, {d.constant(0)});
+  // Most loads restore what was saved, unchanged.
+  const Value changes = d.bit_xor(4, mxcsr, read_mxcsr(d));
+  d.when(changes, [&] {
+    d.store_state(8, Dispatcher::helper_word(0), mxcsr);
+    d.call_helper(abi::Helper::kLoadMxcsr);
+  });
+}
+
+void redo_if_watched(Dispatcher& d) {
+  if (d.is_watchful()) return;
+  const ir::BlockId watched = d.new_block();
+  const ir::BlockId usual = d.new_block();
+  d.begin_guest_instruction(d.instruction().next());
+  d.branch(d.emit(Op::kFloatIsWatched, 8), watched, usual);
+  d.begin_block(watched);
+  d.end_block(Op::kRedo, d.guest_address(d.instruction().next()), ir::kAllFlags);
+  d.begin_block(usual);
 }
 
 std::span<const vector::Row> vector::mxcsr_rows() { return kRows; }

@@ -1,7 +1,9 @@
 #include "daemon/opdispatcher/vector/vectors.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "daemon/opdispatcher/x87/unit.h"
 #include "loader/abi/vector_constants.h"
 
 namespace transom::opdispatcher::vector {
@@ -11,14 +13,65 @@ size_t mmx_offset(unsigned number) {
   return offsetof(abi::ThreadState, x87.registers) + number * sizeof(abi::X87Register);
 }
 
-Value address_of_half(Dispatcher& d, const Operand& memory, unsigned half) {
-  const Value address = d.address_of(memory);
+}  // namespace
+
+bool Vectors::needs_alignment(const Operand& memory) const {
+  if (memory.size < kVectorBytes) return false;
+  switch (row.legacy) {
+    case ZYDIS_MNEMONIC_MOVAPS:
+    case ZYDIS_MNEMONIC_MOVAPD:
+    case ZYDIS_MNEMONIC_MOVDQA:
+    case ZYDIS_MNEMONIC_MOVNTPS:
+    case ZYDIS_MNEMONIC_MOVNTPD:
+    case ZYDIS_MNEMONIC_MOVNTDQ:
+    case ZYDIS_MNEMONIC_MOVNTDQA: return true;
+    case ZYDIS_MNEMONIC_MOVUPS:
+    case ZYDIS_MNEMONIC_MOVUPD:
+    case ZYDIS_MNEMONIC_MOVDQU:
+    case ZYDIS_MNEMONIC_LDDQU:
+    case ZYDIS_MNEMONIC_PCMPESTRI:
+    case ZYDIS_MNEMONIC_PCMPESTRM:
+    case ZYDIS_MNEMONIC_PCMPISTRI:
+    case ZYDIS_MNEMONIC_PCMPISTRM:
+    // Intel's processors do want these aligned.
+    case ZYDIS_MNEMONIC_SHA1MSG1:
+    case ZYDIS_MNEMONIC_SHA1MSG2:
+    case ZYDIS_MNEMONIC_SHA1NEXTE:
+    case ZYDIS_MNEMONIC_SHA1RNDS4:
+    case ZYDIS_MNEMONIC_SHA256MSG1:
+    case ZYDIS_MNEMONIC_SHA256MSG2:
+    case ZYDIS_MNEMONIC_SHA256RNDS2: return false;
+    default: return !d.instruction().vex;
+  }
+}
+
+Value Vectors::address_of_half(const Operand& memory, unsigned half) {
+  Value address = d.address_of(memory);
   const int64_t distance = int64_t{kVectorBytes} * half;
+  const bool is_fixed = d[address].op == kAddress || d[address].op == kConstant;
+  if (needs_alignment(memory) && !(is_fixed && d[address].imm % memory.size == 0)) {
+    // Neighbouring operands can share the check of their base.
+    const bool has_offset = d[address].op == kAdd && d[d[address].args[1]].op == kConstant;
+    const auto offset = static_cast<int64_t>(has_offset ? d[d[address].args[1]].imm : 0);
+    const int64_t odd = offset & (memory.size - 1);
+    const Value base = d.offset(has_offset ? d[address].args[0] : address, odd);
+    return d.offset(d.emit(kAligned, 8, {base}, memory.size),
+                    static_cast<int64_t>(static_cast<uint64_t>(offset - odd) + distance));
+  }
   return half != 0 && d[address].op == kAddress ? d.guest_address(d[address].imm + distance)
                                                 : d.offset(address, distance);
 }
 
-}  // namespace
+void Vectors::conclude() {
+  if (!std::exchange(may_raise_, false) || !d.is_watchful()) return;
+  if (mmx_) enter_mmx();
+  d.trap_if(d.emit(kFloatConclude, 8), abi::Trap::kSimdException);
+}
+
+void Vectors::enter_mmx() {
+  x87::clear_status_bits(d, abi::kX87Top);
+  d.store_state(1, x87::kInUse, d.constant(0xff));
+}
 
 Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(row), size(row.size) {
   for (unsigned i = 0; i < d.instruction().operand_count; ++i) {
@@ -30,7 +83,7 @@ Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(ro
 
 Value Vectors::read(const Operand& source, unsigned half) {
   if (source.is_memory()) {
-    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(d, source, half)});
+    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(source, half)});
   }
   if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
   return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
@@ -41,10 +94,11 @@ Pair Vectors::read_halves(const Operand& source) {
 }
 
 void Vectors::write(const Operand& target, Pair value) {
+  conclude();
   if (target.is_memory()) {
     for (unsigned half = 0; half * kVectorBytes < target.size; ++half) {
       emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes),
-           {address_of_half(d, target, half), value[half]});
+           {address_of_half(target, half), value[half]});
     }
   } else if (target.kind == OperandKind::kMmx) {
     const size_t offset = mmx_offset(target.number);

@@ -89,10 +89,16 @@ class Vectors {
   }
 
   Value emit(Op op, unsigned lane_size, std::array<Value, 3> args, unsigned aux = 0, uint64_t imm = 0) {
+    may_raise_ |= ir::is_float(op) && (aux & ir::kUnchecked) == 0;
     return d.emit(op, lane_size, args, aux, imm);
   }
+  // Raises any unmasked exception of the float ops so far. It comes before the result is written, as it does in
+  // write().
+  void conclude();
+  // What any instruction with an MMX register does to the x87 unit, unless it faults on memory.
+  void enter_mmx();
   // An op on lanes of the row's size.
-  Value operator()(Op op, std::array<Value, 3> args, unsigned aux = 0) { return d.emit(op, size, args, aux); }
+  Value operator()(Op op, std::array<Value, 3> args, unsigned aux = 0) { return emit(op, size, args, aux); }
 
   Value constant(ir::Halves halves);
   Value splat(unsigned lane_size, uint64_t lane);
@@ -124,6 +130,10 @@ class Vectors {
   Value keep_low(unsigned bytes, Value value) { return blend(bytes, {value, zero()}, ~1U); }
 
  private:
+  [[nodiscard]] bool needs_alignment(const Operand& memory) const;
+  Value address_of_half(const Operand& memory, unsigned half);
+
+  bool may_raise_ = false;
   bool mmx_ = false;
   unsigned halves_ = 1;
   unsigned half_ = 0;

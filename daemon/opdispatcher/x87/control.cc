@@ -4,10 +4,6 @@
 namespace transom::opdispatcher::x87 {
 namespace {
 
-void clear_status_bits(Dispatcher& d, uint16_t bits) {
-  d.store_state(2, kStatus, d.bit_and(4, d.load_state(2, kStatus), d.constant(~uint32_t{bits})));
-}
-
 void store_control(Dispatcher& d) { d.write(0, d.load_state(2, kControl)); }
 
 void store_status(Dispatcher& d) { d.write(0, d.load_state(2, kStatus)); }

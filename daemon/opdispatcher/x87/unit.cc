@@ -16,6 +16,10 @@ void wait(Dispatcher& d) {
   d.trap_if(d.bit_and(4, status, d.constant(abi::kX87ErrorSummary)), abi::Trap::kX87Exception);
 }
 
+void clear_status_bits(Dispatcher& d, uint16_t bits) {
+  d.store_state(2, kStatus, d.bit_and(4, d.load_state(2, kStatus), d.constant(~uint32_t{bits})));
+}
+
 void initialize(Dispatcher& d) {
   d.store_state(8, kSummary, d.constant(abi::kX87InitialControl));
   d.store_state(8, kLastInstruction, d.constant(0));

@@ -20,6 +20,7 @@ inline constexpr size_t kImage = kUnit + offsetof(abi::X87State, image);
 
 // Raises the exception that an earlier instruction left pending, as all but the `fn` instructions do first.
 void wait(Dispatcher& d);
+void clear_status_bits(Dispatcher& d, uint16_t bits);
 // What fninit does, which leaves the registers' contents alone.
 void initialize(Dispatcher& d);
 

@@ -40,21 +40,6 @@ void refuse_bits(Dispatcher& d, Value value, uint64_t bits) {
   d.trap_if(d.bit_and(8, value, d.constant(bits)), abi::Trap::kGeneralProtection);
 }
 
-template <typename Then, typename Otherwise>
-void either(Dispatcher& d, Value truth, Then then, Otherwise otherwise) {
-  const ir::BlockId then_block = d.new_block();
-  const ir::BlockId otherwise_block = d.new_block();
-  const ir::BlockId meeting = d.new_block();
-  d.branch(truth, then_block, otherwise_block);
-  d.begin_block(otherwise_block);
-  otherwise();
-  d.jump(meeting);
-  d.begin_block(then_block);
-  then();
-  d.jump(meeting);
-  d.begin_block(meeting);
-}
-
 // The components that eax asks for. Most callers, ld.so among them, load it with a constant just before.
 class Request {
  public:
@@ -68,7 +53,7 @@ class Request {
   template <typename Body>
   void if_any(uint64_t components, Body body) const {
     if (!known_) {
-      either(d_, among(components), body, [] {});
+      d_.when(among(components), body);
     } else if (*known_ & components) {
       body();
     }
@@ -160,6 +145,7 @@ void fxrstor(Dispatcher& d) {
   load_mxcsr(d);
   load_x87(d);
   load_bank(d, kXmm);
+  redo_if_watched(d);
 }
 
 void xsave(Dispatcher& d) {
@@ -186,7 +172,7 @@ void xrstor(Dispatcher& d) {
   const Request request(d);
   const auto restore = [&](uint64_t component, auto load, auto reset) {
     request.if_any(component, [&] {
-      either(d, d.bit_and(4, d.load(1, area_address(d, kHeaderAt)), d.constant(component)), load, reset);
+      d.either(d.bit_and(4, d.load(1, area_address(d, kHeaderAt)), d.constant(component)), load, reset);
     });
   };
   refuse_bits(d, area_address(d), 63);
@@ -196,6 +182,7 @@ void xrstor(Dispatcher& d) {
   restore(kX87Component, [&] { load_x87(d); }, [&] { reset_x87(d); });
   restore(kSseComponent, [&] { load_bank(d, kXmm); }, [&] { reset_bank(d, kXmm); });
   restore(kAvxComponent, [&] { load_bank(d, kYmmHigh); }, [&] { reset_bank(d, kYmmHigh); });
+  redo_if_watched(d);
 }
 
 void xgetbv(Dispatcher& d) {

@@ -1,4 +1,4 @@
-// Prints what the processor does in the scene that the argument names.
+// The processor's identity, the x87 unit and the save areas.
 #include <cpuid.h>
 #include <fenv.h>
 #include <immintrin.h>
@@ -14,12 +14,7 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
-enum { kPage = 4096 };
-
-static void on_signal(int number, void (*handler)(int, siginfo_t*, void*)) {
-  const struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO};
-  sigaction(number, &action, NULL);
-}
+#include "tests/processor/guests/scenes.h"
 
 static void long_double(void) {
   volatile long double third = strtold("1", NULL) / strtold("3", NULL);
@@ -160,8 +155,6 @@ __attribute__((target("rdrnd"))) static void clock_and_chance(void) {
 }
 
 int main(int argc, char** argv) {
-#define SCENE(name) \
-  if (argc == 2 && strcmp(argv[1], #name) == 0) return name(), 0
   SCENE(long_double);
   SCENE(faulting_store);
   SCENE(pending_exception);

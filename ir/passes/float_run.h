@@ -1,0 +1,64 @@
+// Checked arithmetic costs three or four host instructions more than plain arithmetic. But a NaN spreads
+// through a chain of operations, so one check at the end of a RUN of guest instructions can stand for all.
+//
+// A run computes unchecked and stores nothing. Until it commits, the guest's state is still that of its start,
+// so a load that faults is replayed from there. The sticky flags must not depend on which NaN the host gave, so
+// nothing with an effect may see the bits of an unchecked result.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/passes/copier.h"
+
+namespace transom::ir {
+
+// Whether an op is worth a run: in a watchful function it would be computed in software, and in any other
+// checked by itself.
+bool gains_by_run(const Function& function, const Instruction& instruction);
+
+class FloatRun {
+ public:
+  // A run may end before the old instructions that `can_end` marks.
+  FloatRun(Copier& code, uint32_t start, const std::vector<bool>& can_end);
+
+  // Appends as long a run as pays, and gives its end in the old array. If none does, it appends nothing.
+  std::optional<uint32_t> extend();
+  // Appends what is true if no result is a NaN, or gives kNoValue if a watchful function need not ask.
+  Value check_for_nans();
+  // Appends the stores to the context. Later passes drop those that others overwrite.
+  void commit();
+
+ private:
+  // Whether a value depends on unchecked arithmetic: not at all, as lanes of 4 or 8 bytes that are right unless
+  // they are NaNs, or in some other way.
+  enum Doubt : uint8_t { kCertain = 0, kOpaque = 1 };
+
+  struct Note {
+    uint8_t doubt = kCertain;
+    bool needs_check = false;
+    Value covered_by = kNoValue;  // the first later result that is a NaN whenever this is
+  };
+
+  Value emit(Op op, unsigned size, std::array<Value, 3> args);
+  Note& note(Value value) { return notes_[value < first_ ? 0 : value - first_ + 1]; }
+  [[nodiscard]] uint8_t doubt_of_arguments(const Instruction& instruction);
+  bool add_store(const Instruction& store);
+  void add_arithmetic(const Instruction& instruction);
+  bool add(uint32_t index);
+
+  Copier& code_;
+  Function& f_;
+  const std::vector<bool>& can_end_;
+  uint32_t start_;
+  Value first_;
+  std::vector<Note> notes_ = {Note{}};  // the first is for all values from before the run
+  std::vector<Instruction> stores_;
+  std::array<Value, kSlots> pending_ = {};
+  std::array<bool, kSlots> waits_ = {};
+  unsigned vectors_ = 0;
+  unsigned integers_ = 0;
+  int saving_ = -3;  // in halves of a host instruction
+};
+
+}  // namespace transom::ir
