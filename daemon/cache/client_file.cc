@@ -9,6 +9,7 @@
 
 #include "daemon/cache/digest.h"
 #include "daemon/elf/elf_file.h"
+#include "loader/abi/vdso.h"
 
 namespace transom::cache {
 namespace {
@@ -93,6 +94,11 @@ Snapshot take_snapshot(const posix::Descriptor& file) {
     snapshot.copy = posix::read_start(file, size_to_copy(file, status.stx_size));
     if (identify(file) != snapshot.identity) continue;
     snapshot.module = sha256({snapshot.copy.bytes()});
+    if (snapshot.module == abi::kVdsoModule) {
+      snapshot.is_public = true;
+      snapshot.memo = Memo::kNever;  // it is found by its name, and the file may be anyone's
+      snapshot.origin = "[vdso]";
+    }
     return snapshot;
   }
   throw Refusal("the file keeps changing");

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <fstream>
@@ -14,6 +15,7 @@
 #include "daemon/ctl/guest_root.h"
 #include "daemon/service/client.h"
 #include "daemon/service/settings.h"
+#include "loader/abi/vdso.h"
 
 namespace transom::ctl {
 namespace {
@@ -147,6 +149,13 @@ bool compile(const service::Place& place, const std::string& path, abi::Variant 
   }
 }
 
+// No file holds it, yet nearly every program calls it.
+void compile_vdso(const service::Place& place, abi::Variant variant, bool idle) {
+  const posix::Descriptor file(posix::check(memfd_create("vdso", MFD_CLOEXEC), "memfd_create"));
+  posix::write_all(file, abi::kVdso);
+  compile(place, file.proc_path(), variant, idle);
+}
+
 }  // namespace
 
 int prewarm(const PrewarmOptions& options) {
@@ -183,6 +192,10 @@ int prewarm(const PrewarmOptions& options) {
     }
   });
   failed += finder.failures;
+  if (translated + current > 0) {
+    for (const abi::Ordering ordering : options.orderings)
+      compile_vdso(place, {*level, ordering}, options.idle);
+  }
   if (options.json) {
     fmt::print("{{\"modules\": {}, \"translated\": {}, \"current\": {}, \"failed\": {}}}\n",
                finder.modules.size(), translated, current, failed);

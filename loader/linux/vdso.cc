@@ -1,16 +1,10 @@
+#include "loader/abi/vdso.h"
+
 #include "loader/memory/memory.h"
 #include "loader/runtime/os.h"
 
 namespace transom::os {
 
-uint64_t map_vdso() {
-  static constexpr uint8_t kImage[] = {
-#include "loader/linux/vdso/image.inc"
-  };
-  static constexpr abi::ModuleId kSha256 = {
-#include "loader/linux/vdso/sha256.inc"
-  };
-  return memory::map_builtin(kImage, kSha256);
-}
+uint64_t map_vdso() { return memory::map_builtin(abi::kVdso, abi::kVdsoModule); }
 
 }  // namespace transom::os

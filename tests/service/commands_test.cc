@@ -54,9 +54,10 @@ TEST_CASE("exported images serve another cache, and a damaged archive does not")
   const Daemon builder;
   REQUIRE(prewarm(builder, {guest_path("tiny1")}).status == 0);
   for (const std::string name : {"images.tar", "images.tar.gz"}) {
-    REQUIRE(builder.control({"export", builder.folder / name}).out == "Exported 1 images.\n");
+    REQUIRE(builder.control({"export", builder.folder / name}).out ==
+            "Exported 2 images.\n");  // with the vDSO's
     const Daemon fleet;
-    CHECK(fleet.control({"import", builder.folder / name}).out == "Imported 1 images.\n");
+    CHECK(fleet.control({"import", builder.folder / name}).out == "Imported 2 images.\n");
     const OpenImage image = fleet.open(guest_path("tiny1"));
     CHECK(image.holds(image.entry));
     CHECK(fleet.counters().translations == 0);
@@ -64,7 +65,8 @@ TEST_CASE("exported images serve another cache, and a damaged archive does not")
 
   const Daemon fleet;
   std::string archive = read_file(builder.folder / "images.tar");
-  archive[archive.find("transom\x01") + sizeof(abi::ImageHeader) + 100] ^= 1;
+  for (const size_t image : {archive.find("transom\x01"), archive.rfind("transom\x01")})
+    archive[image + sizeof(abi::ImageHeader) + 100] ^= 1;
   write_file(fleet.folder / "damaged.tar", archive);
   const Outcome outcome = fleet.control({"import", fleet.folder / "damaged.tar"});
   CHECK(outcome.status == 1);
@@ -77,7 +79,7 @@ TEST_CASE("verify finds an image that is well formed but wrong") {
   REQUIRE(prewarm(daemon, {guest_path("tiny1")}).status == 0);
   const OpenImage image = daemon.open(guest_path("tiny1"));
   REQUIRE(daemon.call(image.demand(image.entry + 1)).status == abi::Status::kInImage);
-  CHECK(daemon.control({"verify"}).out == "1 images match a new translation; 0 do not.\n");
+  CHECK(daemon.control({"verify"}).out == "2 images match a new translation; 0 do not.\n");
   daemon.stop();
 
   const posix::Buffer other = posix::read_file(guest_path("tiny2"));
@@ -104,7 +106,7 @@ TEST_CASE("status counts across restarts, and gc trims") {
   CHECK(text(daemon.control({"status"}).out) == Contains("Daemon        running on"));
   REQUIRE(daemon.control({"stop"}).status == 0);
   const doctest::String status = text(daemon.control({"status", "--json"}).out);
-  for (const char* part : {"\"running\": false", "\"images\": 2,", "\"translations\": 2,", "tiny2"})
+  for (const char* part : {"\"running\": false", "\"images\": 3,", "\"translations\": 3,", "tiny2", "[vdso]"})
     CHECK(status == Contains(part));
 
   const std::string stale = daemon.place.root + "/0123456789abcdef/" + cache::name_of({1}, {});
