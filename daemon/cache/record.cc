@@ -78,6 +78,7 @@ translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageVie
                                  .should_stop = std::move(should_stop)};
   if (recipe.kind == RecordKind::kDemanded && recipe.scope == abi::Scope::kFunctions) {
     request.callee_budget = kCalleeBudget;
+    request.with_cold_parts = false;
     request.is_translated = [&](uint64_t address) {
       return static_cast<bool>(image.find(address, recipe.scope, offset));
     };

@@ -83,6 +83,7 @@ class Finder {
       index_.expect(*range_);
       marks_.reserve(std::min(range_->end - range_->begin, kHintedLimit));
       pending_.reserve(64);
+      tables_.reserve(32);
       inside_size_ = std::min<uint64_t>(range_->end - range_->begin,
                                         bytes_at(reader_.code().executable, range_->begin).size());
       inside_begin_ = range_->begin;
@@ -119,7 +120,8 @@ class Finder {
     if (std::ranges::find(cold_parts_, other) != cold_parts_.end()) return true;
     // Compilers split unlikely code off into a part with unwind data of its own.
     constexpr size_t kMostColdParts = 2;
-    if (falls || from.flow != Flow::kBranch || cold_parts_.size() == kMostColdParts) return false;
+    if (!search_.with_cold_parts || falls || from.flow != Flow::kBranch || cold_parts_.size() == kMostColdParts)
+      return false;
     cold_parts_.push_back(other);
     return true;
   }

@@ -43,6 +43,8 @@ struct Search {
   abi::Scope scope = abi::Scope::kFunctions;
   // Further entries, within the same hinted function.
   std::span<const uint64_t> labels = {};
+  // Whether to take in the parts that a compiler has split off as unlikely to run.
+  bool with_cold_parts = true;
   // Whether an address outside all hinted functions is known to start one.
   std::function<bool(uint64_t)> starts_function = nullptr;
 };

@@ -36,9 +36,10 @@ class Job {
   }
 
   const frontend::GuestFunction& find(uint64_t address, std::span<const uint64_t> labels = {}) {
-    return pipeline_.find({.entry = address, .labels = labels, .starts_function = [this](uint64_t target) {
-                             return called_.contains(target);
-                           }});
+    return pipeline_.find({.entry = address,
+                           .labels = labels,
+                           .with_cold_parts = request_.with_cold_parts,
+                           .starts_function = [this](uint64_t target) { return called_.contains(target); }});
   }
 
   // A function that the translator fails on is left to fail if it is ever reached.

@@ -22,6 +22,8 @@ struct Request {
   uint32_t callee_budget = 0;
   // ...passing over those for which this says that a translation exists.
   std::function<bool(uint64_t address)> is_translated = nullptr;
+  // Whether a function includes the parts that its compiler split off as unlikely to run.
+  bool with_cold_parts = true;
   // Asked between functions; if it says yes, the unit ends there. It may also block, to give way to other work.
   std::function<bool()> should_stop = nullptr;
 };
