@@ -12,6 +12,7 @@ Value Function::add_constant(uint64_t number) {
 
 void Function::update_predecessors() {
   std::vector<BlockId> pending;
+  pending.reserve(blocks.size());
   for (BlockId id = 0; id < blocks.size(); ++id) {
     blocks[id].predecessors = 0;
     if (blocks[id].entry != Entry::kNone) pending.push_back(id);

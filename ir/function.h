@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "ir/op.h"
@@ -70,6 +71,10 @@ struct Function {
   Instruction& operator[](Value value) { return instructions[value]; }
   const Instruction& operator[](Value value) const { return instructions[value]; }
 
+  std::span<Instruction> code_of(BlockId id) {
+    return std::span(instructions).subspan(blocks[id].begin, blocks[id].end - blocks[id].begin);
+  }
+
   // Adds a constant outside all blocks. References to instructions do not survive it.
   Value add_constant(uint64_t number);
   // Recounts the predecessors, and drops from the layout what no entry reaches.
@@ -85,9 +90,11 @@ constexpr int64_t sign_extend(uint64_t number, unsigned bits) {
 
 // Points an instruction's arguments past any aliases.
 inline void resolve_arguments(const Function& function, Instruction& instruction) {
+  const Instruction* const all = function.instructions.data();
+#pragma GCC unroll 3
   for (Value& argument : instruction.args) {
     if (argument == kNoValue) break;
-    while (function[argument].op == Op::kAlias) argument = function[argument].args[0];
+    while (all[argument].op == Op::kAlias) argument = all[argument].args[0];
   }
 }
 

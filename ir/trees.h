@@ -1,6 +1,7 @@
 // A TREE is a head together with the blocks that inherit its values.
 #pragma once
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@ namespace transom::ir {
 // State, and any other block the one that its predecessor left.
 template <typename State, typename Visit>
 void walk_trees(const Function& function, Visit visit) {
+  constexpr size_t kUsualDepth = std::max<size_t>(1, 1000 / sizeof(std::pair<BlockId, State>));
   std::vector<std::pair<BlockId, State>> waiting;
   const auto is_child = [&](BlockId id) { return id != kNoBlock && !function.blocks[id].is_head(); };
   for (BlockId id : function.layout) {
@@ -21,9 +23,14 @@ void walk_trees(const Function& function, Visit visit) {
     for (;;) {
       visit(id, state);
       const auto [first, second] = function.blocks[id].successors;
-      if (is_child(first) && is_child(second)) waiting.emplace_back(second, state);
-      if (is_child(first) || is_child(second)) {
-        id = is_child(first) ? first : second;
+      if (is_child(first)) {
+        if (is_child(second)) {
+          if (waiting.capacity() == 0) waiting.reserve(kUsualDepth);
+          waiting.emplace_back(second, state);
+        }
+        id = first;
+      } else if (is_child(second)) {
+        id = second;
       } else if (!waiting.empty()) {
         std::tie(id, state) = waiting.back();
         waiting.pop_back();

@@ -39,26 +39,26 @@ void Allocator::run(Function& function) {
   rotation_ = {};
   find_uses();
 
-  // What the blocks left whose descendants are not all done.
-  std::vector<std::pair<ir::BlockId, Occupancy>> ancestors;
   ir::BlockId previous = ir::kNoBlock;
   for (size_t i = 0; i < function.order.size(); ++i) {
     const ir::BlockId id = function.order[i];
     Block& block = function.blocks[id];
     if (block.parent == ir::kNoBlock) {
-      ancestors.clear();
+      ancestors_.clear();
       static const Occupancy empty;
       restore(empty);
     } else if (block.parent != previous) {
-      while (ancestors.back().first != block.parent) ancestors.pop_back();
-      restore(ancestors.back().second);
+      while (ancestors_.back().first != block.parent) ancestors_.pop_back();
+      restore(ancestors_.back().second);
     }
     tree_end_ = block.tree_end;
     const uint32_t begin = output_->size();
-    for (uint32_t position = block.begin; position < block.end; ++position) allocate(position);
+    const Notes* notes = notes_.data() + block.begin;
+    for (const Inst& inst : std::span(input_).subspan(block.begin, block.end - block.begin))
+      allocate(inst, *notes++);
     const bool has_second_child =
         block.end < block.tree_end && function.blocks[function.order[i + 1]].tree_end < block.tree_end;
-    if (has_second_child) ancestors.emplace_back(id, now_);
+    if (has_second_child) ancestors_.emplace_back(id, now_);
     block.begin = begin;
     block.end = output_->size();
     previous = id;
@@ -69,9 +69,12 @@ void Allocator::find_uses() {
   uint32_t barrier = kNever;
   uint32_t idle_homes = 0;
   std::array<uint32_t, kFirstVirtual> next_assign = {};
-  for (uint32_t position = input_.size(); position-- > 0;) {
-    Inst& inst = input_[position];
-    Notes& notes = notes_[position];
+  const std::span code(input_);
+  Notes* const all_notes = notes_.data();
+  const auto of = [all = virtuals_.data()](Reg reg) -> Virtual& { return all[reg / 2]; };
+  for (uint32_t position = code.size(); position-- > 0;) {
+    Inst& inst = code[position];
+    Notes& notes = all_notes[position];
     notes.home = kNoReg;
     notes.idle_homes = idle_homes;
     if (is_virtual(inst.d)) {
@@ -93,20 +96,22 @@ void Allocator::find_uses() {
       of(inst.a).home = notes.home;
       of(inst.a).assigned_at = notes.assigned_at;
     }
-    for (unsigned i = 0; i < 3; ++i) {
-      if (is_virtual(inst.*kSources[i])) notes.next_use[i] = of(inst.*kSources[i]).next_use;
+    Virtual& n = of(inst.n);
+    notes.next_use[0] = n.next_use;
+    if ((inst.m | inst.a) != kNoReg) {
+      Virtual& m = of(inst.m);
+      Virtual& a = of(inst.a);
+      notes.next_use[1] = m.next_use;
+      notes.next_use[2] = a.next_use;
+      m.next_use = a.next_use = position;
     }
-    for (const auto source : kSources) {
-      if (is_virtual(inst.*source)) of(inst.*source).next_use = position;
-    }
+    n.next_use = position;
     if (inst.opcode == kAssign) {
       const auto home = Reg(inst.imm);
       next_assign[home] = position;
       idle_homes |= home_bit(home);
-      if (is_virtual(inst.n)) {
-        of(inst.n).home = home;
-        of(inst.n).assigned_at = position;
-      }
+      n.home = home;
+      n.assigned_at = position;
     } else if (inst.point != 0 || has(inst.opcode, kBranches)) {
       barrier = position;
       idle_homes = 0;
@@ -120,7 +125,7 @@ void Allocator::restore(const Occupancy& occupancy) {
     if (now_.registers[real] != occupancy.registers[real]) occupy(real, occupancy.registers[real]);
   }
   now_.written = occupancy.written;
-  now_.spills = occupancy.spills;
+  if (!now_.spills.empty() || !occupancy.spills.empty()) now_.spills = occupancy.spills;
 }
 
 void Allocator::emit(Inst inst) {
@@ -246,10 +251,8 @@ Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
   return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
 }
 
-void Allocator::allocate(uint32_t position) {
-  const Inst& original = input_[position];
+void Allocator::allocate(const Inst& original, const Notes& notes) {
   if (original.opcode == kNop) return;
-  const Notes& notes = notes_[position];
   guest_ = original.guest;
   pinned_ = 0;
   if (original.opcode == kAssign) return assign(original, notes);
@@ -259,6 +262,7 @@ void Allocator::allocate(uint32_t position) {
   }
 
   Inst inst = original;
+  if ((inst.d | inst.n | inst.m | inst.a) == kNoReg) return output_->push_back(inst);
   for (const auto source : kSources) {
     if (is_virtual(inst.*source) && of(inst.*source).registers != 0) pin(inst.*source = location(inst.*source));
   }

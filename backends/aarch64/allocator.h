@@ -20,14 +20,14 @@ class Allocator {
  private:
   static constexpr uint32_t kNever = ~uint32_t{0};
 
-  struct Virtual {
+  struct alignas(32) Virtual {  // indexed by a shift
     uint32_t next_use = kNever;
     uint32_t registers = 0;  // that hold it, within its class
     uint32_t definition = 0;
     uint32_t assigned_at = kNever;  // its next Assign, on the way backwards
     Reg home = kNoReg;              // of that Assign
   };
-  struct Notes {
+  struct alignas(32) Notes {
     std::array<uint32_t, 3> next_use;  // of n, m and a, after this instruction
     uint32_t first_use;                // of d
     uint32_t idle_homes;  // whose contents nothing can see until their next Assign: general, then vector
@@ -45,7 +45,7 @@ class Allocator {
 
   void find_uses();
   void restore(const Occupancy& occupancy);
-  void allocate(uint32_t position);
+  void allocate(const Inst& original, const Notes& notes);
   void assign(const Inst& inst, const Notes& notes);
   Reg choose_result(const Inst& inst, const Notes& notes, Reg tied);
   void occupy(Reg real, Reg value);
@@ -63,9 +63,11 @@ class Allocator {
 
   std::vector<Inst> input_;
   std::vector<Inst>* output_ = nullptr;
-  std::vector<Virtual> virtuals_;
+  std::vector<Virtual> virtuals_;  // those of real registers are scratch, which saves telling them apart
   std::vector<Notes> notes_;
   Occupancy now_;
+  std::vector<std::pair<ir::BlockId, Occupancy>>
+      ancestors_;  // what the blocks left whose descendants are not all done
   uint32_t tree_end_ = 0;
   uint64_t pinned_ = 0;  // the current instruction's operands
   int32_t guest_ = 0;

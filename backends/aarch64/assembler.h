@@ -15,7 +15,9 @@ namespace transom::aarch64 {
 namespace vx = vixl::aarch64;
 
 // A general register as an operand of this many bytes.
-inline vx::Register general(Reg reg, unsigned size) { return vx::Register(number(reg), size == 8 ? 64 : 32); }
+[[gnu::flatten]] inline vx::Register general(Reg reg, unsigned size) {
+  return size == 8 ? vx::Register(number(reg), 64) : vx::Register(number(reg), 32);
+}
 // The low bytes of a vector register: b, h, s, d or q.
 inline vx::VRegister scalar(Reg reg, unsigned size) { return vx::VRegister(number(reg), 8 * size); }
 inline vx::VRegister lanes(Reg reg, unsigned lane_size, bool narrow = false) {

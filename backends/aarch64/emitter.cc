@@ -146,8 +146,9 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
       tables.entries.push_back(
           {function.address + block.guest, offset(), block.entry == ir::Entry::kInner, position == 0});
     }
-    for (uint32_t i = block.begin; i < block.end; ++i) {
-      const Inst& inst = function.instructions[i];
+    const std::span<const Inst> code(function.instructions.data(), block.end);
+    for (size_t i = block.begin; i < code.size(); ++i) {
+      const Inst& inst = code[i];
       if (inst.opcode == kNop || (inst.opcode == kB && inst.imm == next)) continue;
       if (origins != nullptr) origins->push_back({offset(), function.address + inst.guest});
       if (is_conditional(inst) && inst.imm == next && i + 2 == block.end &&

@@ -94,8 +94,13 @@ void pair(std::span<Inst> code, const Target& target) {
 void pair_accesses(Function& function, const Target& target) {
   for (const ir::BlockId id : function.layout) {
     const std::span<Inst> code = function.code_of(id);
-    for (size_t i = 0; i < code.size(); ++i) fold_writeback(code.subspan(i));
-    for (size_t i = 0; i < code.size(); ++i) pair(code.subspan(i), target);
+    unsigned accesses = 0;
+    for (Inst& inst : code) {
+      if (!is_plain_access(inst)) continue;
+      ++accesses;
+      fold_writeback({&inst, std::to_address(code.end())});
+    }
+    for (size_t i = 0; i < code.size() && accesses > 1; ++i) pair(code.subspan(i), target);
   }
 }
 

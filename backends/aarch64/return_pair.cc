@@ -13,9 +13,11 @@ void spread_forwards(const ir::Function& function, std::vector<BlockId>& pending
   while (!pending.empty()) {
     const BlockId id = pending.back();
     pending.pop_back();
-    if (id == ir::kNoBlock || saved[id]) continue;
+    if (saved[id]) continue;
     saved[id] = true;
-    pending.insert(pending.end(), function.blocks[id].successors.begin(), function.blocks[id].successors.end());
+    for (const BlockId successor : function.blocks[id].successors) {
+      if (successor != ir::kNoBlock && !saved[successor]) pending.push_back(successor);
+    }
   }
 }
 
@@ -28,6 +30,7 @@ std::vector<bool> find_blocks_with_saved_pair(const ir::Function& function) {
   if (std::ranges::none_of(function.layout, calls)) return saved;
 
   std::vector<BlockId> pending;
+  pending.reserve(2 * function.blocks.size());
   for (const BlockId id : function.layout) {
     if (calls(id) || end_of(id) == Op::kDispatch || function.blocks[id].entry == ir::Entry::kInner)
       pending.push_back(id);

@@ -197,7 +197,8 @@ Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDeco
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
   if (!decode_by_shape(bytes, address, instruction)) return decode_afresh(bytes, address, instruction);
   // A shift's depend on its count.
-  instruction.flags_written = flags_overwritten(instruction);
+  if (instruction.opcode == 0xc0 || instruction.opcode == 0xc1)
+    instruction.flags_written = flags_overwritten(instruction);
 }
 
 void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {

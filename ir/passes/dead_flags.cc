@@ -6,6 +6,17 @@
 namespace transom::ir {
 namespace {
 
+constexpr auto kConcernsFlags = [] {
+  std::array<bool, std::size(kOps)> table = {};
+  for (unsigned i = 0; i < table.size(); ++i)
+    table[i] = Op(i) == Op::kLoadContext || Op(i) == Op::kStoreFlags || has(Op(i), kLeaves | kFaults);
+  return table;
+}();
+
+bool concerns_flags(const Instruction& instruction) {
+  return kConcernsFlags[static_cast<unsigned>(instruction.op)];
+}
+
 FlagMask flags_read(const Instruction& instruction) {
   if (instruction.op == Op::kLoadContext) return instruction.imm;
   if (has(instruction.op, kLeaves)) return instruction.aux;
@@ -24,15 +35,16 @@ FlagMask live_out(const Function& function, const Block& block) {
 void find_live_in(Function& function) {
   std::vector<FlagMask> preserved(function.blocks.size(), kAllFlags);
   for (const BlockId id : function.layout) {
-    Block& block = function.blocks[id];
-    for (uint32_t i = block.begin; i < block.end && preserved[id] != 0; ++i) {
-      const Instruction& instruction = function.instructions[i];
-      if (instruction.op == Op::kStoreFlags) {
-        preserved[id] &= ~instruction.aux;
-      } else {
-        block.live_flags |= flags_read(instruction) & preserved[id];
-      }
+    FlagMask unset = kAllFlags;
+    FlagMask read = 0;
+    for (const Instruction& instruction : function.code_of(id)) {
+      if (!concerns_flags(instruction)) continue;
+      read |= flags_read(instruction) & unset;
+      if (instruction.op == Op::kStoreFlags) unset &= ~instruction.aux;
+      if (unset == 0) break;
     }
+    preserved[id] = unset;
+    function.blocks[id].live_flags |= read;
   }
   // Compiled code settles in a few rounds. For a maze that does not, all that a block preserves counts as live.
   constexpr unsigned kRounds = 16;
@@ -55,9 +67,8 @@ void eliminate_dead_flags(Function& function) {
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
     FlagMask live = live_out(function, block);
-    for (uint32_t i = block.end; i-- > block.begin;) {
-      Instruction& instruction = function.instructions[i];
-      live |= flags_read(instruction);
+    for (Instruction& instruction : std::views::reverse(function.code_of(id))) {
+      if (concerns_flags(instruction)) live |= flags_read(instruction);
       instruction.live_flags = live;
       if (instruction.op != Op::kStoreFlags) continue;
       instruction.aux &= live;

@@ -34,11 +34,12 @@ bool follows_stack_access(const Function& function, uint32_t store) {
   return false;
 }
 
-void sweep(Function& function, const Block& block, bool may_replay) {
+void sweep(Function& function, const Block block, bool may_replay) {
   uint64_t overwritten = 0;
   uint32_t replay_start = block.end;
+  Instruction* const all = function.instructions.data();
   for (uint32_t i = block.end; i-- > block.begin;) {
-    Instruction& instruction = function.instructions[i];
+    Instruction& instruction = all[i];
     if (instruction.op == Op::kStoreContext) {
       const uint64_t slot = bit(instruction.aux);
       if ((overwritten & slot) != 0 && !follows_stack_access(function, i)) {
@@ -46,6 +47,8 @@ void sweep(Function& function, const Block& block, bool may_replay) {
         remove(instruction);
       }
       overwritten |= slot;
+    } else if (overwritten == 0) {
+      continue;
     } else if (instruction.op == Op::kLoadContext) {
       overwritten &= ~bit(instruction.aux);
     } else if (has(instruction.op, kSeesState)) {

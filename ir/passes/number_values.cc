@@ -40,21 +40,22 @@ void number_values(Function& function) {
   // A newer value simply takes the place of an older: one computed long ago would be spilled anyway.
   constexpr unsigned kTableBits = 6;
   std::array<Value, 1 << kTableBits> table = {};
-  bool has_aliases = false;
+  bool has_any_aliases = false;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
-    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
-      Instruction& instruction = function[value];
+    bool has_aliases = !block.is_head() && has_any_aliases;
+    for (Instruction& instruction : function.code_of(id)) {
       if (has_aliases) resolve_arguments(function, instruction);
       if (!kMayShare[static_cast<unsigned>(instruction.op)] || !is_worth_sharing(function, instruction))
         continue;
       uint64_t key = static_cast<uint64_t>(instruction.op) + instruction.aux * 251;
       for (const Value argument : instruction.args) key = key * 31 + identity(function, argument);
+      const auto value = Value(&instruction - function.instructions.data());
       Value& earlier = table[(key * 0x9e3779b97f4a7c15) >> (64 - kTableBits)];
       if (earlier >= block.begin && earlier < value &&
           computes_the_same(function, function[earlier], instruction)) {
         replace(instruction, earlier);
-        has_aliases = true;
+        has_aliases = has_any_aliases = true;
       } else {
         earlier = value;
       }

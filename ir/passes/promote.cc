@@ -20,10 +20,14 @@ class Promoter {
       if (block.live_flags != 0) bound[kFlagsSlot] = phi(kFlagsSlot);
     }
     forget_state_slots(bound);
-    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
-      Instruction& instruction = function_[value];
+    // There is room for every phi that this block may add, so the instructions stay where they are.
+    auto& all = function_.instructions;
+    if (all.capacity() < all.size() + kFirstStateSlot) all.reserve(2 * all.size() + kFirstStateSlot);
+    auto value = Value(block.begin - 1);
+    for (Instruction& instruction : function_.code_of(id)) {
+      value = Value(value + 1);
       switch (instruction.op) {
-        case Op::kLoadContext: load(value, bound); break;
+        case Op::kLoadContext: load(value, instruction, bound); break;
         case Op::kStoreContext: bound[instruction.aux] = instruction.args[0]; break;
         case Op::kStoreFlags:
           if ((instruction.live_flags & ~instruction.aux) != 0) instruction.args[1] = bound[kFlagsSlot];
@@ -41,10 +45,10 @@ class Promoter {
     std::fill(bound.begin() + kFirstStateSlot, bound.end(), kNoValue);
   }
 
-  void load(Value value, Bindings& bound) {
-    const Slot slot = function_[value].aux;
+  void load(Value value, Instruction& instruction, Bindings& bound) {
+    const Slot slot = instruction.aux;
     if (bound[slot] == kNoValue) bound[slot] = slot < kFirstStateSlot ? phi(slot) : value;
-    if (bound[slot] != value) replace(function_[value], bound[slot]);
+    if (bound[slot] != value) replace(instruction, bound[slot]);
   }
 
   Value phi(Slot slot) {
