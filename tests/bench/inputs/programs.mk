@@ -1,4 +1,4 @@
-# The workloads that are built from source, for ARCH: x86_64 or aarch64.
+# The workloads that are built from source, for ARCH: x86_64 or aarch64. ROOT holds that architecture's programs.
 CC = $(ARCH)-linux-gnu-gcc-12
 CXX = $(ARCH)-linux-gnu-g++-12
 ifeq ($(ARCH),x86_64)
@@ -19,3 +19,19 @@ index: index.go
 	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
 classes: Mix.java
 	javac -d $@ $<
+hello: hello.go
+	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
+copy-of-ls:
+	cp $(ROOT)/bin/ls $@
+
+NUMBERS = $(shell seq 50)
+lib%.so: library.c
+	$(CC) -O2 -shared -fPIC -DNAME=length$* $< -o $@
+fifty-libraries: $(NUMBERS:%=lib%.so)
+	echo '$(foreach n,$(NUMBERS),int length$n(int);) int main(void) { return 50 $(foreach n,$(NUMBERS),- length$n(7)); }' | \
+	  $(CC) -O2 -x c - -L. $(NUMBERS:%=-l%) '-Wl,-rpath,$$ORIGIN' -o $@
+
+workers footprint: %: %.c
+	$(CC) -O2 -D_GNU_SOURCE $(if $(filter footprint,$@),-static) $< -o $@
+function-%.so: function.S
+	$(CC) -shared -nostdlib -DINSTRUCTIONS=$* $< -o $@

@@ -1,0 +1,82 @@
+// Runs a command with its output discarded, and prints as JSON what it cost the kernel: the page faults and
+// system calls of all its processes, and the mappings and memory that the first one has when it exits.
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static long system_calls, mappings, images, private_kib, page_table_kib;
+
+// Adds up the numbers that follow `key` at the start of a line; or with no key, counts the lines that hold
+// `text`.
+static long scan(pid_t process, const char* name, const char* key, const char* text) {
+  char line[512];
+  snprintf(line, sizeof line, "/proc/%d/%s", process, name);
+  FILE* file = fopen(line, "r");
+  if (file == NULL) abort();
+  long sum = 0;
+  while (fgets(line, sizeof line, file)) {
+    if (key == NULL) {
+      sum += strstr(line, text) != NULL;
+    } else if (strncmp(line, key, strlen(key)) == 0) {
+      sum += strtol(line + strlen(key), NULL, 10);
+    }
+  }
+  fclose(file);
+  return sum;
+}
+
+// Gives the signal to pass on.
+static int observe(pid_t first, pid_t task, int status) {
+  if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
+    uint8_t operation = 0;
+    ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof operation, &operation);
+    system_calls += operation == PTRACE_SYSCALL_INFO_ENTRY;
+    return 0;
+  }
+  if (status >> 16 == PTRACE_EVENT_EXIT && task == first) {
+    mappings = scan(task, "maps", NULL, "\n");
+    images = scan(task, "maps", NULL, " /var/cache/transom/");
+    private_kib = scan(task, "smaps_rollup", "Anonymous:", NULL);
+    page_table_kib = scan(task, "status", "VmPTE:", NULL);
+  }
+  return status >> 16 != 0 || WSTOPSIG(status) == SIGSTOP ? 0 : WSTOPSIG(status);
+}
+
+int main(int argc, char** argv) {
+  if (argc < 2) return 2;
+  const int output = dup(STDOUT_FILENO);
+  fcntl(output, F_SETFD, FD_CLOEXEC);
+  if (freopen("/dev/null", "w", stdout) == NULL) return 1;
+  // NOLINTBEGIN(clang-analyzer-*fork): after fork, the child's copying of pages would count as faults.
+  const pid_t first = vfork();
+  if (first == 0) _exit(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && execvp(argv[1], argv + 1) ? 127 : 126);
+  // NOLINTEND(clang-analyzer-*fork)
+  int status = 0;
+  if (waitpid(first, &status, 0) != first || !WIFSTOPPED(status)) return 1;
+  ptrace(PTRACE_SETOPTIONS, first, 0,
+         PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+             PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL);
+  ptrace(PTRACE_SYSCALL, first, 0, 0);
+  struct rusage usage;
+  for (;;) {
+    const pid_t task = wait4(-1, &status, __WALL, &usage);
+    if (task < 0) return 1;
+    if (WIFSTOPPED(status)) {
+      ptrace(PTRACE_SYSCALL, task, 0, (long)observe(first, task, status));
+    } else if (task == first) {
+      break;
+    }
+  }
+  dprintf(output,
+          "{\"faults\": %ld, \"syscalls\": %ld, \"mappings\": %ld, \"images\": %ld, \"private_kib\": %ld, "
+          "\"page_table_kib\": %ld}\n",
+          usage.ru_minflt + usage.ru_majflt, system_calls, mappings, images, private_kib, page_table_kib);
+  return status != 0;
+}

@@ -1,0 +1,158 @@
+"""What can run a workload, and how each is counted or timed."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench import BUILT, ENVIRONMENT, ON_ARM, ROOT, Counts, Failed, Workbench, debian_tree
+
+COUNTED_WHOLE = ("launch", "unusual", "prewarmed")
+LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
+THIS_MACHINE = Path("/")
+
+
+@dataclass
+class Workload:
+    kind: str
+    name: str
+    template: str
+
+    def words(self, size: int) -> list[str]:
+        return shlex.split(self.template.replace("{n}", str(size)))
+
+
+@dataclass
+class Subject:
+    name: str
+    root: Path  # where its programs are
+    translator: list[str] = field(default_factory=list)  # none for native programs
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def processor(self) -> str:
+        return "x86_64" if self.translator else "aarch64"
+
+    def command(self, words: list[str]) -> list[str]:
+        return [*self.translator, find_program(words[0], self.root), *words[1:]]
+
+
+def find_program(name: str, root: Path) -> str:
+    program = name if "/" in name else shutil.which(name, path=search_path(root))
+    if not program:
+        raise Failed(f"{name} is missing")
+    return program
+
+
+def search_path(root: Path) -> str:
+    return ":".join(str(root / folder.lstrip("/")) for folder in ENVIRONMENT["PATH"].split(":"))
+
+
+def install_transom(bench: Workbench, host_daemon: bool) -> None:
+    if not host_daemon:
+        subprocess.run([ROOT / "tools/install", "--keep-symbols", bench.scratch], check=True, stdout=sys.stderr)
+        return
+    shutil.copytree(BUILT / "tools/bin", bench.scratch / "bin")
+    daemon = bench.scratch / "bin/transomd"
+    daemon.chmod(0o755)
+    with daemon.open("r+b") as file:
+        file.seek(15)
+        file.write(b"\1")  # lets it run in the box: see copy_exempt in tests/support/arm_box.h
+
+
+def transom(bench: Workbench, root: Path) -> Subject:
+    options = [] if root == THIS_MACHINE else ["--rootfs", str(root)]
+    return Subject("transom", root, [str(bench.scratch / "bin/transom"), *options])
+
+
+def native(root: Path) -> Subject:
+    settings = {} if root == THIS_MACHINE else {"QEMU_LD_PREFIX": str(root), "PATH": search_path(root)}
+    return Subject("native", root, settings=settings)
+
+
+def live_peers() -> list[Subject]:
+    tree = debian_tree("trixie", "arm64", "box64", "qemu-user")
+    # box64 needs trixie's C library, and unless it is told of the processor it starts a shell to ask.
+    return [Subject("box64-trixie", THIS_MACHINE, [str(tree / "usr/bin/box64")],
+                    {"QEMU_LD_PREFIX": str(tree), "BOX64_NOBANNER": "1", "BOX64_CPUNAME": "Arm",
+                     "BOX64_CPUMHZ": "2000 MHz"}),
+            Subject("qemu-trixie", THIS_MACHINE, [str(tree / "usr/bin/qemu-x86_64"), "-cpu", "max"],
+                    {"QEMU_UNSET_ENV": "QEMU_PLUGIN"})]
+
+
+@dataclass
+class Trial:
+    """One subject on one workload."""
+
+    bench: Workbench
+    subject: Subject
+    workload: Workload
+    sizes: tuple[int, ...]
+    expected: dict[int, bytes] = field(default_factory=dict)
+
+    def prepare(self) -> None:
+        self.bench.make(self.subject.processor, self.subject.root, self.workload.words(1))
+        if self.subject.translator and not ON_ARM:
+            for size in self.sizes:
+                program, *arguments = self.workload.words(size)
+                self.expected[size] = self.bench.output_of([find_program(program, THIS_MACHINE), *arguments])
+
+    def check(self, size: int, output: bytes) -> None:
+        if self.expected.setdefault(size, output) != output:
+            raise Failed("wrong output")
+
+    def run(self, size: int) -> None:
+        command = self.bench.boxed(self.subject.command(self.workload.words(size)))
+        self.check(size, self.bench.output_of(command, self.subject.processor, self.subject.settings))
+
+    def count(self, size: int) -> Counts:
+        command = self.subject.command(self.workload.words(size))
+        counts, output = self.bench.count(command, self.subject.processor, self.subject.settings)
+        self.check(size, output)
+        return counts
+
+    def prewarm(self) -> None:
+        program = find_program(self.workload.words(1)[0], self.subject.root)
+        level = [] if ON_ARM else ["--level", LEVELS[self.bench.core]]
+        self.bench.control("prewarm", *level, "--root", str(self.subject.root),
+                           str("/" / Path(program).relative_to(self.subject.root)))
+        self.bench.control("stop")
+
+    def warm_up(self, counted: bool) -> Counts:
+        """Fills Transom's cache, and gives the cost of the first run if that is counted."""
+        first_run: Counts = {}
+        if self.subject.name != "transom":
+            return first_run
+        if self.workload.kind == "prewarmed":
+            self.prewarm()
+            return first_run
+        for size in self.sizes:
+            if counted:
+                first_run.setdefault("first_run", self.count(size)["instructions"])
+            else:
+                self.run(size)
+        self.bench.control("wait")
+        return first_run
+
+    def counts(self) -> Counts:
+        result = Counter(self.count(self.sizes[-1]))
+        if len(self.sizes) == 2:
+            result.subtract(self.count(self.sizes[0]))
+        return dict(result)
+
+    def times(self) -> Counts:
+        """The median of several runs at the larger size."""
+        size = self.sizes[-1]
+        once = self.workload.kind == "prewarmed"
+        if not once:
+            self.run(size)
+        command = self.bench.boxed(self.subject.command(self.workload.words(size)))
+        record = self.bench.scratch / "times.json"
+        self.bench.output_of(["/usr/bin/hyperfine", "--shell=none", "--runs=1" if once else "--min-runs=5",
+                              f"--export-json={record}", shlex.join(command)],
+                             self.subject.processor, self.subject.settings)
+        return {"microseconds": round(1e6 * json.loads(record.read_text())["results"][0]["median"])}

@@ -1,0 +1,114 @@
+"""Runs commands for the benchmark, in a scratch folder, and counts what they execute."""
+
+import functools
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+BUILT = (ROOT / "bazel-bin").resolve()
+ON_ARM = platform.machine() == "aarch64"
+WORKLOADS: dict[str, dict[str, str]] = tomllib.loads((HERE / "workloads.toml").read_text())
+PACKAGES = WORKLOADS.pop("packages")
+ENVIRONMENT = {"LC_ALL": "C", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "PATH": "/usr/bin:/bin"} | {
+    name: value for name, value in os.environ.items() if name in ("HOME", "TRANSOM_TEST_QEMU")
+}
+
+Counts = dict[str, int]
+Results = dict[str, dict[str, Counts]]  # by subject, then by row
+
+
+class Failed(Exception):
+    pass
+
+
+@functools.cache
+def debian_tree(suite: str, architecture: str, *packages: str) -> Path:
+    command = [str(ROOT / "tests/vm/debian_tree"), suite, architecture, *packages]
+    return Path(subprocess.check_output(command, text=True).strip())
+
+
+def programs_of(kind: str, architecture: str) -> Path:
+    """A tree with Debian's programs for one kind of workload."""
+    listed = [name.removesuffix(f":{architecture}") for name in f"{PACKAGES['common']} {PACKAGES.get(kind, '')}".split()]
+    tree = debian_tree("bookworm", architecture, *(name for name in listed if ":" not in name))
+    # A maintainer script would make this link.
+    for java in tree.glob(f"usr/lib/jvm/java-*-openjdk-{architecture}/bin/java"):
+        if not (tree / "usr/bin/java").exists():
+            (tree / "usr/bin/java").symlink_to(".." / java.relative_to(tree / "usr"))
+    return tree
+
+
+def build_targets(*targets: str) -> None:
+    subprocess.run(["bazel", "build", "--show_result=0", *targets], cwd=ROOT, check=True)
+
+
+def generated_inputs() -> Path:
+    folder = Path.home() / ".cache/transom-build/bench-inputs"
+    if not folder.exists():
+        draft = tempfile.mkdtemp(dir=folder.parent)
+        subprocess.run([sys.executable, HERE / "generate.py"], cwd=draft, check=True)
+        os.rename(draft, folder)
+    return folder
+
+
+@dataclass
+class Workbench:
+    scratch: Path
+    cache: Path
+    core: str
+    timeout: int
+
+    def folder_for(self, processor: str) -> Path:
+        """Where the workloads run that are built for x86_64 or aarch64."""
+        folder = self.scratch / processor
+        if not folder.exists():
+            for inputs in (generated_inputs(), HERE / "inputs"):
+                shutil.copytree(inputs, folder, dirs_exist_ok=True)
+        return folder
+
+    def make(self, processor: str, root: Path, words: list[str]) -> None:
+        """Builds what the words name in the working folder."""
+        if targets := [word for word in words if word.startswith("./")]:
+            self.output_of(["make", "-f", "programs.mk", f"ARCH={processor}", f"ROOT={root}", *targets], processor)
+
+    def output_of(self, command: list[str], processor: str = "x86_64", settings: dict[str, str] | None = None) -> bytes:
+        environment = ENVIRONMENT | {"TRANSOM_CACHE_DIR": str(self.cache)} | (settings or {})
+        # Files, not pipes: a daemon that the command starts may outlive it.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+            status = subprocess.run(["/usr/bin/timeout", str(self.timeout), *command], cwd=self.folder_for(processor),
+                                    env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=errors).returncode
+            out.seek(0)
+            errors.seek(0)
+            if status != 0:
+                raise Failed(f"exit status {status}: {errors.read()[-300:].decode(errors='replace').strip()}")
+            return out.read()
+
+    def boxed(self, command: list[str]) -> list[str]:
+        """Runs an AArch64 program, where no x86-64 one can escape translation."""
+        return command if ON_ARM else [str(BUILT / "tests/support/armbox"), self.core, *command]
+
+    def control(self, *words: str) -> None:
+        self.output_of([str(BUILT / "tools/bin/transomctl"), *words])
+
+    def report(self, verb: str, *arguments: str) -> str:
+        return self.output_of([str(BUILT / "tests/bench/report"), verb, str(self.scratch / "trace"),
+                               *arguments]).decode()
+
+    def count(self, command: list[str], processor: str, settings: dict[str, str]) -> tuple[Counts, bytes]:
+        self.report("reset")
+        plugin = {"QEMU_PLUGIN": f"{BUILT}/tests/bench/plugin.so,trace={self.scratch}/trace"}
+        output = self.output_of(self.boxed(command), processor, settings | plugin)
+        return json.loads(self.report("totals")), output
+
+    def forget_counts(self) -> None:
+        """Call it once no counted process is left."""
+        (self.scratch / "trace").unlink(missing_ok=True)
