@@ -13,7 +13,8 @@
 //   kConnect         one end of a socket pair                     no reply, whatever happens
 //
 // kConnect makes that end a new connection of the same user. It lets processes that can no longer reach the
-// socket share one connection, on which none of them reads.
+// socket share one connection, on which none of them reads. With no descriptor it announces such a connection,
+// which the system service then keeps open across its restarts.
 //
 // Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
 // byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may

@@ -37,7 +37,6 @@ void secure_access() {
   if (connection.fd < 0 || sys(SYS_ppoll, &connection, 1, &no_wait) > 0) {
     if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
       const Descriptor dead(std::exchange(descriptors[Held::kConnection], fresh));
-      // With no descriptor, this asks the system service to keep the connection across its restarts.
       const abi::Request keep = {.abi = abi_id(), .op = abi::Op::kConnect};
       send_all(fresh, &keep, sizeof keep);
     }
