@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backends/aarch64/immediates.h"
+#include "backends/aarch64/scheduler.h"
 
 namespace transom::aarch64 {
 namespace {
@@ -17,11 +18,23 @@ using enum Opcode;
 constexpr size_t kIssueWidth = 2;
 constexpr size_t kAddressLatency = 3;
 
-bool is_temporary(Reg reg) { return reg >= gpr(abi::kFirstTemporary) && reg <= gpr(abi::kLastTemporary); }
 bool is_left_shift(const Inst& inst) {
   return inst.opcode == kUbfiz && inst.size == 8 && inst.amount + inst.imm == 64;
 }
 bool has_plain_index(const Inst& inst) { return inst.m != kNoReg && inst.modifier == Modifier::kLsl; }
+
+// Whether an access can take a sum's second operand as its index.
+bool is_index_for(const Inst& sum, const Inst& access) {
+  const Modifier how = sum.modifier;
+  return (how == Modifier::kLsl || how == Modifier::kUxtw || how == Modifier::kSxtw) &&
+         (sum.amount == 0 || 1 << sum.amount == access.size);
+}
+
+void take_index(Inst& access, const Inst& sum) {
+  access.m = sum.m;
+  access.modifier = sum.modifier;
+  access.amount = sum.amount;
+}
 
 // The extension that an instruction applies to its n before a shift by `amount`, if it is that and no more.
 std::optional<Modifier> extension_of(const Inst& inst) {
@@ -32,9 +45,47 @@ std::optional<Modifier> extension_of(const Inst& inst) {
   return std::nullopt;
 }
 
+bool jumps(const Inst& inst) { return inst.opcode >= kB && inst.opcode <= kTbnz; }
+
+// Whether nothing reads a temporary from here on. Only a block that inherits registers can.
+bool is_dead(Function& function, std::span<const Inst> code, Reg reg, unsigned& budget) {
+  for (const Inst& inst : code) {
+    if (budget == 0) return false;
+    --budget;
+    if (inst.n == reg || inst.m == reg || (inst.a == reg && inst.opcode != kLdp)) return false;
+    if (writes(inst, reg)) return true;
+    if (jumps(inst) && function.blocks[inst.imm].parent != ir::kNoBlock &&
+        !is_dead(function, function.code_of(inst.imm), reg, budget))
+      return false;
+  }
+  return true;
+}
+
+// Marks the blocks of the short loops that make no call.
+std::vector<bool> find_tight_loops(Function& function) {
+  constexpr uint32_t kMostBlocks = 12;
+  std::vector<bool> in_loop(function.blocks.size());
+  std::vector<uint32_t> positions(function.blocks.size());  // counted from 1
+  uint32_t last_exit = 0;
+  for (uint32_t position = 1; position <= function.layout.size(); ++position) {
+    const ir::BlockId id = function.layout[position - 1];
+    positions[id] = position;
+    const std::span<const Inst> code = function.code_of(id);
+    for (const Inst& inst : code.last(std::min<size_t>(code.size(), 2))) {
+      if (!jumps(inst)) {
+        if (has(inst.opcode, kBranches)) last_exit = position;
+      } else if (const uint32_t start = positions[inst.imm];
+                 start > last_exit && position - start < kMostBlocks) {
+        for (uint32_t member = start; member <= position; ++member) in_loop[function.layout[member - 1]] = true;
+      }
+    }
+  }
+  return in_loop;
+}
+
 class BlockPass {
  public:
-  explicit BlockPass(std::span<Inst> code) : code_(code) {}
+  BlockPass(Function& function, ir::BlockId id) : function_(function), code_(function.code_of(id)) {}
 
   void run() {
     for (size_t at = 0; at < code_.size(); ++at) {
@@ -44,6 +95,7 @@ class BlockPass {
           (access.opcode == kLdr || access.opcode == kLdrs || access.opcode == kStr) && !writes_back(access);
       while (has_modes && (bypass_base(at) || bypass_index(at, std::countr_zero(access.size)))) {
       }
+      if (has_modes) reassociate(at);
       hasten(at, access.n);
       if (has_modes && access.m != kNoReg) hasten(at, access.m);
     }
@@ -86,17 +138,40 @@ class BlockPass {
         if (!is_access_offset(offset, access.size)) return false;
         access.imm = offset;
       } else {
-        const Modifier how = producer->modifier;
-        const bool fits = (how == Modifier::kLsl || how == Modifier::kUxtw || how == Modifier::kSxtw) &&
-                          (producer->amount == 0 || 1 << producer->amount == access.size);
-        if (!adds || access.imm != 0 || !fits) return false;
-        access.m = producer->m;
-        access.modifier = how;
-        access.amount = producer->amount;
+        if (!adds || access.imm != 0 || !is_index_for(*producer, access)) return false;
+        take_index(access, *producer);
       }
     }
     access.n = producer->n;
     return true;
+  }
+
+  // [base + index + offset] takes an add. If the index comes late, let the add join the other two.
+  void reassociate(size_t at) {
+    Inst& access = code_[at];
+    const Inst* found = access.m == kNoReg && is_temporary(access.n) ? bypassable(at, access.n) : nullptr;
+    if (found == nullptr || found->opcode != kAdd || found->size != 8 || found->m == kNoReg ||
+        !is_arithmetic_immediate(std::abs(access.imm)))
+      return;
+    const size_t from = found - code_.data();
+    Inst sum = *found;
+    const auto lateness = [&](Reg reg) { return near_producer(from, reg); };
+    if (has_plain_index(sum) && sum.amount == 0 && lateness(sum.n) > lateness(sum.m)) std::swap(sum.n, sum.m);
+    if (!is_index_for(sum, access) || lateness(sum.m) <= lateness(sum.n) || access.a == sum.d) return;
+    unsigned budget = 48;
+    const auto reads_sum = [&](const Inst& inst) {
+      return touches(inst, sum.d) || has(inst.opcode, kBranches);
+    };
+    if (std::ranges::any_of(code_.subspan(from + 1, at - from - 1), reads_sum) ||
+        (access.d != sum.d && !is_dead(function_, code_.subspan(at + 1), sum.d, budget)))
+      return;
+    code_[from] = {.opcode = access.imm < 0 ? kSub : kAdd,
+                   .d = sum.d,
+                   .n = sum.n,
+                   .imm = std::abs(access.imm),
+                   .guest = sum.guest};
+    access.imm = 0;
+    take_index(access, sum);
   }
 
   // For an access, which scales by one amount only, or for an add, which scales by any up to `scale`.
@@ -140,13 +215,18 @@ class BlockPass {
     std::rotate(&code_[to], &code_[from], &code_[from] + 1);
   }
 
+  Function& function_;
   std::span<Inst> code_;
 };
 
 }  // namespace
 
 void hasten_addresses(Function& function) {
-  for (const ir::BlockId id : function.layout) BlockPass(function.code_of(id)).run();
+  const std::vector<bool> in_loop = find_tight_loops(function);
+  for (const ir::BlockId id : function.layout) {
+    BlockPass(function, id).run();
+    if (in_loop[id]) schedule(function.code_of(id));
+  }
 }
 
 }  // namespace transom::aarch64

@@ -119,6 +119,9 @@ struct Inst {
 };
 
 // Once registers are real.
+constexpr bool is_temporary(Reg reg) {
+  return !is_vector(reg) && reg >= gpr(abi::kFirstTemporary) && reg <= gpr(abi::kLastTemporary);
+}
 constexpr bool writes_back(const Inst& inst) {
   return inst.modifier == Modifier::kPreIndex || inst.modifier == Modifier::kPostIndex;
 }
