@@ -112,7 +112,7 @@ constexpr FlagMask flags_read_by(Condition condition) {
 enum class Access : uint8_t {
   kShared,
   kStack,          // a push or a pop
-  kFrame,          // in a frame whose address the function never takes
+  kFrame,          // in a frame whose address the function has not handed out
   kString,         // of a string instruction, which fences before and after
   kReturnAddress,  // the store of a call
 };

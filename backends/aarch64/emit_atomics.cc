@@ -96,12 +96,21 @@ void compare_swap_pair(Assembler& as, const Inst& inst, const std::function<void
 }  // namespace
 
 void emit_ordered_access(Assembler& as, const Inst& inst) {
-  require(inst.n != kZeroReg && (inst.opcode == Opcode::kStlur ? is_unscaled_offset(inst.imm) : inst.imm == 0),
+  const bool has_offset =
+      inst.opcode == Opcode::kStlur || inst.opcode == Opcode::kLdapur || inst.opcode == Opcode::kLdapurs;
+  require(inst.n != kZeroReg && (has_offset ? is_unscaled_offset(inst.imm) : inst.imm == 0),
           "a bad ordered access");
   const vx::MemOperand at(general(inst.n, 8), inst.imm);
   switch (inst.opcode) {
     case Opcode::kLdar: return BY_SIZE(ldar, general(inst.d, inst.size), at);
     case Opcode::kLdapr: return BY_SIZE(ldapr, general(inst.d, inst.size), at);
+    case Opcode::kLdapur: return BY_SIZE(ldapur, general(inst.d, inst.size), at);
+    case Opcode::kLdapurs: {
+      const vx::Register wide = general(inst.d, inst.narrow ? 4 : 8);
+      return inst.size == 1   ? as.ldapursb(wide, at)
+             : inst.size == 2 ? as.ldapursh(wide, at)
+                              : as.ldapursw(wide, at);
+    }
     case Opcode::kStlr: return BY_SIZE(stlr, general(inst.a, inst.size), at);
     default: return BY_SIZE(stlur, general(inst.a, inst.size), at);
   }

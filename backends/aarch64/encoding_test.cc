@@ -37,7 +37,7 @@ Inst example(Opcode opcode) {
                .a = reg(4)};
   if (has(opcode, kTied)) inst.a = inst.d;
   if (opcode >= kUbfx && opcode <= kExtr) inst.amount = inst.imm = 3;
-  if (opcode == kLdrs) inst.size = 4;
+  if (opcode == kLdrs || opcode == kLdapurs) inst.size = 4;
   if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
   if (opcode == kStlur) inst.imm = 8;
   if (mnemonic(opcode).starts_with("aes") || opcode == kVSha256su0) inst.m = kNoReg;

@@ -13,7 +13,6 @@ using ir::Op;
 using ir::Value;
 using enum Opcode;
 
-constexpr FlagMask kNzcv = 0xf;
 constexpr unsigned kSavedParity = 4;
 constexpr unsigned kSavedAdjust = 5;
 constexpr Reg kParityReg = gpr(abi::kParityRegister);

@@ -15,7 +15,6 @@ using ir::Value;
 using enum Opcode;
 
 // Flag number i is bit i of an ir::FlagMask, and bit 28 + i of NZCV.
-constexpr FlagMask kNzcv = 0xf;
 constexpr unsigned kV = 0;
 constexpr unsigned kC = 1;
 constexpr unsigned kZ = 2;

@@ -13,6 +13,8 @@ namespace transom::aarch64 {
 
 class Selector;
 
+inline constexpr ir::FlagMask kNzcv = 0xf;
+
 class FlagTracker {
  public:
   enum class Form : uint8_t {

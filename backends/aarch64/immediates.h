@@ -18,6 +18,16 @@ constexpr bool is_logical_immediate(uint64_t number, unsigned size) {
   return std::has_single_bit(static_cast<unsigned>(runs)) && std::rotl(number, 64 / runs) == number;
 }
 
+// Whether it takes more than one instruction to make.
+constexpr bool is_long_constant(uint64_t number) {
+  const auto is_one_half = [](uint64_t bits) {
+    return bits == 0 || bits >> (std::countr_zero(bits) & ~15) <= 0xffff;
+  };
+  const unsigned size = number >> 32 == 0 ? 4 : 8;
+  return !is_one_half(number) && !is_one_half(size == 4 ? number ^ 0xffffffff : ~number) &&
+         !is_logical_immediate(number, size);
+}
+
 constexpr bool is_unscaled_offset(int64_t offset) { return offset >= -256 && offset < 256; }
 
 constexpr bool is_access_offset(int64_t offset, unsigned size) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "backends/aarch64/dependencies.h"
 #include "backends/aarch64/immediates.h"
 #include "backends/aarch64/selector.h"
 #include "loader/abi/thread_state.h"
@@ -151,9 +152,35 @@ class MemorySelector {
     set_address(inst, s_.use(base), offset);
   }
 
+  // For `ldapur` and `stlur`, which reach only 256 bytes either way.
+  void match_unscaled_address(Inst& inst) {
+    auto [base, offset] = base_and_offset();
+    if (const auto known = s_.constant_of(base)) {
+      inst.imm = static_cast<int64_t>((*known + offset) & 0xff);
+      inst.n = s_.not_zero_register(s_.constant(*known + offset - inst.imm));
+      return;
+    }
+    const bool is_global = s_.can_absorb(base, Op::kAddress);
+    const Reg reg = is_global ? s_.page_of(s_[base].imm) : s_.use_not_zero_register(base);
+    if (is_global) offset += static_cast<int64_t>(s_[base].imm & 0xfff);
+    inst.imm = is_unscaled_offset(offset) ? offset : offset & 0xff;
+    const int64_t rest = offset - inst.imm;
+    const int64_t pages = rest - (rest % 0x1000);
+    inst.n = is_arithmetic_immediate(std::abs(pages)) ? s_.moved_base(s_.moved_base(reg, pages), rest - pages)
+                                                      : s_.add_immediate(reg, rest);
+  }
+
   Reg load() {
     const bool is_signed = i_.op == Op::kLoadSigned;
-    if (is_ordered() && i_.op != Op::kLoadVector && !s_.target().hardware_tso()) {
+    const bool could_acquire = is_ordered() && i_.op != Op::kLoadVector && !s_.target().hardware_tso();
+    if (could_acquire && !is_ordered_by_dependency(s_.source(), i_)) {
+      if (s_.target().has(FeatureLevel::kV85Ldapur)) {
+        Inst inst = {
+            .opcode = is_signed ? kLdapurs : kLdapur, .size = i_.size, .narrow = is_signed && i_.imm == 4};
+        match_unscaled_address(inst);
+        inst.d = s_.new_gpr();
+        return fault_point(inst);
+      }
       const Opcode opcode = s_.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
       const Reg value = fault_point(
           {.opcode = opcode, .size = i_.size, .d = s_.new_gpr(), .n = s_.use_not_zero_register(i_.args[0])});
@@ -168,7 +195,7 @@ class MemorySelector {
     match_address(inst);
     inst.d = i_.op == Op::kLoadVector ? s_.new_vector() : s_.new_gpr();
     fault_point(inst);
-    if (is_ordered()) s_.emit({.opcode = kDmbLoads, .narrow = true});
+    if (is_ordered() && !could_acquire) s_.emit({.opcode = kDmbLoads, .narrow = true});
     return inst.d;
   }
 
@@ -177,7 +204,7 @@ class MemorySelector {
     if (ir::Access(i_.aux) == ir::Access::kReturnAddress)
       return s_.copy_into(gpr(abi::kGuestReturnRegister), value);
     const auto known = s_.constant_of(value);
-    return known ? s_.constant(*known & ir::low_bits(8 * i_.size)) : s_.use(value);
+    return known && !s_.is_selected(value) ? s_.constant(*known & ir::low_bits(8 * i_.size)) : s_.use(value);
   }
 
   Reg store() {
@@ -187,11 +214,12 @@ class MemorySelector {
       if (is_ordered()) s_.emit({.opcode = kDmbAll, .narrow = true});
       return fault_point(inst);
     }
-    const auto [base, offset] = base_and_offset();
-    const bool has_offset = offset != 0 && is_unscaled_offset(offset) && s_.target().has(FeatureLevel::kV85);
-    inst.opcode = has_offset ? kStlur : kStlr;
-    inst.n = s_.use_not_zero_register(has_offset ? base : i_.args[0]);
-    inst.imm = has_offset ? offset : 0;
+    if (s_.target().has(FeatureLevel::kV85)) {
+      match_unscaled_address(inst);
+    } else {
+      inst.n = s_.use_not_zero_register(i_.args[0]);
+    }
+    inst.opcode = inst.imm != 0 ? kStlur : kStlr;
     return fault_point(inst);
   }
 

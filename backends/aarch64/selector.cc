@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backends/aarch64/immediates.h"
 #include "backends/aarch64/return_pair.h"
 #include "ir/trees.h"
 
@@ -177,9 +178,10 @@ void Selector::store_context(const ir::Instruction& store) {
   const bool loses_old = old != kNoValue && std::ranges::count(state_->bound, old) == 0;
   state_->bound[store.aux] = old;
   const auto known = constant_of(value);
-  // Not through the cache of constants, so that it can be made in its home.
-  const Reg reg = known ? emit({.opcode = kMoveImmediate, .d = new_gpr(), .imm = static_cast<int64_t>(*known)})
-                        : use(value);
+  // A short one is made afresh, directly in its home.
+  const Reg reg = known && !is_long_constant(*known)
+                      ? emit({.opcode = kMoveImmediate, .d = new_gpr(), .imm = static_cast<int64_t>(*known)})
+                      : use(value);
   if (known.value_or(0) != 0) define(value, reg);
   if (loses_old) select_dependants(old);
   state_->bound[store.aux] = value;
@@ -294,7 +296,17 @@ Reg Selector::cached(Opcode opcode, uint64_t key, Reg base) {
   return constants[0].reg;
 }
 
-Reg Selector::constant(uint64_t number) { return number == 0 ? kZeroReg : cached(kMoveImmediate, number); }
+Reg Selector::constant(uint64_t number) {
+  if (number == 0) return kZeroReg;
+  // Code without `adrp` names many addresses close together, and most take three instructions.
+  if (number >> 32 != 0 && is_long_constant(number)) {
+    for (const CachedConstant& entry : state_->constants) {
+      if (entry.opcode == kMoveImmediate && number - entry.key + 0xfff < 0x1fff)
+        return moved_base(entry.reg, static_cast<int64_t>(number - entry.key));
+    }
+  }
+  return cached(kMoveImmediate, number);
+}
 
 Reg Selector::moved_base(Reg base, int64_t distance) {
   return distance == 0 ? base : cached(distance < 0 ? kSub : kAdd, std::abs(distance), base);

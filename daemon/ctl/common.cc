@@ -16,7 +16,7 @@ namespace transom::ctl {
 
 std::optional<abi::FeatureLevel> host_level() {
 #ifdef __aarch64__
-  return abi::host_level(getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
+  return abi::ordered_level(abi::host_level(getauxval(AT_HWCAP), getauxval(AT_HWCAP2)), getauxval(AT_HWCAP));
 #else
   return std::nullopt;
 #endif

@@ -13,7 +13,8 @@
 namespace transom::ctl {
 
 // By abi::FeatureLevel.
-inline constexpr std::array<std::string_view, 4> kLevelNames = {"base", "crypto", "v8.2", "v8.5"};
+inline constexpr std::array<std::string_view, 5> kLevelNames = {"base", "crypto", "v8.2", "v8.5",
+                                                                "v8.5-ldapur"};
 
 // By abi::Ordering.
 inline constexpr std::array<std::string_view, 3> kOrderingNames = {"solo", "ordered", "tso"};

@@ -164,22 +164,29 @@ int prewarm(const PrewarmOptions& options) {
   const std::optional<abi::FeatureLevel> level = options.level ? options.level : host_level();
   if (!level)
     throw std::runtime_error(
-        "this is not an Arm machine: give the fleet's --level (base, crypto, v8.2 or v8.5)");
+        "this is not an Arm machine: give the fleet's --level (see `transomctl doctor` there)");
+  std::vector<abi::Variant> variants;
+  for (const abi::Ordering ordering : options.orderings) {
+    const bool acquires = ordering == abi::Ordering::kOrdered;
+    variants.push_back({acquires ? *level : std::min(*level, abi::FeatureLevel::kV85), ordering});
+    // A fleet that is given by its features may have either kind of core.
+    if (acquires && options.level == abi::FeatureLevel::kV85)
+      variants.push_back({abi::FeatureLevel::kV85Ldapur, ordering});
+  }
   const Finder finder = find_modules(options, settings);
 
-  const size_t total = finder.modules.size() * options.orderings.size();
+  const size_t total = finder.modules.size() * variants.size();
   const bool show_progress = isatty(STDERR_FILENO) != 0;
   std::mutex mutex;  // for the counts and the terminal
   size_t translated = 0;
   size_t current = 0;
   size_t failed = 0;
   parallel_for(total, settings.worker_count(), [&](size_t index) {
-    const std::string& path = finder.modules[index / options.orderings.size()].path;
+    const std::string& path = finder.modules[index / variants.size()].path;
     size_t* outcome = &failed;
     std::string error_text;
     try {
-      const abi::Variant variant = {*level, options.orderings[index % options.orderings.size()]};
-      outcome = compile(place, path, variant, options.idle) ? &translated : &current;
+      outcome = compile(place, path, variants[index % variants.size()], options.idle) ? &translated : &current;
     } catch (const std::exception& error) {
       error_text = path + ": " + error.what();
     }

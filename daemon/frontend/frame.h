@@ -1,14 +1,29 @@
+// Finds the accesses to a function's frame that no other thread can race with.
+//
+// Another thread can reach a frame only through an address that this one has handed out. So the analysis
+// follows the registers that derive from rsp, and the frame ESCAPES where one of them is stored or passed to a
+// call. From there on all of it counts as shared, since a pointer to one slot also reaches its neighbours.
 #pragma once
 
-#include <cstdint>
+#include <vector>
 
 #include "daemon/frontend/function_finder.h"
 
 namespace transom::frontend {
 
-// The registers through which a function reaches only its own frame, as a bit for each: rsp, perhaps rbp, or
-// none. They qualify if the function never takes an address in its frame, so that no other thread can know one.
-uint16_t private_frame_bases(const GuestFunction& function);
+struct PrivateFrame {
+  // For each instruction, whether its memory operand lies in the frame, which has not escaped. May be empty.
+  std::vector<bool> accesses;
+  // For each block, whether only the return from the call before it may enter there. A longjmp could come back
+  // after the frame has escaped, and must get a translation of its own. May be empty.
+  std::vector<bool> closed_return_sites;
+};
+
+PrivateFrame find_private_frame(const GuestFunction& function);
+
+// Whether an instruction loads the thread pointer or the stack guard from the thread's control block. The
+// x86-64 ABI fixes both before the thread starts.
+bool reads_thread_constant(const Instruction& instruction);
 
 // Whether the jump that ends a block directly follows an epilogue.
 bool follows_epilogue(const GuestFunction& function, const GuestBlock& block);

@@ -1,7 +1,5 @@
 #include "daemon/opdispatcher/dispatcher.h"
 
-#include <algorithm>
-
 namespace transom::opdispatcher {
 
 using frontend::kNoRegister;
@@ -42,23 +40,7 @@ void Dispatcher::dispatch(const frontend::Instruction& instruction,
   const Handler handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
   if (handler == nullptr)
     return trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
-  const size_t first = function().instructions.size();
   handler(*this);
-  if (frame_bases_ != 0) mark_frame_accesses(first);
-}
-
-void Dispatcher::mark_frame_accesses(size_t first) {
-  const auto is_in_frame = [&](const Operand& operand) {
-    return operand.is_memory() && operand.number != kNoRegister && (frame_bases_ >> operand.number & 1) != 0;
-  };
-  if (instruction_->segment != SegmentBase::kNone || std::ranges::none_of(instruction_->operands, is_in_frame))
-    return;
-  for (ir::Instruction& access : std::span(function().instructions).subspan(first)) {
-    if (access.op >= Op::kLoad && access.op <= Op::kStoreVector &&
-        ir::Access(access.aux) == ir::Access::kShared) {
-      access.aux = static_cast<uint8_t>(ir::Access::kFrame);
-    }
-  }
 }
 
 void Dispatcher::begin_join(ir::BlockId block) {

@@ -25,11 +25,8 @@ using ir::Value;
 
 class Dispatcher : public ir::Builder {
  public:
-  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent, uint16_t frame_bases)
-      : Builder(function),
-        variant_(variant),
-        position_independent_(position_independent),
-        frame_bases_(frame_bases) {}
+  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent)
+      : Builder(function), variant_(variant), position_independent_(position_independent) {}
 
   // Emits one instruction, if it does not transfer control. `following` is the rest of its block;
   // `needed_flags` may be read before they are set again.
@@ -107,13 +104,10 @@ class Dispatcher : public ir::Builder {
   void begin_join(ir::BlockId block);
 
  private:
-  void mark_frame_accesses(size_t first);
-
   const frontend::Instruction* instruction_ = nullptr;
   std::span<const frontend::Instruction> following_;
   abi::Variant variant_;
   bool position_independent_;
-  uint16_t frame_bases_;  // see frontend/frame.h
   ir::FlagMask needed_flags_ = ir::kAllFlags;
   Value address_ = ir::kNoValue;
 };

@@ -25,11 +25,9 @@ class Lifter {
  public:
   Lifter(const frontend::GuestFunction& guest, frontend::CodeReader& reader, abi::Variant variant,
          ir::Function& out)
-      : guest_(guest),
-        reader_(reader),
-        out_(out),
-        d_(out, variant, reader.code().position_independent,
-           variant.ordering != abi::Ordering::kSolo ? private_frame_bases(guest) : 0) {}
+      : guest_(guest), reader_(reader), out_(out), d_(out, variant, reader.code().position_independent) {
+    if (variant.ordering != abi::Ordering::kSolo) frame_ = find_private_frame(guest);
+  }
 
   void run() {
     out_.reset(guest_.instructions.front().address);
@@ -80,10 +78,20 @@ class Lifter {
       const Instruction& instruction = instructions[i];
       if (instruction.flow != Flow::kNext && instruction.flow != Flow::kStop)
         return transfer(block, instruction);
+      const size_t first = out_.instructions.size();
       d_.dispatch(instruction, instructions.subspan(i + 1), needed_after_[block.first + i]);
+      if (!frame_.accesses.empty() && frame_.accesses[block.first + i]) mark_frame_accesses(first);
       if (!d_.in_block()) return;
     }
     d_.jump(block_or_exit(block.next, instructions.back().next()));
+  }
+
+  void mark_frame_accesses(size_t first) {
+    for (ir::Instruction& access : std::span(out_.instructions).subspan(first)) {
+      if (access.op >= Op::kLoad && access.op <= Op::kStoreVector &&
+          ir::Access(access.aux) == ir::Access::kShared)
+        access.aux = static_cast<uint8_t>(ir::Access::kFrame);
+    }
   }
 
   BlockId block_or_exit(uint32_t block, uint64_t address) {
@@ -106,7 +114,9 @@ class Lifter {
   // Where a call comes back to. If that lies outside the function, the exit follows the call at once.
   BlockId return_site(const GuestBlock& block) {
     const BlockId site = block.next == kElsewhere ? d_.new_block() : block.next;
-    out_.blocks[site].entry = block.next == kElsewhere ? ir::Entry::kReturn : ir::Entry::kInner;
+    const bool is_closed =
+        block.next == kElsewhere || (!frame_.closed_return_sites.empty() && frame_.closed_return_sites[site]);
+    out_.blocks[site].entry = is_closed ? ir::Entry::kReturn : ir::Entry::kInner;
     return site;
   }
 
@@ -174,6 +184,7 @@ class Lifter {
   frontend::CodeReader& reader_;
   ir::Function& out_;
   Dispatcher d_;
+  frontend::PrivateFrame frame_;
   std::vector<FlagMask> needed_after_;
   std::vector<std::pair<BlockId, uint64_t>> exits_;
 };

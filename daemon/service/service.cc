@@ -21,7 +21,7 @@ void check_request(const Incoming& incoming) {
   if (request.abi != cache::abi_id()) {
     throw cache::Refusal("the daemon is of another version of Transom; start the program again");
   }
-  if (request.variant.level > abi::FeatureLevel::kV85 ||
+  if (request.variant.level > abi::FeatureLevel::kV85Ldapur ||
       request.variant.ordering > abi::Ordering::kHardwareTso || request.scope > abi::Scope::kInstruction) {
     throw cache::Refusal("unknown variant or scope");
   }

@@ -18,6 +18,31 @@ constexpr FeatureLevel host_level(uint64_t hwcap, uint64_t hwcap2) {
   return FeatureLevel::kV85;
 }
 
+// Neoverse V2 and V3 and Cortex-X3, X4 and X925 run `ldapur` slowly, and one chip may mix cores. So this names
+// the chips known to have none of them.
+constexpr bool has_fast_ldapur(uint64_t midr) {
+  constexpr unsigned kArm = 0x41;
+  constexpr unsigned kApple = 0x61;
+  constexpr unsigned kMicrosoft = 0x6d;
+  constexpr unsigned kNeoverseN2 = 0xd49;
+  constexpr unsigned kNeoverseN3 = 0xd8e;
+  const unsigned implementer = midr >> 24 & 0xff;
+  const unsigned part = midr >> 4 & 0xfff;
+  return implementer == kApple ||
+         ((implementer == kArm || implementer == kMicrosoft) && (part == kNeoverseN2 || part == kNeoverseN3));
+}
+
+#ifdef __aarch64__
+// The level of this host's ordered code, given that of its solo code. Reading MIDR_EL1 traps to the kernel.
+inline FeatureLevel ordered_level(FeatureLevel solo, uint64_t hwcap) {
+  constexpr uint64_t kCpuid = 1 << 11;
+  if (solo != FeatureLevel::kV85 || (hwcap & kCpuid) == 0) return solo;
+  uint64_t midr = 0;
+  asm volatile("mrs %0, midr_el1" : "=r"(midr));
+  return has_fast_ldapur(midr) ? FeatureLevel::kV85Ldapur : solo;
+}
+#endif
+
 // prctl(PR_SET_MEM_MODEL, PR_SET_MEM_MODEL_TSO) of Asahi's kernels, which succeeds if the calling thread now
 // has x86's ordering. Clones inherit that, and execve ends it.
 inline constexpr int kSetMemoryModel = 0x4d4d'444c;

@@ -15,6 +15,8 @@ void HostContext::empty_return_stack() {
 }
 
 void HostContext::leave_guest(const code::GuestPoint& point) {
+  // The last load may have left its ordering to a dependent one, which has not run.
+  std::atomic_thread_fence(std::memory_order_acquire);
   Registers& registers = thread_.registers;
   std::memcpy(registers.gpr, machine_.regs, sizeof registers.gpr);
   registers.flags = {.nzcv = nzcv() ^ (point.direct_carry ? abi::kHostC : 0),

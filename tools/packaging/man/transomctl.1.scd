@@ -19,7 +19,7 @@ Each command acts on the cache that *transom*(1) would use, and explains its opt
 	Translate programs or folders, with their interpreters and libraries, on every core.
 	It can be interrupted, and skips what is current.
 	With *--root*, paths are inside that unpacked tree; with none, all of it is translated.
-	_LEVEL_ is *base*, *crypto*, *v8.2* or *v8.5*.
+	_LEVEL_ is *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*.
 
 *wait*
 	Return when no translation is pending.
