@@ -219,6 +219,8 @@ void Emitter::add_function(const Function& function, std::vector<Origin>* origin
 void Emitter::link_functions(bool position_independent, bool directly) {
   sort_entries(tables.entries);
   constexpr Reg kTarget = gpr(abi::kMissDifference + 1);
+  constexpr Reg kVeneer = gpr(abi::kMissDifference + 2);
+  const bool links = directly && !position_independent;
   uint32_t lookup = 0;
   std::map<uint64_t, uint32_t> veneers;
   for (const Transfer& transfer : transfers_) {
@@ -230,7 +232,20 @@ void Emitter::link_functions(bool position_independent, bool directly) {
     }
     make_room();
     if (!is_here && lookup == 0) {
-      lookup = offset();
+      if (links) {
+        const uint32_t sample = offset();
+        ldr(vx::x17, in_thread_state(offsetof(abi::ThreadState, stubs.link)));
+        br(vx::x17);
+        lookup = offset();
+        const vx::MemOperand detours(general(kStateReg, 8), abi::kDetoursOffset);
+        ldur(vx::w16, detours);
+        add(vx::w16, vx::w16, 1);
+        stur(vx::w16, detours);
+        and_(vx::w16, vx::w16, abi::kDetourPeriod - 1);
+        cbz(vx::w16, -int64_t{offset() - sample} / 4);
+      } else {
+        lookup = offset();
+      }
       probe_table({.opcode = kJumpOuter, .n = kTarget});
       cbnz(vx::XRegister(abi::kMissDifference), 2);
       br(vx::x17);
@@ -246,6 +261,10 @@ void Emitter::link_functions(bool position_independent, bool directly) {
       page_address({.d = kTarget, .imm = static_cast<int64_t>(transfer.guest)});
       add(general(kTarget, 8), general(kTarget, 8), transfer.guest & 0xfff);
     } else {
+      if (links) {
+        nop();
+        adr(general(kVeneer, 8), -4);
+      }
       move(kTarget, transfer.guest);
     }
     branch_to(is_here ? entry->host : lookup);

@@ -70,6 +70,7 @@ inline constexpr unsigned kVectorScratch0 = 30;
 inline constexpr unsigned kVectorScratch1 = 31;
 
 inline constexpr uint32_t kPushReturnPair = 0xa9bf7bfd;  // stp x29, x30, [sp, #-16]!
+inline constexpr uint32_t kPopReturnPair = 0xa8c17bfd;   // ldp x29, x30, [sp], #16
 
 // Not canonical, and nor is its complement, so no guest runs there.
 inline constexpr uint64_t kNoGuestAddress = 0x5a5a'0000'0000'0000;

@@ -32,7 +32,17 @@ struct Stubs {
   // Runs the helper numbered w17 & 0xffff with the parameter w17 >> 16, and returns to x30. It keeps NZCV and
   // every register but x16 and x17, temporaries included.
   uint64_t helper;
+  // A VENEER leads from a direct call or jump to an absolute address in another unit. It starts with a `nop`,
+  // which in a private unit the loader may turn into a branch. Each use until then adds 1 to the count of
+  // detours, and comes here if that reaches a multiple of kDetourPeriod: the target is x20, the veneer x21, and
+  // the return pair in its registers.
+  uint64_t link;
 };
+
+// The count of detours is the 32 bits just below the ThreadState. Sampling finds the busy ones, and spares the
+// rest the cost of a shortcut.
+inline constexpr int kDetoursOffset = -4;
+inline constexpr uint32_t kDetourPeriod = 512;
 
 inline constexpr unsigned kSpillSlots = 48;
 

@@ -16,6 +16,7 @@ struct Statistics {
   Counter translations;
   Counter generated_units;
   Counter invalidations;
+  Counter shortcuts;
   Counter variant_switches;
   Counter misaligned_accesses;
 };

@@ -147,6 +147,7 @@ void PrivateUnit::revive() {
 void PrivateUnit::kill() {
   suspend();
   state = State::kDead;
+  links.cut();
   covered.reset();
   release(std::exchange(source, nullptr), guest.size());
   --chunk->living;
@@ -201,6 +202,11 @@ PrivateUnit* private_unit_at(uint64_t host_address) {
       std::partition_point(chunk->units.begin(), chunk->units.end(),
                            [&](const PrivateUnit* unit) { return unit->host.begin <= host_address; });
   return above == chunk->units.begin() ? nullptr : above[-1];
+}
+
+Thunks* private_thunks(uint64_t host_address) {
+  Chunk* chunk = chunk_at(host_address);
+  return chunk == nullptr ? nullptr : &chunk->thunks;
 }
 
 uint64_t private_site_of(uint64_t host_address) {

@@ -7,6 +7,7 @@
 #include "loader/abi/unit.h"
 #include "loader/abi/variant.h"
 #include "loader/base/array.h"
+#include "loader/code/links.h"
 #include "loader/code/thunks.h"
 
 namespace transom::code {
@@ -29,6 +30,7 @@ struct PrivateUnit {
   uint8_t* source = nullptr;     // the guest's bytes, unless they are a module's
   Array<uint32_t> covered = {};  // while suspended: the instructions under the traps
   Chunk* chunk = nullptr;
+  Links links = {};
 
   [[nodiscard]] abi::UnitView view() const { return abi::UnitView(to_pointer(host.begin)); }
   [[nodiscard]] bool gated() const { return !gate.empty(); }
@@ -48,6 +50,8 @@ PrivateUnit& store_unit(std::span<const uint8_t> unit, abi::Scope scope, const u
 
 // Dead or alive; null if the address is in no unit or gate.
 PrivateUnit* private_unit_at(uint64_t host_address);
+// Those within reach of a unit; null if the address is in none.
+Thunks* private_thunks(uint64_t host_address);
 // See Thunks::site_of.
 uint64_t private_site_of(uint64_t host_address);
 

@@ -1,6 +1,8 @@
 #include "loader/code/code.h"
 
+#include "loader/abi/host_level.h"
 #include "loader/base/guest_copy.h"
+#include "loader/base/host.h"
 #include "loader/base/memory_model.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
@@ -121,6 +123,21 @@ uint64_t find_entry(uint64_t guest_address, Scope scope) {
   return found;
 }
 
+uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer) {
+  const uint64_t entry = find_entry(guest_address, Scope::kFunctions);
+  if (entry == 0 || is_within_reach(veneer, entry)) return entry;
+  const Lock lock(space.mutex);
+  // Only for generated code: a copy that asked for copies would in the end take in the whole module.
+  const PrivateUnit* from = private_unit_at(veneer);
+  const Module* module = module_at(guest_address);
+  if (from == nullptr || from->source == nullptr || module == nullptr || !module->named) return entry;
+  if (find_private(guest_address, Scope::kFunctions) == 0)
+    translate_in_module(*module, guest_address, Scope::kFunctions, false);
+  const uint64_t copy = find_private(guest_address, Scope::kFunctions);
+  asm volatile("isb" ::: "memory");
+  return copy != 0 ? copy : entry;
+}
+
 Site locate(uint64_t host_address) {
   Site site;
   uint64_t bias = 0;
@@ -179,6 +196,8 @@ void reprotect(Range range, int protection) {
 void switch_to_ordered() {
   if (variant.ordering != abi::Ordering::kSolo) return;
   variant.ordering = request_hardware_tso() ? abi::Ordering::kHardwareTso : abi::Ordering::kOrdered;
+  if (variant.ordering == abi::Ordering::kOrdered)
+    variant.level = abi::ordered_level(variant.level, host.hwcap);
   count(statistics.variant_switches);
   drop_all_images();
   discard_units({0, kGuestAddressLimit});

@@ -14,7 +14,15 @@ namespace transom::code {
 // code there. It takes space.mutex, and may wait for the daemon.
 uint64_t find_entry(uint64_t guest_address, abi::Scope scope);
 
+// The same, but within the reach of a branch from the veneer if that can be arranged.
+uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer);
+
 // Hold space.mutex for the rest.
+
+// An entry of the other kind that leads to this one; or this one, if there is no room for an adapter.
+uint64_t adapt_entry(uint64_t entry);
+// From now on the veneer goes there directly, if it can.
+void link_veneer(uint64_t veneer, uint64_t entry);
 
 struct GuestPoint {
   uint64_t rip;

@@ -10,6 +10,14 @@ namespace transom::code {
 inline constexpr uint64_t kInstructionSize = 4;
 inline constexpr int64_t kBranchReach = 128 * kMiB;
 
+inline constexpr uint32_t kNop = 0xd503'201f;
+
+// With room to spare for a thunk's own length.
+constexpr bool is_within_reach(uint64_t from, uint64_t to) {
+  const auto distance = static_cast<int64_t>(to - from);
+  return distance > -kBranchReach + 16 && distance < kBranchReach - 16;
+}
+
 constexpr uint32_t encode_brk(uint32_t number) { return 0xd420'0000 | number << 5; }
 constexpr bool is_brk(uint32_t word) { return (word & 0xffe0'001f) == 0xd420'0000; }
 constexpr bool is_branch(uint32_t word) { return (word & 0x7c00'0000) == 0x1400'0000; }  // b or bl

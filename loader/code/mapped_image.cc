@@ -33,14 +33,18 @@ uint64_t MappedImage::find(uint64_t guest_address, abi::Scope scope) {
   return to_address(found.unit) + found.entry->host_and_kind;
 }
 
-bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacement) {
+Thunks* MappedImage::open_thunks() {
   if (thunks.area == 0) {
     const Range area = {room().begin, range.begin};
     if (!landed(map_for_loader(area.begin, area.size(), memory::kAllAccess, kPrivateMemory), area))
-      return false;
+      return nullptr;
     thunks.area = area.begin;
   }
-  const uint32_t branch = thunks.add(site, replacement);
+  return &thunks;
+}
+
+bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacement) {
+  const uint32_t branch = open_thunks() == nullptr ? 0 : thunks.add(site, replacement);
   if (branch == 0) return false;
   const long copy = map_for_loader(0, host.page_size, memory::kAllAccess, kPrivateMemory);
   if (failed(copy)) return false;
@@ -91,6 +95,7 @@ void unmap_image(MappedImage* image) {
 
 void retire_image(MappedImage* image) {
   image->retired = true;
+  image->links.cut();
   if (first_reader()->next != nullptr) sys(SYS_mprotect, image->range.begin, image->range.size(), PROT_READ);
   retire([](void* object) { unmap_image(static_cast<MappedImage*>(object)); }, image);
 }

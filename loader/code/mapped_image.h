@@ -5,6 +5,7 @@
 
 #include "loader/abi/image.h"
 #include "loader/cache/client.h"
+#include "loader/code/links.h"
 #include "loader/code/thunks.h"
 
 namespace transom::code {
@@ -18,12 +19,15 @@ struct MappedImage {
   uint32_t limit = UINT32_MAX;  // later records are hidden behind a private page
   bool retired = false;
   Thunks thunks = {};
+  Links links = {};
 
   [[nodiscard]] abi::ImageView view() const { return abi::ImageView(to_pointer(range.begin)); }
   [[nodiscard]] Range room() const { return {range.begin - Thunks::kAreaSize, range.end}; }
 
   // The entry's host address, with abi::Entry::kInner; or 0.
   uint64_t find(uint64_t guest_address, abi::Scope scope);
+  // Null if their area cannot be mapped.
+  Thunks* open_thunks();
   // In a private copy of its page.
   bool replace_instruction(uint64_t site, const Replacement& replacement);
 };

@@ -9,6 +9,7 @@
 #include "loader/memory/space.h"
 #include "loader/runtime/internals.h"
 #include "loader/runtime/os.h"
+#include "loader/runtime/pause.h"
 
 namespace transom::runtime {
 namespace {
@@ -67,6 +68,20 @@ bool left_alone(const Thread& thread, const Interrupted& before) {
          std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
 }
 
+uint64_t shorten_detour(Thread& thread, uint64_t kind) {
+  // A fixed period might never sample some of the detours in a loop.
+  thread.detours += thread.detours / abi::kDetourPeriod % 7;
+  const uint64_t target = thread.registers.rip;
+  const uint64_t entry =
+      kind == MISS_MISMATCH ? code::find_entry(target, Scope::kFunctions) : code::find_entry_near(target, kind);
+  // From here on, neither the entry nor the veneer can be unmapped.
+  if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
+  const ParkingLock lock;
+  if (kind == MISS_MISMATCH) return code::adapt_entry(entry);
+  code::link_veneer(kind, entry);
+  return entry;
+}
+
 }  // namespace
 
 uint64_t reset_return_stack(const Thread& thread) {
@@ -99,6 +114,7 @@ void continue_after_handler(Thread& thread) {
 // Returns the entry for registers.rip, or does not return.
 extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
   thread.reader.leave_guest();
+  if (kind >= MISS_MISMATCH) return shorten_detour(thread, kind);
   count(statistics.lookup_misses);
   const uint64_t target = thread.registers.rip;
   if (kind == MISS_REDO) thread.registers.rip ^= REDO_TAG;

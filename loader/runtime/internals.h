@@ -16,6 +16,7 @@ void transom_return_miss();
 void transom_redo();
 void transom_system_call_stub();
 void transom_helper_stub();
+void transom_link_stub();
 [[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
 [[noreturn]] void transom_restore_interrupted();
 [[noreturn]] void transom_unmap_and_exit(uint64_t address, uint64_t size, int status);

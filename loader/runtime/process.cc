@@ -108,7 +108,8 @@ void before_exit() {
   report(process.program, ": modules=", all.modules.load(), " memo_hits=", all.memo_hits.load(),
          " daemon_calls=", all.daemon_calls.load(), " translations=", all.translations.load(),
          " lookup_misses=", all.lookup_misses.load(), " generated_units=", all.generated_units.load(),
-         " invalidations=", all.invalidations.load(), " variant_switches=", all.variant_switches.load(),
+         " invalidations=", all.invalidations.load(), " shortcuts=", all.shortcuts.load(),
+         " variant_switches=", all.variant_switches.load(),
          " misaligned_accesses=", all.misaligned_accesses.load());
 }
 

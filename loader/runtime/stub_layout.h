@@ -11,6 +11,7 @@
 #define THREAD_RETURN_STACK_TOP (200 - THREAD_STATE)
 #define THREAD_SECOND_WAY (208 - THREAD_STATE)
 #define THREAD_SIGNAL_PENDING (216 - THREAD_STATE)
+#define THREAD_DETOURS (220 - THREAD_STATE)
 
 #define SECOND_WAY_BITS 11
 #define NO_GUEST_ADDRESS 0x5a5a000000000000
@@ -20,6 +21,10 @@
 #define MISS_INNER 1
 #define MISS_RETURN 2
 #define MISS_REDO 3
+#define MISS_MISMATCH 4  // the second way has an entry of the other kind
+// Any greater number is the address of a veneer to link.
+
+#define DETOUR_PERIOD 512
 
 // Sets the addresses of watchful code apart in the second way, without changing their slot.
 #define REDO_TAG 0x4000000000000000

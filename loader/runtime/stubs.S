@@ -74,6 +74,19 @@
 8:
 .endm
 
+// Now and then asks the loader for an adapter, which the first way can hold.
+.macro	note_detour
+	ldur	w16, [x28, #THREAD_DETOURS]
+	add	w16, w16, #1
+	stur	w16, [x28, #THREAD_DETOURS]
+	and	w16, w16, #DETOUR_PERIOD - 1
+	cbnz	w16, 7f
+	mov	x21, #MISS_MISMATCH
+	adr	x22, 8b
+	b	full_miss
+7:
+.endm
+
 	.text
 
 full_miss:
@@ -84,14 +97,15 @@ full_miss:
 	leave_loader
 	br	x22
 
-// An entry of the other kind needs a push or a pop, so it stays out of the first way.
+// An entry of the other kind needs a push or a pop, so only its adapter goes in the first way.
 function transom_outer_miss
 	eor	x20, x16, x19
 	second_way MISS_OUTER
 	tbnz	x17, #0, 1f
 	stp	x20, x17, [x27]
 	br	x17
-1:	stp	x29, x30, [sp, #-16]!
+1:	note_detour
+	stp	x29, x30, [sp, #-16]!
 	sub	x17, x17, #1
 	br	x17
 
@@ -103,7 +117,8 @@ function transom_inner_miss
 	mvn	x20, x20
 	stp	x20, x17, [x27]
 	br	x17
-1:	ldp	x29, x30, [sp], #16
+1:	note_detour
+	ldp	x29, x30, [sp], #16
 	br	x17
 
 // Drops the pair that did not match, and takes the next for the caller's. Any pair will do, if there is one.
@@ -127,6 +142,14 @@ function transom_redo
 	stp	x29, x30, [sp, #-16]!
 1:	and	x17, x17, #~1
 	br	x17
+
+function transom_link_stub
+	adr	x22, 1f
+	b	full_miss
+1:	tbz	x17, #0, 2f
+	stp	x29, x30, [sp, #-16]!
+	sub	x17, x17, #1
+2:	br	x17
 
 function transom_system_call_stub
 	mov	x1, x29

@@ -26,6 +26,8 @@ static_assert(from_state(offsetof(Thread, loader_stack_top)) == THREAD_LOADER_ST
 static_assert(from_state(offsetof(Thread, return_stack_top)) == THREAD_RETURN_STACK_TOP);
 static_assert(from_state(offsetof(Thread, second_way)) == THREAD_SECOND_WAY);
 static_assert(from_state(offsetof(Thread, signal_pending)) == THREAD_SIGNAL_PENDING);
+static_assert(from_state(offsetof(Thread, detours)) == THREAD_DETOURS);
+static_assert(THREAD_DETOURS == abi::kDetoursOffset && DETOUR_PERIOD == abi::kDetourPeriod);
 static_assert(abi::kNoGuestAddress == NO_GUEST_ADDRESS);
 
 // A thread's memory, from the bottom up. Each part is touched from its top, and most of it never.
@@ -93,7 +95,8 @@ Thread& start_main_thread() {
                         .return_miss = to_address(transom_return_miss),
                         .redo = to_address(transom_redo),
                         .system_call = to_address(transom_system_call_stub),
-                        .helper = to_address(transom_helper_stub)};
+                        .helper = to_address(transom_helper_stub),
+                        .link = to_address(transom_link_stub)};
   thread.set_rflags(0);
   // Every program touches most pages of these, first to read and then to write: one call saves two faults a
   // page.

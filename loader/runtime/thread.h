@@ -36,6 +36,7 @@ struct Thread {
   uint64_t second_way = 0;
   // While this is nonzero, the thread calls os::deliver_signals before it goes back to the guest.
   std::atomic<uint32_t> signal_pending = 0;
+  uint32_t detours = 0;  // through veneers, and to entries of the other kind
   abi::ThreadState state;
 
   code::Reader reader;

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <regex>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -52,6 +53,10 @@ TEST_CASE("litmus tests, with RCpc and LSE") {
   check_listings("ordered", {FeatureLevel::kV85, Ordering::kOrdered}, "ordered.txt");
 }
 
+TEST_CASE("litmus tests with ldapur") {
+  check_listings("ordered", {FeatureLevel::kV85Ldapur, Ordering::kOrdered}, "ordered_ldapur.txt");
+}
+
 TEST_CASE("litmus tests on ARMv8.0") {
   check_listings("ordered", {FeatureLevel::kBase, Ordering::kOrdered}, "ordered_base.txt");
 }
@@ -80,6 +85,37 @@ std::set<uint64_t> shared_accesses(const std::string& ir) {
   return addresses;
 }
 
+// Whether the value that a line loads reaches the address of the next shared load, with no branch between.
+bool feeds_next_load(std::span<const translator::Listing::Line> lines, const std::set<uint64_t>& shared) {
+  static const std::regex kRegister(R"(\b[wx](\d+)\b)");
+  const auto registers_in = [](const std::string& text) {
+    std::vector<std::string> numbers;
+    for (std::sregex_iterator match(text.begin(), text.end(), kRegister); match != std::sregex_iterator();
+         ++match)
+      numbers.push_back((*match)[1]);
+    return numbers;
+  };
+  const auto loaded = registers_in(lines[0].text.substr(0, lines[0].text.find('[')));
+  std::set<std::string> dependent(loaded.begin(), loaded.end());
+  const auto is_dependent = [&](const std::string& number) { return dependent.contains(number); };
+  for (const auto& line : lines.subspan(1)) {
+    const std::string op = first_word(line.text);
+    if (op == "b" || op == "bl" || op == "ret" || op.starts_with("b.") || op.starts_with("cb") ||
+        op.starts_with("tb"))
+      return false;
+    if (op.starts_with("ld") && shared.contains(line.guest) && line.text.find("[x28") == std::string::npos)
+      return std::ranges::any_of(registers_in(line.text.substr(line.text.find('['))), is_dependent);
+    const auto operands = registers_in(line.text);
+    if (operands.empty() || op.starts_with("st") || op == "cmp" || op == "cmn" || op == "tst") continue;
+    if (!op.starts_with("ld") && std::any_of(operands.begin() + 1, operands.end(), is_dependent)) {
+      dependent.insert(operands[0]);
+    } else {
+      dependent.erase(operands[0]);
+    }
+  }
+  return false;
+}
+
 TEST_CASE("in ordered code, each access of the C library is ordered or says why not") {
   const Module libc(runfile("tests/listings/static_libc"));
   size_t checked = 0;
@@ -87,6 +123,7 @@ TEST_CASE("in ordered code, each access of the C library is ordered or says why 
     const auto listing = translator::list_function(libc.code, libc.code.functions[i].begin,
                                                    {FeatureLevel::kV85, Ordering::kOrdered});
     std::set<uint64_t> unordered = shared_accesses(listing.stages.back().ir);
+    const std::set<uint64_t> shared = unordered;
     checked += unordered.size();
     // A vector access needs a barrier before the next access if it loads, and after the last one if it stores.
     std::vector<uint64_t> unfenced_loads;
@@ -106,6 +143,10 @@ TEST_CASE("in ordered code, each access of the C library is ordered or says why 
       if (fenced && !loads) fenced_store = line.guest;
       if (op.starts_with("ldapr") || op.starts_with("stl") || (!loads && fenced_store == line.guest))
         unordered.erase(line.guest);
+      if (op.starts_with("ldr") || op.starts_with("ldur") || op == "ldp") {
+        const auto rest = std::span(listing.host).subspan(&line - listing.host.data());
+        if (unordered.contains(line.guest) && feeds_next_load(rest, shared)) unordered.erase(line.guest);
+      }
       if (loads) unfenced_loads.push_back(line.guest);
       fenced = false;
     }

@@ -64,3 +64,64 @@ listing escaping_frame_is_ordered
 	mov	rax, [rsp - 8]
 	ret
 end
+
+// The list node is at 8, and whoever gets it can reach the flag below it.
+listing slot_below_an_escaping_one_is_ordered
+	sub	rsp, 24
+	mov	dword ptr [rsp], 0
+	lea	rax, [rsp + 8]
+	mov	[rdi], rax
+1:	cmp	dword ptr [rsp], 0
+	je	1b
+	add	rsp, 24
+	ret
+end
+
+listing frame_passed_to_a_call_is_ordered
+	sub	rsp, 24
+	mov	rcx, rsp
+	lea	rdi, [rcx + 8]
+	call	rsi
+	mov	eax, [rsp]
+	add	rsp, 24
+	ret
+end
+
+listing walk_over_a_private_array_stays_plain
+	lea	rcx, [rsp - 64]
+1:	add	eax, [rcx]
+	add	rcx, 4
+	cmp	rcx, rsp
+	jne	1b
+	ret
+end
+
+listing pointer_that_may_leave_the_frame_is_ordered
+	lea	rcx, [rsp - 64]
+	test	esi, esi
+	cmovne	rcx, rdi
+	mov	eax, [rcx]
+	ret
+end
+
+listing other_stack_is_ordered
+	mov	rsp, rdi
+	mov	eax, [rsp + 8]
+	ret
+end
+
+listing stack_guard_stays_plain
+	mov	rax, fs:[0x28]
+	mov	rdx, fs:[0x30]
+	ret
+end
+
+// The first load is ordered by the second's address. The third is not, as the fourth does not depend on it.
+listing dependent_loads
+	mov	rax, [rdi + 8]
+	mov	edx, [rax + 16]
+	mov	rcx, [rsi]
+	movsx	r8, byte ptr [rdi - 3]
+	mov	ecx, [rcx + 0x1234]
+	ret
+end

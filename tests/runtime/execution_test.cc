@@ -73,6 +73,12 @@ TEST_CASE("code in a closed memfd is translated by the function") {
   CHECK(statistic(guest_case("generated", "closed_second_mapping"), "generated_units") < 30);
 }
 TEST_CASE("a long-lived JIT outlasts the memory for its code") { check_case("generated", "long_lived"); }
+TEST_CASE("a direct link goes when its target changes") {
+  for (const char* name : {"linked_callee_changes", "linked_to_a_module"}) {
+    check_case("generated", name);
+    CHECK(statistic(guest_case("generated", name), "shortcuts") >= 2);
+  }
+}
 TEST_CASE("an instruction may change the next") { check_case("generated", "next_instruction"); }
 TEST_CASE("a callee may change its caller") { check_case("generated", "return_into_changed_code"); }
 TEST_CASE("read may write to code that has run") { check_case("generated", "read_into_code"); }
@@ -86,6 +92,12 @@ TEST_CASE("data beside code needs no new translations") {
 
 TEST_CASE("calls and returns need not balance") {
   for (const char* name : {"deep_recursion", "unbalanced_returns", "coroutines"}) check_case("control", name);
+}
+TEST_CASE("busy entries of the other kind get an adapter each") {
+  check_case("control", "entries_of_the_other_kind");
+  const auto shortcuts = statistic(guest_case("control", "entries_of_the_other_kind"), "shortcuts");
+  CHECK(shortcuts >= 1);
+  CHECK(shortcuts < 10);
 }
 TEST_CASE("targets that share lookup slots are told apart") { check_case("control", "many_targets"); }
 TEST_CASE("signals at any instruction change no result") { check_case("control", "timer_storm"); }

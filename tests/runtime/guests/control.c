@@ -41,6 +41,16 @@ CASE(coroutines) {
   EXPECT(turns == 1000);
 }
 
+// A function with a call keeps its return pair on the stack, and one without does not. This jumps between them.
+int bounce(int rounds);
+__asm__(
+    ".text; .type bounce, @function; bounce: .cfi_startproc; xor %eax, %eax; call 3f;"
+    "lea 1f(%rip), %rsi; lea 2f(%rip), %rdx;"
+    "1: dec %edi; js 4f; jmp *%rdx; 4: ret; .cfi_endproc; .size bounce, . - bounce;"
+    "2: .cfi_startproc; add $3, %eax; jmp *%rsi; .cfi_endproc; 3: .cfi_startproc; ret; .cfi_endproc");
+
+CASE(entries_of_the_other_kind) { EXPECT(bounce(100000) == 300000); }
+
 // Functions 4 KiB apart, which any hash of the low bits puts in few slots.
 extern uint8_t targets[];
 __asm__(

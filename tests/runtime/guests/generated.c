@@ -41,6 +41,34 @@ CASE(long_lived) {
   }
 }
 
+// Busy enough to be linked directly, from a unit that stays live while its target changes.
+CASE(linked_callee_changes) {
+  enum { kDistance = 1 << 17 };
+  uint8_t* code = map_fresh(NULL, 2 * kDistance, kAllAccess, 0);
+  const int32_t distance = kDistance - 5;
+  code[0] = 0xe8;  // call; ret
+  memcpy(code + 1, &distance, 4);
+  code[5] = 0xc3;
+  for (int value = 0; value < 5; ++value) {
+    write_return(code + kDistance, value);
+    for (int i = 0; i < 2000; ++i) EXPECT(call(code) == value);
+  }
+}
+
+static int seven(void) { return 7; }
+
+CASE(linked_to_a_module) {
+  uint8_t* own = (uint8_t*)((uintptr_t)seven & -(uintptr_t)(1 << 16));
+  uint8_t* code = map_fresh(own + (1 << 30), kPage, kAllAccess, MAP_FIXED_NOREPLACE);
+  const int32_t distance = (int32_t)((uint8_t*)seven - code - 5);
+  code[0] = 0xe9;  // jmp
+  memcpy(code + 1, &distance, 4);
+  for (int i = 0; i < 2000; ++i) EXPECT(call(code) == 7);
+  EXPECT(mprotect(own + (((uint8_t*)seven - own) & -kPage), 2 * kPage, kAllAccess) == 0);
+  write_return((uint8_t*)seven, 8);
+  for (int i = 0; i < 2000; ++i) EXPECT(call(code) == 8);
+}
+
 CASE(no_address_space_left) {
   uint8_t* code = map_fresh(NULL, kPage, kAllAccess, 0);
   EXPECT(setrlimit(RLIMIT_AS, &(struct rlimit){kPage, kPage}) == 0 && call(write_return(code, 3)) == 3);
