@@ -5,6 +5,7 @@ import re
 import statistics
 from collections.abc import Callable
 
+import chart
 from workbench import HERE, ROOT, WORKLOADS, Counts, Results
 
 PEERS: Results = json.loads((HERE / "peers.json").read_text())
@@ -157,3 +158,4 @@ def record(fresh: Results) -> None:
         for subject, rows in results.items()) + "\n}\n")
     PAGE.write_text(re.sub(r"(<!-- table: ([a-z_ ]+) -->\n)(\|.*\n)*",
                            lambda match: match[1] + markdown(match[2], results), PAGE.read_text()))
+    chart.draw(PEERS | {"transom": results.get("transom", {})})
