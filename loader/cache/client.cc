@@ -83,6 +83,10 @@ abi::Status call(Exchange exchange) {
     if (result == -ECHILD && ++failed_starts == kMaxFailedStarts) exit_process(kCannotRun);
     const bool lasting = result == -EPERM || result == -EACCES || result == -EMFILE || result == -ENOTDIR ||
                          (result == -ENOENT && tries > kMaxTries / 3);
+    if (result == -ECONNRESET && tries == kMaxTries) {
+      fatal(kCannotRun, "the daemon ended each of the ", kMaxTries,
+            " times that it was asked for the same code");
+    }
     if (lasting || tries == kMaxTries) fail_to_connect(result);
     const timespec pause = {0, std::min(long{tries - 1} * tries * 500'000, kLongestPause)};
     sys(SYS_nanosleep, &pause);

@@ -160,7 +160,7 @@ TEST_CASE("a fault in the translator costs only the guest that meets it") {
 
   const Outcome crashed = run_marked("boom");
   CHECK(crashed.status == 126);
-  CHECK_MESSAGE(crashed.err.starts_with("transom: "), crashed.err);
+  CHECK_MESSAGE(crashed.err.starts_with("transom: the daemon ended each of "), crashed.err);
 
   write_file(machine.cache_directory() + "/go", "");
   CHECK(machine.finish(*bystander).out == "ready\nanswer 1\n");
