@@ -42,6 +42,7 @@ long fork_process(const Request& request, HostClone host_clone) {
     runtime::after_fork(result == 0);
   }
   if (result != 0) return result;
+  memory::forget_withheld();
   request.apply_to(thread);
   signals.deferred = 0;
   if ((request.flags & CLONE_CLEAR_SIGHAND) != 0) clear_handlers(*signals.actions);

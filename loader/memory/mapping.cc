@@ -88,6 +88,18 @@ bool concerns_fork(int advice) {
          advice == MADV_KEEPONFORK;
 }
 
+// This is no mere hint, so it must reach all of the range and nothing else.
+long advise_on_fork(Range range, int advice) {
+  if (has_large_pages() && !has_no_neighbours(range)) return -EINVAL;
+  const Range pages = range.widened(host.page_size);
+  const long result = sys(SYS_madvise, pages.begin, pages.size(), advice);
+  if (!failed(result) && (advice == MADV_DONTFORK || advice == MADV_DOFORK)) {
+    space.regions.set_inherited(range, advice == MADV_DOFORK);
+    space.may_withhold = true;
+  }
+  return result;
+}
+
 }  // namespace
 
 bool clear_for_guest(Range range) {
@@ -243,10 +255,9 @@ long madvise(uint64_t address, uint64_t size, int advice) {
         if (const long result = discard_in_large_pages(run, advice); failed(result)) return result;
         continue;
       }
-      // This is no mere hint, so it must reach all of the range and nothing else.
-      if (concerns_fork(advice) && has_large_pages()) {
-        if (!has_no_neighbours(run)) return -EINVAL;
-        run = run.widened(host.page_size);
+      if (concerns_fork(advice)) {
+        if (const long result = advise_on_fork(run, advice); failed(result)) return result;
+        continue;
       }
     }
     // Advice to a part of a host page must not reach the rest. It may also take long, so the lock is not held.

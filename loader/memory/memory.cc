@@ -32,6 +32,20 @@ void end_solitude() {
   code::switch_to_ordered();
 }
 
+void forget_withheld() {
+  if (!std::exchange(space.may_withhold, false)) return;
+  const Lock lock(space.mutex);
+  for (uint64_t address = 0;;) {
+    const auto above = space.regions.from(address);
+    const auto withheld = std::ranges::find(above, true, &Region::not_inherited);
+    if (withheld == above.end()) return;
+    const Range range = withheld->range;
+    code::forget(range);
+    unmap(range);
+    address = range.end;
+  }
+}
+
 void after_vfork() {
   const Lock lock(space.mutex);
   code::catch_up_with_ordering();

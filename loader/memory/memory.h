@@ -33,6 +33,8 @@ void before_sending();
 // Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, or io_setup.
 // (mmap and shmat see to it themselves.) The guest goes on in ordered code.
 void end_solitude();
+// Call in the child of a fork, which lacks what was advised MADV_DONTFORK.
+void forget_withheld();
 // Call when a vfork child has let its parent go.
 void after_vfork();
 

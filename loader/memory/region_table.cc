@@ -8,7 +8,8 @@ namespace {
 bool continues(const Region& low, const Region& high) {
   return low.range.end == high.range.begin && low.protection == high.protection && low.role == high.role &&
          low.shared == high.shared && low.file == high.file && low.grows_down == high.grows_down &&
-         low.segment == high.segment && low.to_original == high.to_original;
+         low.not_inherited == high.not_inherited && low.segment == high.segment &&
+         low.to_original == high.to_original;
 }
 
 }  // namespace
@@ -98,11 +99,20 @@ void RegionTable::erase(Range range) {
   regions_.erase(regions_.begin() + first, regions_.begin() + last);
 }
 
-void RegionTable::protect(Range range, int protection) {
+template <typename Change>
+void RegionTable::change_each(Range range, Change change) {
   const size_t first = split(range.begin);
   const size_t last = split(range.end);
-  for (size_t i = first; i < last; ++i) regions_[i].protection = protection;
+  for (size_t i = first; i < last; ++i) change(regions_[i]);
   merge(first, last);
+}
+
+void RegionTable::protect(Range range, int protection) {
+  change_each(range, [&](Region& region) { region.protection = protection; });
+}
+
+void RegionTable::set_inherited(Range range, bool inherited) {
+  change_each(range, [&](Region& region) { region.not_inherited = !inherited; });
 }
 
 }  // namespace transom::memory

@@ -24,9 +24,10 @@ struct Region {
   bool shared = false;
   bool file = false;
   bool grows_down = false;
-  bool imitated = false;     // the host's pages behind it may be of another kind: see large_pages.h
-  uint32_t segment = 0;      // tells one shmat from another; 0 for all else
-  uint64_t to_original = 0;  // added to an address, finds its byte in the file; 0 for none: see originals.h
+  bool not_inherited = false;  // MADV_DONTFORK
+  bool imitated = false;       // the host's pages behind it may be of another kind: see large_pages.h
+  uint32_t segment = 0;        // tells one shmat from another; 0 for all else
+  uint64_t to_original = 0;    // added to an address, finds its byte in the file; 0 for none: see originals.h
 
   [[nodiscard]] bool allows(int wanted) const { return (protection & wanted) == wanted; }
 };
@@ -54,12 +55,15 @@ class RegionTable {
   void assign(const Region& region);
   void erase(Range range);
   void protect(Range range, int protection);
+  void set_inherited(Range range, bool inherited);
 
  private:
   [[nodiscard]] Region* first_ending_above(uint64_t address) const;
   // Makes `address` a boundary, and returns the first region that starts at or above it.
   size_t split(uint64_t address);
   void merge(size_t first, size_t last);
+  template <typename Change>
+  void change_each(Range range, Change change);
 
   Array<Region> regions_;
 };

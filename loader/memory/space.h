@@ -18,9 +18,10 @@ namespace transom::memory {
 struct Space {
   Mutex mutex;  // also guards all of loader/code
   RegionTable regions;
-  uint64_t top = 0;     // the main stack ends here
-  Range area;           // for mappings that may go anywhere
-  uint64_t cursor = 0;  // where the search in `area` starts
+  uint64_t top = 0;           // the main stack ends here
+  Range area;                 // for mappings that may go anywhere
+  uint64_t cursor = 0;        // where the search in `area` starts
+  bool may_withhold = false;  // some region may be not_inherited
 };
 
 inline constinit Space space = {};

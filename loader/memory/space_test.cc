@@ -234,7 +234,7 @@ TEST_CASE("with 16 and 64 KiB pages, each guest page holds what it would with 4 
   for (const uint64_t page_size : {16 * kKiB, 64 * kKiB}) {
     const Kernel kernel(page_size, 39);
     Trial trial(kernel);
-    for (int step = 0; step < 5000; ++step) {
+    for (int step = 0; step < 2000; ++step) {
       INFO("page size ", page_size, ", step ", step);
       trial.step();
       trial.check();

@@ -32,6 +32,7 @@ TEST_CASE("random changes to pages agree with a model") { check_case("memory", "
 TEST_CASE("mremap shrinks, grows and moves") { check_case("memory", "remap"); }
 TEST_CASE("a private file mapping grows and moves with its file") { check_case("memory", "remap_file"); }
 TEST_CASE("a MAP_GROWSDOWN mapping grows, and all of it can be changed") { check_case("memory", "grows_down"); }
+TEST_CASE("a child lacks what was advised MADV_DONTFORK") { check_case("memory", "not_inherited"); }
 TEST_CASE("the break grows and shrinks") { check_case("memory", "program_break"); }
 TEST_CASE("System V memory attaches and detaches") { check_case("memory", "system_v"); }
 TEST_CASE("the guest may map over an image") { check_case("memory", "map_below_module"); }

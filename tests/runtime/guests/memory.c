@@ -114,6 +114,14 @@ CASE(wipe_on_fork) {
   EXPECT(wait(&status) > 0 && status == 0 && *page == 1);
 }
 
+CASE(not_inherited) {
+  uint8_t* page = map_fresh(NULL, kPage, kReadWrite, 0);
+  EXPECT(madvise(page, kPage, MADV_DONTFORK) == 0);
+  if (fork() == 0) _exit(map_fresh(page, kPage, kReadWrite, MAP_FIXED_NOREPLACE) != page);
+  int status = 1;
+  EXPECT(wait(&status) > 0 && status == 0 && *page == 0);
+}
+
 CASE(grows_down) {
   uint8_t* const top = map_fresh((void*)0x2000000000, kPage, kReadWrite, MAP_GROWSDOWN | MAP_FIXED);
   uint8_t* const bottom = top - (40 * kPage);
