@@ -6,6 +6,7 @@
 #include "backends/aarch64/dependencies.h"
 #include "backends/aarch64/immediates.h"
 #include "backends/aarch64/selector.h"
+#include "ir/vector.h"
 #include "loader/abi/thread_state.h"
 
 namespace transom::aarch64 {
@@ -60,7 +61,18 @@ class MemorySelector {
     return s_.emit(inst);
   }
 
+  // Its address must suit the pair that it is to be part of.
+  [[nodiscard]] bool is_half() const {
+    return (i_.op == Op::kLoadVector || i_.op == Op::kStoreVector) && i_.imm != 0;
+  }
+
   void set_address(Inst& inst, Reg base, int64_t offset) {
+    constexpr int64_t kPairWindow = 1024;
+    if (is_half() && offset % inst.size == 0 && !is_pair_offset(offset, inst.size) &&
+        is_arithmetic_immediate(std::abs(offset & -kPairWindow))) {
+      base = s_.moved_base(s_.not_zero_register(base), offset & -kPairWindow);
+      offset &= kPairWindow - 1;
+    }
     inst.imm = offset;
     if (!is_access_offset(offset, inst.size))
       inst.imm = is_access_offset(offset & 0xfff, inst.size) ? offset & 0xfff : offset & 0xff;
@@ -74,10 +86,14 @@ class MemorySelector {
   }
 
   Reg state_access(size_t offset, uint8_t size, bool is_vector) {
-    const bool stores = i_.args[0] != ir::kNoValue;
+    const bool stores = ir::info(i_.op).result == '-';
+    const Value base = i_.args[stores ? 1 : 0];
     Inst inst = {.opcode = stores ? kStr : kLdr, .size = size};
-    set_address(inst, kStateReg, static_cast<int64_t>(offset));
-    if (stores) {
+    set_address(inst, base == ir::kNoValue ? kStateReg : s_.use(base), static_cast<int64_t>(offset));
+    if (stores && i_.op == Op::kStoreContext && s_[i_.args[0]].uses == 1 &&
+        ir::vector_constant_of(s_, i_.args[0]) == ir::kAllZeros && !s_.is_selected(i_.args[0])) {
+      inst = {.opcode = kStp, .n = inst.n, .m = kZeroReg, .a = kZeroReg, .imm = inst.imm};
+    } else if (stores) {
       inst.a = s_.use(i_.args[0]);
     } else {
       inst.d = is_vector ? s_.new_vector() : s_.new_gpr();
@@ -135,7 +151,7 @@ class MemorySelector {
     if (offset == 0 && s_.can_absorb(base, Op::kAddress)) {
       return set_address(inst, s_.page_of(source.imm), static_cast<int64_t>(source.imm & 0xfff));
     }
-    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.is_selected(base)) {
+    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.is_selected(base) && !is_half()) {
       auto [a, b, unused] = source.args;
       if (is_scaled(a, inst.size) || is_extended(a)) std::swap(a, b);
       const bool has_other_scale = s_[b].op == Op::kShl && !s_.is_selected(b) && !is_scaled(b, inst.size);

@@ -286,13 +286,18 @@ Reg Selector::not_zero_register(Reg reg) {
 }
 
 Reg Selector::cached(Opcode opcode, uint64_t key, Reg base) {
+  return cached({.opcode = opcode, .n = base, .imm = static_cast<int64_t>(key)});
+}
+
+Reg Selector::cached(Inst inst) {
+  const uint64_t key = inst.amount != 0 ? ~uint64_t{inst.amount} : inst.imm;
   auto& constants = state_->constants;
   for (const CachedConstant& entry : constants) {
-    if (entry.key == key && entry.opcode == opcode && entry.base == base) return entry.reg;
+    if (entry.key == key && entry.opcode == inst.opcode && entry.base == inst.n) return entry.reg;
   }
   std::shift_right(constants.begin(), constants.end(), 1);
-  constants[0] = {key, opcode, base,
-                  emit({.opcode = opcode, .d = new_gpr(), .n = base, .imm = static_cast<int64_t>(key)})};
+  inst.d = new_gpr();
+  constants[0] = {key, inst.opcode, inst.n, emit(inst)};
   return constants[0].reg;
 }
 

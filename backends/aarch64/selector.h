@@ -37,6 +37,8 @@ class Selector {
   Reg page_of(uint64_t address);
   // A base moved by an arithmetic immediate or its negation, for neighbouring accesses to share.
   Reg moved_base(Reg base, int64_t distance);
+  // Gives an instruction its d, unless a recent one computed the same. It has an imm, or m is n with an amount.
+  Reg cached(Inst inst);
   Reg copy_into(Reg destination, ir::Value value);
   // Says that `reg` will hold a value that its user computes in passing.
   Reg define(ir::Value value, Reg reg);

@@ -5,6 +5,7 @@
 
 #include "daemon/frontend/frame.h"
 #include "daemon/opdispatcher/dispatcher.h"
+#include "daemon/opdispatcher/x87/run.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -78,9 +79,7 @@ class Lifter {
       const Instruction& instruction = instructions[i];
       if (instruction.flow != Flow::kNext && instruction.flow != Flow::kStop)
         return transfer(block, instruction);
-      const size_t first = out_.instructions.size();
-      d_.dispatch(instruction, instructions.subspan(i + 1), needed_after_[block.first + i]);
-      if (!frame_.accesses.empty() && frame_.accesses[block.first + i]) mark_frame_accesses(first);
+      i += lift_some(instructions.subspan(i), block.first + i) - 1;
       if (!d_.in_block()) return;
     }
     d_.jump(block_or_exit(block.next, instructions.back().next()));
@@ -92,6 +91,19 @@ class Lifter {
           ir::Access(access.aux) == ir::Access::kShared)
         access.aux = static_cast<uint8_t>(ir::Access::kFrame);
     }
+  }
+
+  // Says how many instructions it took. The first is number `index` of the function.
+  size_t lift_some(std::span<const Instruction> instructions, size_t index) {
+    const Instruction& instruction = instructions.front();
+    if (x87::is_escape(instruction)) {
+      const size_t taken = x87::lift_run(d_, instructions, needed_before(instruction, needed_after_[index]));
+      if (taken != 0) return taken;
+    }
+    const size_t first = out_.instructions.size();
+    d_.dispatch(instruction, instructions.subspan(1), needed_after_[index]);
+    if (!frame_.accesses.empty() && frame_.accesses[index]) mark_frame_accesses(first);
+    return 1;
   }
 
   BlockId block_or_exit(uint32_t block, uint64_t address) {

@@ -17,7 +17,7 @@ constexpr unsigned kLongestRun = 160;
 constexpr unsigned kLongestWatchfulRun = 32;
 constexpr unsigned kLongestGap = 12;
 
-bool is_arithmetic(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatMulAdd; }
+bool is_arithmetic(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatSqrt; }
 
 bool is_load(const Instruction& instruction) {
   return has(instruction.op, kFaults) && !has(instruction.op, kWrites);
@@ -52,7 +52,7 @@ std::optional<uint32_t> FloatRun::extend() {
   } best = {.appended = first_};
   const unsigned longest = !f_.may_replay ? 1 : f_.is_watchful ? kLongestWatchfulRun : kLongestRun;
   unsigned length = 0;
-  unsigned gap = 0;
+  unsigned gap = kLongestGap - 2;  // for a run that starts with loads
   for (uint32_t index = start_; length < longest && gap <= kLongestGap && add(index);) {
     if (gains_by_run(f_, code_.old[index])) gap = 0;
     if (!can_end_[++index]) continue;
@@ -180,9 +180,8 @@ bool FloatRun::add(uint32_t index) {
     add_arithmetic(instruction);
     return true;
   }
-  const bool keeps_lanes =
-      op == Op::kFloatSqrt || op == Op::kFloatRound ||
-      (doubt > kOpaque && op == Op::kShuffle && moves_lanes(pattern_of(f_, instruction), doubt));
+  const bool keeps_lanes = op == Op::kFloatRound || (doubt > kOpaque && op == Op::kShuffle &&
+                                                     moves_lanes(pattern_of(f_, instruction), doubt));
   const bool drops_nans =
       compares_floats(op) || op == Op::kCompareFloat || op == Op::kFloatToInteger || op == Op::kFloatToLanes;
   code_.append(instruction);

@@ -19,7 +19,6 @@ class Promoter {
       phis_ = {};
       if (block.live_flags != 0) bound[kFlagsSlot] = phi(kFlagsSlot);
     }
-    forget_state_slots(bound);
     // There is room for every phi that this block may add, so the instructions stay where they are.
     auto& all = function_.instructions;
     if (all.capacity() < all.size() + kFirstStateSlot) all.reserve(2 * all.size() + kFirstStateSlot);
@@ -37,9 +36,17 @@ class Promoter {
         default: break;
       }
     }
+    if (std::ranges::none_of(block.successors, [&](BlockId next) { return is_redo(next); }))
+      forget_state_slots(bound);
   }
 
  private:
+  // The other way from such a branch is the same straight line of guest code.
+  [[nodiscard]] bool is_redo(BlockId id) const {
+    return function_.has_vectors && id != kNoBlock &&
+           function_[function_.blocks[id].terminator()].op == Op::kRedo;
+  }
+
   // Loading one of these again is cheaper than keeping a register for it from block to block.
   static void forget_state_slots(Bindings& bound) {
     std::fill(bound.begin() + kFirstStateSlot, bound.end(), kNoValue);

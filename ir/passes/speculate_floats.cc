@@ -76,7 +76,10 @@ class Speculator {
   [[nodiscard]] bool starts_run(uint32_t index, uint32_t end) const {
     if (!code_.old[index].is_first) return false;
     do {
-      if (gains_by_run(f_, code_.old[index])) return true;
+      const Instruction& instruction = code_.old[index];
+      // The arithmetic that follows may well overwrite an upper half before it has to be stored.
+      const bool loads_ymm = instruction.op == Op::kLoadVector && instruction.imm != 0;
+      if (gains_by_run(f_, instruction) || loads_ymm) return true;
     } while (++index < end && !code_.old[index].is_first);
     return false;
   }

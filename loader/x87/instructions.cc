@@ -2,10 +2,10 @@
 #include <array>
 
 #include "loader/abi/helpers.h"
+#include "loader/abi/x87_opcode.h"
 #include "loader/x87/arithmetic.h"
 #include "loader/x87/basic_instructions.h"
 #include "loader/x87/conversion.h"
-#include "loader/x87/opcode.h"
 #include "loader/x87/register_stack.h"
 #include "loader/x87/transcendental.h"
 #include "loader/x87/wide.h"

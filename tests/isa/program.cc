@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tests/isa/chains.h"
 #include "tests/isa/departures.h"
 #include "tests/isa/straight_line.h"
 
@@ -107,7 +108,13 @@ class Writer {
       case 3: return random_.one_in(8) && hazards_.page_faults ? fault() : pushed_flags();
       case 4: return has_vectors() ? vector_chain() : emit_from(vocabulary_.forms);
       case 5: return constant();
-      case 6: return has_vectors() && random_.one_in(4) ? sha_rounds() : emit_from(vocabulary_.forms);
+      case 6:
+        if (!has_vectors() || !random_.one_in(4)) return emit_from(vocabulary_.forms);
+        return emit_sha_rounds(vocabulary_.forms, random_, hazards_, context_, code_);
+      case 7:
+      case 8:
+        return (vocabulary_.parts & PART_X87) != 0 ? emit_x87_chain(random_, context_, code_)
+                                                   : emit_from(vocabulary_.forms);
       case 20:
       case 21:
       case 22:
@@ -124,30 +131,9 @@ class Writer {
     }
   }
 
-  // Rounds that mostly alternate between two registers, which the translator takes in pairs.
-  void sha_rounds() {
-    std::array<uint8_t, 2> state = {static_cast<uint8_t>(random_.below(4)),
-                                    static_cast<uint8_t>(random_.below(4))};
-    for (int64_t count = random_.between(2, 6); count > 0; --count) {
-      code_.emit(
-          std::array<uint8_t, 4>{0x0f, 0x38, 0xcb, static_cast<uint8_t>(0xc0 | state[0] << 3 | state[1])});
-      if (!random_.one_in(8)) std::swap(state[0], state[1]);
-      if (random_.one_in(2)) emit_from(vocabulary_.forms);
-    }
-  }
-
   // Vector instructions of one shape with little between, which the translator takes as a whole.
   void vector_chain() {
-    static const std::vector<std::vector<Form>> shapes = {
-        select_forms({"addss", "subss", "mulss", "divss", "vmulss", "vfmadd231ss", "cvtsd2ss", "movss"}),
-        select_forms({"addsd", "subsd", "mulsd", "divsd", "vaddsd", "vfnmsub132sd", "cvtss2sd", "movsd"}),
-        select_forms(
-            {"addps", "mulps", "vsubps", "vmulps", "haddps", "vfmadd213ps", "vfmsubadd231ps", "shufps"}),
-        select_forms(
-            {"addpd", "divpd", "vaddsubpd", "vmulpd", "vfnmsub231pd", "cvtps2pd", "cvtpd2ps", "movapd"}),
-        select_forms({"vmovdqu", "vpaddd", "vpmaddwd", "vpsrad", "vpackssdw", "vpunpcklwd", "vpalignr",
-                      "pshufd", "pshuflw", "vpblendw"}),
-    };
+    const std::vector<std::vector<Form>>& shapes = vector_shapes();
     const std::vector<Form>& shape = random_.pick_from(shapes);
     for (int64_t count = random_.between(2, 16); count > 0; --count) {
       switch (random_.below(12)) {

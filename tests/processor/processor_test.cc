@@ -43,6 +43,15 @@ TEST_CASE("long double has 64 bits of precision and follows the rounding mode") 
         "0xa.aaaaaaaaaaaaaaap-5 -1\n");
 }
 
+TEST_CASE("x87 ties, carries and cancellations round as on a real processor") {
+  CHECK(output_of("rounding") == "a483a1e994504ca0\n");
+}
+
+// Newer Intel processors keep the opcode and the operand only for an exception.
+TEST_CASE("the x87 unit remembers the last of several instructions, and the last operand") {
+  CHECK(Machine::shared().run(scene("last_pointers")).out == "at adding+0, opcode 0c0, operand+0\n");
+}
+
 TEST_CASE("an x87 store that faults leaves the unit as it was") {
   CHECK(output_of("faulting_store") == "signal 11 at +0: status 3800 tags 80\n0x1.921fb6p+1 status 0220\n");
 }

@@ -38,6 +38,7 @@ class Arithmetic {
       case FloatOperation::kAdd: add(original); break;
       case FloatOperation::kMultiply: as_.fmul(floats(i_.d), floats(original.n), floats(original.m)); break;
       case FloatOperation::kDivide: as_.fdiv(floats(i_.d), floats(original.n), floats(original.m)); break;
+      case FloatOperation::kSquareRoot: as_.fsqrt(floats(i_.d), floats(original.n)); break;
       default: operation_.is_scalar ? multiply_add_scalar(original) : multiply_add_lanes(original.a); break;
     }
     if (!is_checked()) return;

@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "loader/abi/thread_state.h"
-
 namespace transom::aarch64 {
 namespace {
 
@@ -63,9 +61,11 @@ class LaneSelector {
       case Op::kVectorFromInteger: return from_integer();
       case Op::kExtractLane: return extract_lane();
       case Op::kInsertLane: return tied(kVInsGeneral, a_, b_);
-      case Op::kScratchAddress:
-        return s_.emit(
-            {.opcode = kAdd, .d = s_.new_gpr(), .n = kStateReg, .imm = offsetof(abi::ThreadState, operands)});
+      case Op::kStateAddress: {
+        Inst sum = s_.arithmetic(kAdd, 8, kStateReg, a_);
+        sum.d = s_.new_gpr();
+        return s_.emit(sum);
+      }
       case Op::kAligned: return aligned();
       case Op::kVSelect: return tied(kVSelect, a_, b_, c_);
       case Op::kVAddAcross: return plain(i_.size == 8 ? kVAddHalves : kVAddv, a_);
@@ -124,7 +124,7 @@ class LaneSelector {
   Reg aligned() {
     const Reg address = s_.use_not_zero_register(a_);
     const auto shift = static_cast<uint8_t>(56 - std::countr_zero(i_.aux));
-    return s_.emit({.opcode = kAdd, .amount = shift, .d = s_.new_gpr(), .n = address, .m = address});
+    return s_.cached({.opcode = kAdd, .amount = shift, .n = address, .m = address});
   }
 
   Reg from_integer() {

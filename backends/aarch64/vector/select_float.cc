@@ -62,9 +62,9 @@ class FloatSelector {
       case Op::kFloatAdd:
       case Op::kFloatMul:
       case Op::kFloatDiv:
+      case Op::kFloatSqrt:
       case Op::kFloatNarrow: return arithmetic();
       case Op::kFloatMulAdd: return multiply_add();
-      case Op::kFloatSqrt: return define(kVFsqrt, a);
       case Op::kFloatEqual: return define(kVFcmeq, a, b);
       case Op::kFloatGreater: return define(kVFcmgt, a, b);
       case Op::kFloatNotLess: return define(kVFcmge, a, b);

@@ -22,8 +22,6 @@ Value with_sign_of(Vectors& v, Value argument, Value root) {
   return v(kVSelect, {signs, argument, root});
 }
 
-Value square_root(Vectors& v, Value /*a*/, Value b) { return with_sign_of(v, b, float_op(v, kFloatSqrt, {b})); }
-
 // What the host can compare in place of the operands.
 Pair comparable(Vectors& v, Value a, Value b, bool signals) {
   if (!v.d.is_watchful()) return {a, b};
@@ -179,7 +177,7 @@ constexpr Row kRows[] = {
     ALL_SHAPES(MIN, binary, extremum<false>, kNop, 0),
     ALL_SHAPES(MAX, binary, extremum<true>, kNop, 0),
     ALL_SHAPES(CMP, binary, compare, kNop, 0),
-    ALL_SHAPES(SQRT, unary, square_root, kNop, 0),
+    ALL_SHAPES(SQRT, unary, op_of_one, kFloatSqrt, 0),
     ALL_SHAPES(ROUND, unary, round, kNop, 0),
     PACKED(ADDSUB, binary<op_of_two>, kFloatAdd, kNegateEven),
     PACKED(HADD, binary<op_of_neighbours>, kFloatAdd, 0),

@@ -42,7 +42,9 @@ Value lane_of(Vectors& v, unsigned size, Pair halves, unsigned lane) {
 
 // A lane that is masked off must not fault, so its access goes to scratch memory.
 Value masked_address(Vectors& v, Pair mask, unsigned lane, Value address) {
-  return v.emit(kSelect, 8, {lane_of(v, v.size, mask, lane), address, v.emit(kScratchAddress, 8, {})});
+  return v.emit(kSelect, 8,
+                {lane_of(v, v.size, mask, lane), address,
+                 v.emit(kStateAddress, 8, {v.d.constant(Dispatcher::helper_word(0))})});
 }
 
 template <typename AddressOf>

@@ -83,13 +83,20 @@ Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(ro
 
 Value Vectors::read(const Operand& source, unsigned half) {
   if (source.is_memory()) {
-    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(source, half)});
+    return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(source, half)}, 0,
+                source.size > kVectorBytes);
   }
   if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
   return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
 }
 
 Pair Vectors::read_halves(const Operand& source) {
+  // Both halves fault or neither does. Loaded last, the low one can go straight to its register.
+  if (source.is_memory() && source.size > kVectorBytes && needs_alignment(source) && d.may_replay()) {
+    const Value high = read(source, 1);
+    d.replay_on_fault(high);
+    return {read(source, 0), high};
+  }
   return each_half([&](unsigned half) { return read(source, half); });
 }
 
@@ -98,7 +105,7 @@ void Vectors::write(const Operand& target, Pair value) {
   if (target.is_memory()) {
     for (unsigned half = 0; half * kVectorBytes < target.size; ++half) {
       emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes),
-           {address_of_half(target, half), value[half]});
+           {address_of_half(target, half), value[half]}, 0, target.size > kVectorBytes);
     }
   } else if (target.kind == OperandKind::kMmx) {
     const size_t offset = mmx_offset(target.number);

@@ -1,6 +1,5 @@
 // The x87 instructions that work on the register stack. The loader's helpers do that work, by opcode;
 // translated code moves their memory operands and the integer flags.
-#include <algorithm>
 #include <bit>
 
 #include "daemon/opdispatcher/x87/unit.h"
@@ -10,28 +9,18 @@ namespace {
 
 constexpr size_t kOperand = Dispatcher::helper_word(0);
 
-uint16_t recorded_opcode(const Dispatcher& d) {
-  return (d.instruction().opcode & 7) << 8 | d.instruction().modrm;
-}
-
-const Operand* find_memory_operand(const Dispatcher& d) {
-  const auto operands = std::span(d.instruction().operands).first(d.instruction().operand_count);
-  const auto found = std::ranges::find_if(operands, &Operand::is_memory);
-  return found == operands.end() ? nullptr : &*found;
-}
-
 void record_pointers(Dispatcher& d, const Operand* memory) {
   d.store_state(8, kLastInstruction, d.guest_address(d.instruction().address));
   if (memory != nullptr) d.store_state(8, kLastOperand, d.effective_address(*memory));
 }
 
 void compute(Dispatcher& d) {
-  const Operand* memory = find_memory_operand(d);
+  const Operand* memory = memory_operand_of(d.instruction());
   wait(d);
   if (memory != nullptr) copy_from_guest(d, kOperand, d.address_of(*memory), memory->size);
   record_pointers(d, memory);
   d.call_helper(memory != nullptr ? abi::Helper::kX87MemoryForm : abi::Helper::kX87RegisterForm,
-                recorded_opcode(d));
+                opcode_of(d.instruction()).bits);
 }
 
 // Faults as a write would, and changes nothing.
@@ -42,10 +31,10 @@ void probe_for_writing(Dispatcher& d, Value address, unsigned size) {
 }
 
 void store(Dispatcher& d) {
-  const Operand* memory = find_memory_operand(d);
+  const Operand* memory = memory_operand_of(d.instruction());
   if (memory == nullptr) return compute(d);
   wait(d);
-  d.call_helper(abi::Helper::kX87PrepareStore, recorded_opcode(d));
+  d.call_helper(abi::Helper::kX87PrepareStore, opcode_of(d.instruction()).bits);
   const Value address = d.address_of(*memory);
 
   const ir::BlockId stored = d.new_block();

@@ -11,6 +11,12 @@ unsigned piece_size(unsigned remaining) { return std::min(std::bit_floor(remaini
 
 }  // namespace
 
+const Operand* memory_operand_of(const frontend::Instruction& instruction) {
+  const auto operands = std::span(instruction.operands).first(instruction.operand_count);
+  const auto found = std::ranges::find_if(operands, &Operand::is_memory);
+  return found == operands.end() ? nullptr : &*found;
+}
+
 void wait(Dispatcher& d) {
   const Value status = d.load_state(2, kStatus);
   d.trap_if(d.bit_and(4, status, d.constant(abi::kX87ErrorSummary)), abi::Trap::kX87Exception);

@@ -5,6 +5,7 @@
 
 #include "daemon/opdispatcher/dispatcher.h"
 #include "loader/abi/thread_state.h"
+#include "loader/abi/x87_opcode.h"
 
 namespace transom::opdispatcher::x87 {
 
@@ -17,6 +18,12 @@ inline constexpr size_t kSummary = kUnit + abi::kX87SummaryOffset;
 inline constexpr size_t kLastInstruction = kUnit + offsetof(abi::X87State, last_instruction);
 inline constexpr size_t kLastOperand = kUnit + offsetof(abi::X87State, last_operand);
 inline constexpr size_t kImage = kUnit + offsetof(abi::X87State, image);
+
+constexpr abi::X87Opcode opcode_of(const frontend::Instruction& instruction) {
+  return {(instruction.opcode & 7U) << 8 | instruction.modrm};
+}
+// Or null.
+const Operand* memory_operand_of(const frontend::Instruction& instruction);
 
 // Raises the exception that an earlier instruction left pending, as all but the `fn` instructions do first.
 void wait(Dispatcher& d);

@@ -25,6 +25,66 @@ static void long_double(void) {
   printf("%La %ld\n", 1 / (9 * third), lrintl(-third));
 }
 
+static uint64_t random_bits(void) {
+  static uint64_t state = 1;
+  state = state * 6364136223846793005 + 1442695040888963407;
+  return state ^ state >> 29;
+}
+
+// Long runs of ones and zeros, and near exponents, make the ties, carries and cancellations.
+static long double tricky_number(void) {
+  const uint64_t choices = random_bits();
+  const uint64_t run = ~0ULL << choices % 64 ^ ~0ULL << (choices >> 6) % 64;
+  const uint64_t fractions[] = {run, ~run, random_bits(), random_bits() << (choices >> 12) % 64};
+  const int spreads[] = {1, 3, 70, 140, 1100, 16000};
+  const int spread = spreads[(choices >> 20) % 6];
+  struct {
+    uint64_t significand, head;
+  } parts = {fractions[choices >> 18 & 3] | 1ULL << 63,
+             (0x3fff - spread / 2 + (choices >> 32 & 0xffff) % spread) | (choices >> 48 & 0x8000)};
+  if ((choices >> 56 & 31) == 0) parts.significand = 0, parts.head &= 0x8000;
+  long double number;
+  memcpy(&number, &parts, sizeof number);
+  return number;
+}
+
+static void rounding(void) {
+  uint64_t digest = 0;
+#define NOTE(code, type)                                                                                 \
+  {                                                                                                      \
+    uint64_t result[2] = {0, 0};                                                                         \
+    uint16_t status;                                                                                     \
+    asm volatile("fldt %3; fldt %2; " code "; fstp" type " %0; fnstsw %1; fstp %%st"                     \
+                 : "+m"(result), "=m"(status)                                                            \
+                 : "m"(a), "m"(b)                                                                        \
+                 : "cc", "st", "st(1)");                                                                 \
+    digest = ((digest ^ digest >> 31 ^ result[0]) * 31 + result[1]) * 0x100000001b3 + (status & 0x3aff); \
+  }
+  for (int i = 0; i < 50000; i++) {
+    const long double a = tricky_number(), b = i % 16 == 0 ? a : tricky_number();
+    NOTE("fadd %%st(1)", "t")
+    NOTE("fsub %%st(1)", "t")
+    NOTE("fmul %%st(1)", "t")
+    NOTE("fdiv %%st(1)", "t")
+    NOTE("fld1; fmulp", "l")
+    NOTE("fadd %%st(1)", "s")
+    NOTE("fld1; fmulp; fcomi %%st(1); fcmovbe %%st(1), %%st", "t")
+  }
+  printf("%016lx\n", digest);
+}
+
+extern const char adding[];
+
+static void last_pointers(void) {
+  static const double operand = 2;
+  uint32_t environment[7];
+  asm volatile("fldpi; fsqrt; fmull %1; adding: fadd %%st, %%st; fnstenv %0; fninit"
+               : "=m"(environment)
+               : "m"(operand));
+  printf("at adding+%u, opcode %03x, operand+%u\n", environment[3] - (uint32_t)(uintptr_t)adding,
+         environment[4] >> 16, environment[5] - (uint32_t)(uintptr_t)&operand);
+}
+
 static char* guarded_page;
 
 static void report_and_unguard(int number, siginfo_t* info, void* context) {
@@ -156,6 +216,8 @@ __attribute__((target("rdrnd"))) static void clock_and_chance(void) {
 
 int main(int argc, char** argv) {
   SCENE(long_double);
+  SCENE(rounding);
+  SCENE(last_pointers);
   SCENE(faulting_store);
   SCENE(pending_exception);
   SCENE(components);

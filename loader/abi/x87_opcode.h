@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-namespace transom::x87 {
+namespace transom::abi {
 
 // An instruction as the unit records it: the low three bits of the escape byte, then the ModRM byte.
-struct Opcode {
+struct X87Opcode {
   uint32_t bits;
 
   [[nodiscard]] constexpr unsigned escape() const { return bits >> 8; }
@@ -16,4 +16,4 @@ struct Opcode {
   [[nodiscard]] constexpr unsigned map_position() const { return escape() << 3 | operation(); }
 };
 
-}  // namespace transom::x87
+}  // namespace transom::abi

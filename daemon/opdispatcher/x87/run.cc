@@ -1,0 +1,334 @@
+#include "daemon/opdispatcher/x87/run.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "daemon/opdispatcher/x87/quick_arithmetic.h"
+#include "daemon/opdispatcher/x87/unit.h"
+
+namespace transom::opdispatcher::x87 {
+namespace {
+
+using frontend::Instruction;
+using enum ir::Op;
+
+// A run that gives up is done again from its start.
+constexpr size_t kLongestRun = 24;
+
+enum class Step : uint8_t {
+  kNone,
+  kArithmetic,
+  kCompare,
+  kPush,  // its operand
+  kPushConstant,
+  kCopy,  // the top of the stack to its operand
+  kExchange,
+  kSign,
+};
+
+struct Form {
+  Step step = Step::kNone;
+  bool pops = false;
+  bool is_integer = false;
+  bool into_operand = false;  // an arithmetic result
+};
+
+// By the places on the opcode map.
+Form form_of(const Instruction& instruction) {
+  if (!is_escape(instruction)) return {};
+  const abi::X87Opcode opcode = opcode_of(instruction);
+  const unsigned escape = opcode.escape();
+  const bool is_arithmetic = escape % 2 == 0 && opcode.operation() / 2 != 1;
+  if (memory_operand_of(instruction) != nullptr) {
+    if (is_arithmetic) return {.step = Step::kArithmetic, .is_integer = escape % 4 == 2};
+    switch (opcode.map_position()) {
+      case 010:
+      case 035:
+      case 050: return {Step::kPush};
+      case 030:
+      case 070:
+      case 075: return {.step = Step::kPush, .is_integer = true};
+      case 012:
+      case 052: return {Step::kCopy};
+      case 013:
+      case 037:
+      case 053: return {.step = Step::kCopy, .pops = true};
+      default: return {};
+    }
+  }
+  if (is_arithmetic && escape != 2)
+    return {.step = Step::kArithmetic, .pops = escape == 6, .into_operand = escape != 0};
+  switch (opcode.map_position()) {
+    case 010: return {Step::kPush};
+    case 011: return {Step::kExchange};
+    case 014: return {opcode.index() <= 1 ? Step::kSign : Step::kNone};
+    case 015: return {opcode.index() == 0 || opcode.index() == 6 ? Step::kPushConstant : Step::kNone};
+    case 035:
+    case 036: return {Step::kCompare};
+    case 075:
+    case 076: return {.step = Step::kCompare, .pops = true};
+    case 052: return {Step::kCopy};
+    case 053: return {.step = Step::kCopy, .pops = true};
+    default: return {};
+  }
+}
+
+bool stores(const Instruction& instruction) {
+  return form_of(instruction).step == Step::kCopy && memory_operand_of(instruction) != nullptr;
+}
+
+// Registers are numbered from the top of the stack at the start of the run. Until it commits, the unit is as
+// it was then.
+class Run {
+ public:
+  Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback)
+      : d_(d),
+        start_(first.address),
+        e_(d, fallback, d.load_state(2, kStatus)),
+        first_top_(d.extract(d.load_state(2, kStatus), abi::kX87TopShift, 3)) {}
+
+  void add(const Instruction& instruction) {
+    d_.begin(instruction);
+    d_.begin_guest_instruction(start_);
+    const Form form = form_of(instruction);
+    if (stores(instruction)) return store(form);
+    const abi::X87Opcode opcode = opcode_of(instruction);
+    if (form.step != Step::kCompare) rounded_up_ = e_.k(0);
+    switch (form.step) {
+      case Step::kArithmetic: arithmetic(form, opcode); break;
+      case Step::kCompare: {
+        const std::array both = {ordinary(0), ordinary(opcode.index())};
+        relation_ = e_.compare(both[0], both[1]);
+        break;
+      }
+      case Step::kPush: push(memory() != nullptr ? load(form) : get(opcode.index())); break;
+      case Step::kPushConstant:
+        push(opcode.index() == 0 ? Number{e_.k(uint64_t{1} << 63), e_.k(0x3fff), true}
+                                 : Number{e_.k(0), e_.k(0), true});
+        break;
+      case Step::kCopy: set(opcode.index(), Number(get(0))); break;
+      case Step::kExchange: {
+        const std::array both = {get(0), get(opcode.index())};
+        set(0, both[1]);
+        set(opcode.index(), both[0]);
+        break;
+      }
+      default: set(0, opcode.index() == 0 ? e_.negated(get(0)) : e_.absolute(get(0)));
+    }
+    complete(form);
+  }
+
+  void finish() {
+    if (summary_ == ir::kNoValue) check_unit();
+    commit();
+  }
+
+ private:
+  [[nodiscard]] const Operand* memory() const { return memory_operand_of(d_.instruction()); }
+  [[nodiscard]] unsigned number_of(unsigned index) const { return (top_ + index) % 8; }
+
+  Value address_of_register(unsigned number) {
+    Value& address = addresses_[number];
+    if (address == ir::kNoValue) {
+      const Value physical = e_(kAnd, {d_.offset(first_top_, number), e_.k(7)});
+      address = e_(kStateAddress, {e_(kShl, {physical, e_.k(std::countr_zero(sizeof(abi::X87Register)))})});
+    }
+    return address;
+  }
+
+  // Notes what the run needs a register's tag to be.
+  void expect(unsigned number, bool in_use) {
+    const unsigned bit = 1U << number;
+    if ((known_ & bit) == 0) {
+      expected_ |= bit;
+      expected_in_use_ |= in_use ? bit : 0;
+      tag(number, in_use);
+    }
+    is_stack_fault_ |= ((in_use_ & bit) != 0) != in_use;
+  }
+
+  void tag(unsigned number, bool in_use) {
+    known_ |= 1U << number;
+    in_use_ = (in_use_ & ~(1U << number)) | unsigned{in_use} << number;
+  }
+
+  Number& get(unsigned index) {
+    const unsigned number = number_of(index);
+    expect(number, true);
+    Number& value = values_[number];
+    if (value.head == ir::kNoValue) {
+      const Value address = address_of_register(number);
+      // Two words can be loaded as one pair.
+      value = {d_.emit(kLoadState, 8, {address}, 0, kRegisters),
+               d_.emit(kLoadState, 8, {address}, 0, kRegisters + 8)};
+    }
+    return value;
+  }
+
+  Number ordinary(unsigned index) {
+    Number& value = get(index);
+    e_.require_ordinary(value);
+    return value;
+  }
+
+  void set(unsigned index, const Number& value) {
+    values_[number_of(index)] = value;
+    changed_ |= 1U << number_of(index);
+    tag(number_of(index), true);
+  }
+
+  void push(Number value) {
+    top_ = number_of(7);
+    expect(top_, false);
+    set(0, value);
+  }
+
+  Number load(Form form) {
+    const Operand& source = *memory();
+    const Value address = d_.address_of(source);
+    const auto replayed = [&](Value load) { return d_.replay_on_fault(load), load; };
+    if (source.size == 10) return {replayed(d_.load(8, address)), replayed(d_.load(2, d_.offset(address, 8)))};
+    if (form.is_integer) return e_.from_integer(replayed(d_.read_signed(source)));
+    return e_.from_float(replayed(d_.load(source.size, address)), source.size);
+  }
+
+  void arithmetic(Form form, abi::X87Opcode opcode) {
+    Number other = memory() != nullptr ? load(form) : ordinary(opcode.index());
+    Number top = ordinary(0);
+    const unsigned operation = opcode.operation();
+    if (operation == 5 || operation == 7) std::swap(top, other);
+    set(form.into_operand ? opcode.index() : 0, operation == 0   ? e_.add(top, other)
+                                                : operation == 1 ? e_.multiply(top, other)
+                                                : operation < 6  ? e_.add(top, e_.negated(other))
+                                                                 : e_.divide(top, other));
+    rounded_up_ = e_.rounded_up();
+  }
+
+  // Ends the run.
+  void store(Form form) {
+    const Operand& target = *memory();
+    if (target.size == 10) {
+      // Once half is written, earlier loads must not be replayed.
+      const Number value = get(0);
+      check_unit();
+      commit();
+      d_.begin(d_.instruction());
+      const Value address = d_.address_of(target);
+      d_.store(8, address, value.significand);
+      d_.store(2, d_.offset(address, 8), value.head);
+      rounded_up_ = e_.k(0);
+    } else {
+      const Value bits = e_.to_float(ordinary(0), target.size);
+      check_unit();
+      d_.replay_on_fault(d_.emit(kStore, target.size, {d_.address_of(target), bits}));
+      rounded_up_ = e_.rounded_up();
+    }
+    complete(form);
+  }
+
+  void complete(Form form) {
+    if (form.pops) {
+      tag(top_, false);
+      top_ = number_of(1);
+    }
+    last_ = &d_.instruction();
+    if (memory() != nullptr) last_operand_ = d_.effective_address(*memory());
+  }
+
+  void check_unit() {
+    constexpr uint64_t kThatMatter = uint64_t{abi::kX87ErrorSummary} << 16 | 0xf3f;
+    summary_ = d_.load_state(8, kSummary);
+    const Value tags = d_.extract(summary_, 32, 8);
+    first_tags_ = e_(kShr, {e_(kOr, {tags, e_(kShl, {tags, e_.k(8)})}), first_top_});
+    const Value wrong_mode = e_(kAnd, {e_(kXor, {summary_, e_.k(abi::kX87InitialControl)}), e_.k(kThatMatter)});
+    const Value wrong_tags = e_(kAnd, {e_(kXor, {first_tags_, e_.k(expected_in_use_)}), e_.k(expected_)});
+    e_.give_up_if(is_stack_fault_ ? e_.k(1) : e_(kOr, {wrong_mode, wrong_tags}));
+  }
+
+  void commit() {
+    if (last_ == nullptr) return;
+    for (unsigned left = std::exchange(changed_, 0); left != 0; left &= left - 1) {
+      const unsigned number = std::countr_zero(left);
+      const Value address = address_of_register(number);
+      d_.emit(kStoreState, 8, {values_[number].significand, address}, 0, kRegisters);
+      d_.emit(kStoreState, 2, {values_[number].head, address}, 0, kRegisters + 8);
+    }
+    Value summary = d_.insert(summary_, e_.k(opcode_of(*last_).bits), 48, 16);
+    if (top_ != 0) summary = d_.insert(summary, d_.offset(first_top_, top_), 16 + abi::kX87TopShift, 3);
+    if (rounded_up_ != ir::kNoValue)
+      summary = d_.insert(summary, rounded_up_, 16 + std::countr_zero(abi::kX87C1), 1);
+    if (known_ != expected_ || in_use_ != expected_in_use_) {
+      const Value tags = e_(kOr, {e_(kAnd, {first_tags_, e_.k(~known_ & 0xff)}), e_.k(in_use_)});
+      const Value turned = e_(kShl, {tags, first_top_});
+      summary = d_.insert(summary, e_(kOr, {turned, e_(kShr, {turned, e_.k(8)})}), 32, 8);
+    }
+    d_.store_state(8, kSummary, summary);
+    d_.store_state(8, kLastInstruction, d_.guest_address(last_->address));
+    if (last_operand_ != ir::kNoValue) d_.store_state(8, kLastOperand, last_operand_);
+    if (const Value relation = std::exchange(relation_, ir::kNoValue); relation != ir::kNoValue) {
+      d_.store_flags(ir::kParity | ir::kAdjust, d_.emit(kParityFlags, 4, {e_.k(1), e_.k(1)}));
+      d_.store_flag(ir::kSign | ir::kOverflow, e_.k(0));
+      d_.store_flags(ir::kCarry | ir::kZero, e_(kSubFlags, {relation, e_.k(1)}));
+    }
+  }
+
+  Dispatcher& d_;
+  uint64_t start_;
+  QuickArithmetic e_;
+  Value first_top_;
+  unsigned top_ = 0;
+  std::array<Number, 8> values_ = {};
+  std::array<Value, 8> addresses_ = {};
+  // A bit for each register.
+  unsigned expected_ = 0;  // its first tag matters
+  unsigned expected_in_use_ = 0;
+  unsigned known_ = 0;  // its present tag is in `in_use_`
+  unsigned in_use_ = 0;
+  unsigned changed_ = 0;
+  bool is_stack_fault_ = false;
+
+  const Instruction* last_ = nullptr;
+  Value last_operand_ = ir::kNoValue;
+  Value rounded_up_ = ir::kNoValue;
+  Value relation_ = ir::kNoValue;
+  Value summary_ = ir::kNoValue;  // see abi::kX87SummaryOffset
+  Value first_tags_ = ir::kNoValue;
+};
+
+}  // namespace
+
+size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, ir::FlagMask needed_flags) {
+  size_t count = 0;
+  while (count < std::min(instructions.size(), kLongestRun) &&
+         form_of(instructions[count]).step != Step::kNone) {
+    if (stores(instructions[count++])) break;
+  }
+  if (count == 0 || !d.may_replay()) return 0;
+  instructions = instructions.first(count);
+  const Instruction& first = instructions.front();
+  d.begin(first);
+  if (!d.is_watchful()) {
+    if (std::ranges::none_of(instructions,
+                             [](const Instruction& each) { return form_of(each).step == Step::kArithmetic; }))
+      return 0;
+    d.end_block(kRedo, d.guest_address(first.address), needed_flags);
+    return count;
+  }
+
+  const ir::BlockId fallback = d.new_block();
+  const ir::BlockId done = d.new_block();
+  Run run(d, first, fallback);
+  for (const Instruction& instruction : instructions) run.add(instruction);
+  run.finish();
+  d.jump(done);
+
+  d.begin(first);
+  d.begin_block(fallback);
+  for (const Instruction& instruction : instructions) d.dispatch(instruction, {}, ir::kAllFlags);
+  d.jump(done);
+  d.begin_join(done);
+  return count;
+}
+
+}  // namespace transom::opdispatcher::x87

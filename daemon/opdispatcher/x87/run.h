@@ -1,0 +1,24 @@
+// Consecutive x87 instructions as one RUN: their stack slots are resolved here, their values stay in host
+// registers, and the unit is checked and updated once. Whatever is unusual takes them one by one through the
+// loader's helpers.
+//
+// Runs are large, and most are never reached. So only watchful code has them, and other code goes there when it
+// comes to x87 arithmetic.
+#pragma once
+
+#include <span>
+
+#include "daemon/opdispatcher/dispatcher.h"
+
+namespace transom::opdispatcher::x87 {
+
+constexpr bool is_escape(const frontend::Instruction& instruction) {
+  return instruction.opcode >= 0xd8 && instruction.mnemonic >= ZYDIS_MNEMONIC_F2XM1 &&
+         instruction.mnemonic <= ZYDIS_MNEMONIC_FYL2XP1;
+}
+
+// Emits a run from the start of `instructions`, if there is one, and says how many it took. It may end the
+// block. `needed_flags` are those before the first.
+size_t lift_run(Dispatcher& d, std::span<const frontend::Instruction> instructions, ir::FlagMask needed_flags);
+
+}  // namespace transom::opdispatcher::x87
