@@ -73,7 +73,8 @@ class Finder {
     function_.blocks.clear();
     function_.references.clear();
     function_.taken_addresses.clear();
-    function_.has_cases = false;
+    function_.whole_parts.clear();
+    function_.has_cases = function_.rejoins_later_code = false;
     function_.is_whole = range_ != nullptr && is_optimised() && search_.entry == range_->begin;
     limit_ = search_.scope == abi::Scope::kInstruction ? 1
              : is_optimised()                          ? kUnhintedLimit
@@ -103,6 +104,10 @@ class Finder {
   [[nodiscard]] bool is_full() const { return marks_.size() >= limit_; }
   [[nodiscard]] bool is_surely_inside(uint64_t address) const { return address - inside_begin_ < inside_size_; }
 
+  [[nodiscard]] bool is_known_cold(const AddressRange& part) const {
+    return search_.starts_cold_part && search_.starts_cold_part(part.begin);
+  }
+
   // Whether control that goes on from an instruction stays in the function.
   bool stays(const Instruction& from, uint64_t to) { return is_surely_inside(to) || is_adopted(from, to); }
 
@@ -120,7 +125,10 @@ class Finder {
     if (std::ranges::find(cold_parts_, other) != cold_parts_.end()) return true;
     // Compilers split unlikely code off into a part with unwind data of its own.
     constexpr size_t kMostColdParts = 2;
-    if (!search_.with_cold_parts || falls || from.flow != Flow::kBranch || cold_parts_.size() == kMostColdParts)
+    if (falls) return false;
+    function_.rejoins_later_code |= other->begin > search_.entry && to != other->begin;
+    if (!search_.with_cold_parts || (from.flow != Flow::kBranch && !is_known_cold(*other)) ||
+        cold_parts_.size() == kMostColdParts)
       return false;
     cold_parts_.push_back(other);
     return true;
@@ -167,7 +175,8 @@ class Finder {
     } else if (instruction.flow != Flow::kNext && instruction.flow != Flow::kReturn &&
                instruction.flow != Flow::kStop && instruction.has_direct_target()) {
       mark |= kLeavesByJump;
-      function_.references.push_back(instruction.target());
+      if (search_.with_cold_parts || instruction.flow != Flow::kBranch)
+        function_.references.push_back(instruction.target());
     } else if (instruction.flow == Flow::kJump) {
       jumps_indirectly_ = true;
       note_absolute_table(instruction.operands[0]);
@@ -210,8 +219,9 @@ class Finder {
   }
 
   // The code that no direct jump reaches.
-  void explore_gaps() {
-    for (uint64_t address = range_->begin; is_surely_inside(address) && !is_full();) {
+  void explore_gaps(AddressRange range) {
+    range.end = std::min(range.end, range.begin + bytes_at(reader_.code().executable, range.begin).size());
+    for (uint64_t address = range.begin; address < range.end && !is_full();) {
       if (const uint32_t found = index_[address]; found != kElsewhere) {
         address = function_.instructions[found].next();
         continue;
@@ -239,7 +249,13 @@ class Finder {
 
   void find_labels() {
     const bool is_whole = function_.is_whole;
-    if (is_whole) explore_gaps();
+    if (is_whole) explore_gaps(*range_);
+    // NOLINTNEXTLINE(modernize-loop-convert): one part may lead to another.
+    for (size_t i = 0; is_whole && i < cold_parts_.size(); ++i) {
+      if (!is_known_cold(*cold_parts_[i])) continue;
+      function_.whole_parts.push_back(cold_parts_[i]->begin);
+      explore_gaps(*cold_parts_[i]);
+    }
     for (const uint64_t label : search_.labels) {
       explore(label);
       mark_label(label);

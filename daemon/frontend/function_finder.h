@@ -30,6 +30,8 @@ struct GuestFunction {
   std::vector<GuestBlock> blocks;         // in the order to lay them out, the entry first
   bool is_whole = false;                  // it is all of a hinted function
   bool has_cases = false;                 // its indirect jumps may well stay inside it
+  bool rejoins_later_code = false;        // it jumps into the middle of a hinted function that lies above it
+  std::vector<uint64_t> whole_parts;      // where the known cold parts begin that it has taken in
   std::vector<uint64_t> references;       // direct calls, and jumps that leave it
   std::vector<uint64_t> taken_addresses;  // other code that its `lea` instructions name
 
@@ -45,6 +47,8 @@ struct Search {
   std::span<const uint64_t> labels = {};
   // Whether to take in the parts that a compiler has split off as unlikely to run.
   bool with_cold_parts = true;
+  // Whether the hinted function that begins at an address is known to be such a part. It is then taken whole.
+  std::function<bool(uint64_t)> starts_cold_part = nullptr;
   // Whether an address outside all hinted functions is known to start one.
   std::function<bool(uint64_t)> starts_function = nullptr;
 };

@@ -39,6 +39,7 @@ class Job {
     return pipeline_.find({.entry = address,
                            .labels = labels,
                            .with_cold_parts = request_.with_cold_parts,
+                           .starts_cold_part = [this](uint64_t target) { return cold_parts_.contains(target); },
                            .starts_function = [this](uint64_t target) { return called_.contains(target); }});
   }
 
@@ -91,18 +92,48 @@ class Job {
       pending.insert(pointer);
       called_.insert(pointer);
     }
+    translate_all(pending, true);
+    pending.swap(cold_parts_);  // those that no function took in
+    translate_all(pending, false);
+  }
+
+  // Linkers put the cold parts first. Translating one by itself would repeat much of its function.
+  bool seems_cold_part(const frontend::GuestFunction& function, const frontend::AddressRange& range) const {
+    constexpr uint64_t kFunctionAlignment = 16;
+    const auto returns = [&](const frontend::Instruction& instruction) {
+      return instruction.flow == frontend::Flow::kReturn && instruction.address < range.end;
+    };
+    const auto leaves = [&](const frontend::GuestBlock& block) {
+      const frontend::Instruction& last = function.instructions_of(block).back();
+      return returns(last) || (last.flow == frontend::Flow::kJump && block.taken == frontend::kElsewhere);
+    };
+    if (!function.is_whole || called_.contains(range.begin) ||
+        std::ranges::binary_search(code_.code_pointers, range.begin))
+      return false;
+    if (!function.rejoins_later_code) return std::ranges::none_of(function.blocks, leaves);
+    return range.begin % kFunctionAlignment != 0 || std::ranges::none_of(function.instructions, returns);
+  }
+
+  void translate_all(std::set<uint64_t>& pending, bool may_postpone) {
     std::vector<uint64_t> labels;
     while (!pending.empty() && !must_stop()) {
       const uint64_t address = pending.extract(pending.begin()).value();
       if (!is_due(address)) continue;
       labels.clear();
       const frontend::AddressRange* range = pipeline_.reader().function_around(address);
-      if (range != nullptr && range->begin == address) {
-        for (auto next = pending.begin(); next != pending.end() && *next < range->end; ++next)
-          labels.push_back(*next);
+      if (range != nullptr) {
+        for (auto next = pending.begin(); next != pending.end() && *next < range->end; ++next) {
+          if (range->begin == address || is_due(*next)) labels.push_back(*next);
+        }
       }
       const frontend::GuestFunction& function = find(address, labels);
+      if (may_postpone && range != nullptr && seems_cold_part(function, *range)) {
+        cold_parts_.insert(address);
+        continue;
+      }
       compile(function, false);
+      cold_parts_.erase(address);
+      for (const uint64_t part : function.whole_parts) cold_parts_.erase(part);
       for (const frontend::GuestBlock& block : function.blocks) {
         if (block.is_inner_entry) entries_.insert(function.instructions[block.first].address);
       }
@@ -120,6 +151,7 @@ class Job {
   Pipeline pipeline_;
   std::unordered_set<uint64_t> entries_;
   std::unordered_set<uint64_t> called_;
+  std::set<uint64_t> cold_parts_;  // put off, for their functions to take in
 };
 
 }  // namespace

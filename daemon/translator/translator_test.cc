@@ -1,0 +1,88 @@
+#include "daemon/translator/translator.h"
+
+#include <doctest/doctest.h>
+
+#include "loader/abi/unit.h"
+
+namespace transom::translator {
+namespace {
+
+constexpr uint64_t kCold = 0x1000;
+constexpr uint64_t kHot = 0x2000;
+
+// A module of two hinted functions, the cold part first as linkers place it.
+class Module {
+ public:
+  void add(uint64_t& at, std::initializer_list<uint8_t> instruction) {
+    for (const uint8_t byte : instruction) bytes_.at(at++ - kCold) = byte;
+    ++instructions;
+  }
+  void increment(uint64_t& at) { add(at, {0xff, 0xc0}); }
+  void jump(uint64_t& at, uint64_t target) { transfer(at, {0xe9}, target); }
+  void branch(uint64_t& at, uint64_t target) { transfer(at, {0x0f, 0x84}, target); }
+
+  [[nodiscard]] Unit translate(Request request) const {
+    const frontend::GuestCode code = {.executable = {{kCold, bytes_}},
+                                      .data = {},
+                                      .functions = {{kCold, cold}, {kHot, hot}},
+                                      .code_pointers = {}};
+    return translator::translate(code, request);
+  }
+
+  uint64_t cold = kCold;
+  uint64_t hot = kHot;
+  uint32_t instructions = 0;
+
+ private:
+  void transfer(uint64_t& at, std::initializer_list<uint8_t> opcode, uint64_t target) {
+    add(at, opcode);
+    const uint64_t distance = target - (at + 4);
+    for (unsigned i = 0; i < 4; ++i) bytes_.at(at++ - kCold) = distance >> (8 * i);
+  }
+
+  std::vector<uint8_t> bytes_ = std::vector<uint8_t>(0x2000, 0xcc);
+};
+
+bool has_entry(const Unit& unit, uint64_t address) {
+  return abi::UnitView(unit.bytes.data()).find_entry(address) != nullptr;
+}
+
+TEST_CASE("a cold part is translated once, with its function, and not at all by a demand") {
+  Module module;
+  module.branch(module.hot, kCold);
+  module.increment(module.cold);
+  module.jump(module.cold, module.hot);
+  const uint64_t landing_pad = module.cold;
+  module.add(module.cold, {0x0f, 0x0b});
+  for (int i = 0; i < 20; ++i) module.increment(module.hot);
+  module.add(module.hot, {0xc3});
+
+  const Unit whole = module.translate({.variant = {}, .whole_module = true});
+  CHECK(whole.guest_instructions == module.instructions);
+  CHECK(has_entry(whole, landing_pad));
+  const Unit demanded =
+      module.translate({.variant = {}, .wanted = {&kHot, 1}, .callee_budget = 100, .with_cold_parts = false});
+  CHECK(demanded.guest_instructions == 22);
+}
+
+TEST_CASE("a ladder of clean-ups is not repeated for each landing pad that leads into it") {
+  Module module;
+  module.add(module.hot, {0xc3});
+  for (int step = 0; step < 100; ++step) {
+    module.jump(module.hot, module.cold);
+    module.increment(module.cold);
+  }
+  SUBCASE("that never returns") { module.add(module.cold, {0x0f, 0x0b}); }
+  SUBCASE("that returns") { module.add(module.cold, {0xc3}); }
+  CHECK(module.translate({.variant = {}, .whole_module = true}).guest_instructions < 2 * module.instructions);
+}
+
+TEST_CASE("what only seems a cold part is still translated") {
+  Module module;
+  module.add(module.cold, {0x0f, 0x0b});
+  module.add(module.hot, {0xc3});
+  CHECK(has_entry(module.translate({.variant = {}, .whole_module = true}), kCold));
+}
+
+}  // namespace
+}  // namespace transom::translator
