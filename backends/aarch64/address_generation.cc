@@ -27,7 +27,7 @@ bool has_plain_index(const Inst& inst) { return inst.m != kNoReg && inst.modifie
 bool is_index_for(const Inst& sum, const Inst& access) {
   const Modifier how = sum.modifier;
   return (how == Modifier::kLsl || how == Modifier::kUxtw || how == Modifier::kSxtw) &&
-         (sum.amount == 0 || 1 << sum.amount == access.size);
+         (sum.amount == 0 || uint64_t{1} << sum.amount == access.size);
 }
 
 void take_index(Inst& access, const Inst& sum) {
