@@ -1,14 +1,14 @@
 """Measure Transom on real x86-64 programs.
 
 On an x86-64 machine it counts the AArch64 instructions of every process, the daemon included, under qemu-user. Each
-workload runs on this machine's processor, for the right output; under Transom, to fill an empty cache; and, once the
-daemon is idle, again to be counted. On an AArch64 machine it times each beside the machine's own program.
+workload runs on this machine's processor, for the right output; under Transom, to fill the cache; and
+again to be counted. On an AArch64 machine it times each beside the machine's own program.
 """
 
 import argparse
+import contextlib
 import json
 import shlex
-import shutil
 import statistics
 import sys
 import tempfile
@@ -41,17 +41,21 @@ def subjects_for(kind: str, bench: Workbench, args: argparse.Namespace) -> list[
 
 def measure(bench: Workbench, subject: Subject, workload: Workload, args: argparse.Namespace) -> Counts:
     trial = Trial(bench, subject, workload, (1,) if workload.kind in COUNTED_WHOLE or args.profile else (1, 2))
-    try:
-        trial.prepare()
-        first_run = trial.warm_up(counted=not args.host_daemon and not args.time)
-        counts = trial.times() if args.time else trial.counts()
-        if args.profile:
-            print(bench.report("profile", str(args.blocks)))
-    finally:
-        bench.control("stop")
-        bench.forget_counts()
-        if not args.host_daemon and not args.time or workload.kind == "prewarmed":
-            shutil.rmtree(bench.scratch / "cache", ignore_errors=True)
+    is_ours = subject.name == "transom"
+    prewarmed = is_ours and workload.kind == "prewarmed"
+    first_run: Counts = {}
+    trial.prepare()
+    if is_ours and workload.kind == "launch" and not args.host_daemon and not args.time:
+        first_run = trial.first_run()
+    with bench.empty_cache() if prewarmed else contextlib.nullcontext():
+        try:
+            if is_ours:
+                trial.prewarm() if prewarmed else trial.fill_cache()
+            counts = trial.times() if args.time else trial.counts()
+            if args.profile:
+                print(bench.report("profile", str(args.blocks)))
+        finally:
+            bench.stop()
     return counts | first_run
 
 

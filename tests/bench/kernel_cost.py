@@ -59,7 +59,7 @@ def measure(bench: Workbench) -> Results:
     with subprocess.Popen([ROOT / "tests/vm/boot", folder], stdout=subprocess.PIPE, text=True) as machine:
         for line in machine.stdout or []:
             print(line, end="", flush=True)
-            if figure := re.match(r"(kernel-\S+) (\S+) (\{.*\})$", line):
+            if figure := re.search(r"(kernel-\S+) (\S+) (\{.*\})$", line):
                 results.setdefault(figure[1], {})[figure[2]] = json.loads(figure[3])
     if machine.returncode != 0:
         raise Failed(f"the virtual machine's check exited with {machine.returncode}")

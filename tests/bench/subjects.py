@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench import BUILT, ENVIRONMENT, ON_ARM, ROOT, Counts, Failed, Workbench, debian_tree
+from workbench import ENVIRONMENT, ON_ARM, ROOT, Counts, Failed, Workbench, debian_tree
 
 COUNTED_WHOLE = ("launch", "unusual", "prewarmed")
 LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
@@ -53,15 +53,10 @@ def search_path(root: Path) -> str:
 
 
 def install_transom(bench: Workbench, host_daemon: bool) -> None:
-    if not host_daemon:
+    if host_daemon:
+        (bench.scratch / "bin").symlink_to("host")
+    else:
         subprocess.run([ROOT / "tools/install", "--keep-symbols", bench.scratch], check=True, stdout=sys.stderr)
-        return
-    shutil.copytree(BUILT / "tools/bin", bench.scratch / "bin")
-    daemon = bench.scratch / "bin/transomd"
-    daemon.chmod(0o755)
-    with daemon.open("r+b") as file:
-        file.seek(15)
-        file.write(b"\1")  # lets it run in the box: see copy_exempt in tests/support/arm_box.h
 
 
 def transom(bench: Workbench, root: Path) -> Subject:
@@ -105,9 +100,9 @@ class Trial:
         if self.expected.setdefault(size, output) != output:
             raise Failed("wrong output")
 
-    def run(self, size: int) -> None:
+    def run(self, size: int, **settings: str) -> None:
         command = self.bench.boxed(self.subject.command(self.workload.words(size)))
-        self.check(size, self.bench.output_of(command, self.subject.processor, self.subject.settings))
+        self.check(size, self.bench.output_of(command, self.subject.processor, self.subject.settings | settings))
 
     def count(self, size: int) -> Counts:
         command = self.subject.command(self.workload.words(size))
@@ -122,26 +117,25 @@ class Trial:
                            str("/" / Path(program).relative_to(self.subject.root)))
         self.bench.control("stop")
 
-    def warm_up(self, counted: bool) -> Counts:
-        """Fills Transom's cache, and gives the cost of the first run if that is counted."""
-        first_run: Counts = {}
-        if self.subject.name != "transom":
-            return first_run
-        if self.workload.kind == "prewarmed":
-            self.prewarm()
-            return first_run
+    def first_run(self) -> Counts:
+        with self.bench.empty_cache():
+            return {"first_run": self.count(self.sizes[0])["instructions"]}
+
+    def fill_cache(self) -> None:
+        """Both builds of the daemon write the same bytes, and this machine's is much quicker."""
         for size in self.sizes:
-            if counted:
-                first_run.setdefault("first_run", self.count(size)["instructions"])
-            else:
-                self.run(size)
+            self.run(size, TRANSOM_DAEMON=str(self.bench.scratch / "host/transomd"))
         self.bench.control("wait")
-        return first_run
+        self.bench.control("stop")
 
     def counts(self) -> Counts:
-        result = Counter(self.count(self.sizes[-1]))
-        if len(self.sizes) == 2:
-            result.subtract(self.count(self.sizes[0]))
+        runs = [self.count(size) for size in self.sizes]
+        # A daemon keeps a JIT's code only in memory, so the runs that started one were not warm.
+        if self.workload.kind != "prewarmed" and json.loads(self.bench.control("status", "--json"))["running"]:
+            self.bench.control("wait")
+            runs = [self.count(size) for size in self.sizes]
+        result = Counter(runs.pop())
+        result.subtract(*runs)
         return dict(result)
 
     def times(self) -> Counts:

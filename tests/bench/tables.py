@@ -16,12 +16,13 @@ Table = list[list[str]]  # the headings first
 
 
 def recorded() -> Results:
-    return json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    results: Results = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    return results
 
 
 def recorded_native(row: str) -> Counts:
     """The count taken along with the peers', where there is one."""
-    return PEERS["native"].get(row) or recorded().get("native", {}).get(row, {})
+    return (recorded().get("native", {}) | PEERS["native"]).get(row, {})
 
 
 def best_peer(row: str) -> tuple[int, str] | None:
@@ -156,6 +157,6 @@ def record(fresh: Results) -> None:
         f" {json.dumps(subject)}: {{\n" + ",\n".join(f"  {json.dumps(row)}: {json.dumps(counts)}"
                                                      for row, counts in rows.items()) + "\n }"
         for subject, rows in results.items()) + "\n}\n")
-    PAGE.write_text(re.sub(r"(<!-- table: ([a-z_ ]+) -->\n)(\|.*\n)*",
-                           lambda match: match[1] + markdown(match[2], results), PAGE.read_text()))
+    PAGE.write_text(re.sub(r"(<!-- table: ([a-z_ ]+) -->\n)(\n(\|.*\n)+)?",
+                           lambda match: match[1] + "\n" + markdown(match[2], results), PAGE.read_text()))
     chart.draw(PEERS | {"transom": results.get("transom", {})})

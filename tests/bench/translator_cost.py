@@ -30,7 +30,7 @@ def costs(bench: Workbench) -> dict[str, Counts]:
         try:
             return bench.count([str(BUILT / "tests/bench/aarch64_translate"), *files], "x86_64", {})
         finally:
-            bench.forget_counts()
+            bench.stop()
 
     start = count()[0]["instructions"]
     rows = {}
@@ -54,8 +54,9 @@ def is_module(path: Path) -> bool:
 def image_sizes(bench: Workbench) -> dict[str, Counts]:
     """Of every module that the workloads' packages bring."""
     files = sorted(filter(is_module, programs_of("launch", "amd64").rglob("*")))
-    solo, ordered = (sizes_in(bench.output_of([str(BUILT / "tests/bench/translate"), *option, *map(str, files)]))
-                     for option in ([], ["--ordered"]))
+    translate = str(BUILT / "tests/bench/translate")
+    solo = sizes_in(bench.output_of([translate, *map(str, files)]))
+    ordered = sizes_in(bench.output_of([translate, "--ordered", *map(str, files)]))
     return {file.name: {"code": one["code"], "solo": one["image"], "ordered": other["image"]}
             for file, one, other in zip(files, solo, ordered, strict=True) if one["code"] >= LEAST_CODE}
 

@@ -1,5 +1,6 @@
 """Runs commands for the benchmark, in a scratch folder, and counts what they execute."""
 
+import contextlib
 import functools
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +40,8 @@ def debian_tree(suite: str, architecture: str, *packages: str) -> Path:
 
 def programs_of(kind: str, architecture: str) -> Path:
     """A tree with Debian's programs for one kind of workload."""
-    listed = [name.removesuffix(f":{architecture}") for name in f"{PACKAGES['common']} {PACKAGES.get(kind, '')}".split()]
+    names = PACKAGES["common"].split() + PACKAGES.get(kind, "").split()
+    listed = [name.removesuffix(f":{architecture}") for name in names]
     tree = debian_tree("bookworm", architecture, *(name for name in listed if ":" not in name))
     # A maintainer script would make this link.
     for java in tree.glob(f"usr/lib/jvm/java-*-openjdk-{architecture}/bin/java"):
@@ -66,6 +69,14 @@ class Workbench:
     cache: Path
     core: str
     timeout: int
+
+    def __post_init__(self) -> None:
+        shutil.copytree(BUILT / "tools/bin", self.scratch / "host")
+        daemon = self.scratch / "host/transomd"
+        daemon.chmod(0o755)
+        with daemon.open("r+b") as file:
+            file.seek(15)
+            file.write(b"\1")  # lets it run in the box: see copy_exempt in tests/support/arm_box.h
 
     def folder_for(self, processor: str) -> Path:
         """Where the workloads run that are built for x86_64 or aarch64."""
@@ -96,8 +107,8 @@ class Workbench:
         """Runs an AArch64 program, where no x86-64 one can escape translation."""
         return command if ON_ARM else [str(BUILT / "tests/support/armbox"), self.core, *command]
 
-    def control(self, *words: str) -> None:
-        self.output_of([str(BUILT / "tools/bin/transomctl"), *words])
+    def control(self, *words: str) -> bytes:
+        return self.output_of([str(self.scratch / "host/transomctl"), *words])
 
     def report(self, verb: str, *arguments: str) -> str:
         return self.output_of([str(BUILT / "tests/bench/report"), verb, str(self.scratch / "trace"),
@@ -109,6 +120,17 @@ class Workbench:
         output = self.output_of(self.boxed(command), processor, settings | plugin)
         return json.loads(self.report("totals")), output
 
-    def forget_counts(self) -> None:
-        """Call it once no counted process is left."""
+    def stop(self) -> None:
+        """Ends the daemon, if there is one, and with it all counting."""
+        self.control("stop")
         (self.scratch / "trace").unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def empty_cache(self) -> Iterator[None]:
+        usual, self.cache = self.cache, self.scratch / "empty"
+        try:
+            yield
+        finally:
+            self.stop()
+            shutil.rmtree(self.cache, ignore_errors=True)
+            self.cache = usual
