@@ -2,7 +2,6 @@
 
 #include "loader/x87/arithmetic.h"
 #include "loader/x87/exact.h"
-#include "loader/x87/register_stack.h"
 
 namespace transom::x87 {
 namespace {

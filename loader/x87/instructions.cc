@@ -2,7 +2,6 @@
 #include <array>
 
 #include "loader/abi/helpers.h"
-#include "loader/abi/x87_opcode.h"
 #include "loader/x87/arithmetic.h"
 #include "loader/x87/basic_instructions.h"
 #include "loader/x87/conversion.h"

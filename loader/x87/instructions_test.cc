@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "loader/abi/helpers.h"
-#include "loader/abi/x87_opcode.h"
 #include "loader/x87/conversion.h"
+#include "loader/x87/register_stack.h"
 
 namespace transom::x87 {
 namespace {

@@ -2,10 +2,13 @@
 // withhold.
 #pragma once
 
+#include "loader/abi/x87_opcode.h"
 #include "loader/abi/x87_state.h"
 #include "loader/x87/extended.h"
 
 namespace transom::x87 {
+
+using Opcode = abi::X87Opcode;
 
 inline constexpr uint16_t kConditionCodes = abi::kX87C0 | abi::kX87C1 | abi::kX87C2 | abi::kX87C3;
 

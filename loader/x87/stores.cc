@@ -2,14 +2,11 @@
 #include <cstring>
 
 #include "loader/abi/helpers.h"
-#include "loader/abi/x87_opcode.h"
 #include "loader/x87/conversion.h"
 #include "loader/x87/register_stack.h"
 
 namespace transom::x87 {
 namespace {
-
-using Opcode = abi::X87Opcode;
 
 Uint128 convert(Context& context, Extended value, Opcode opcode) {
   const bool is_tenbyte_or_qword = opcode.operation() >= 6;
