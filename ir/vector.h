@@ -91,6 +91,7 @@ constexpr unsigned result_bytes(const Instruction& instruction) {
     case Op::kLoadStateVector:
     case Op::kVectorFromInteger:
     case Op::kFloatFromInteger: return instruction.size;
+    case Op::kPhi: return instruction.size != 0 ? instruction.size : kVectorBytes;
     case Op::kFloatFlush:
     case Op::kFloatRank: return kVectorBytes;
     case Op::kFloatWiden: return scalar ? 2 * instruction.size : kVectorBytes;

@@ -86,11 +86,13 @@ class MemorySelector {
   }
 
   Reg state_access(size_t offset, uint8_t size, bool is_vector) {
+    // More upper halves than this are cleared sooner in pairs, from a vector of zeros.
+    constexpr unsigned kMostForZeroRegister = 4;
     const bool stores = ir::info(i_.op).result == '-';
     const Value base = i_.args[stores ? 1 : 0];
     Inst inst = {.opcode = stores ? kStr : kLdr, .size = size};
     set_address(inst, base == ir::kNoValue ? kStateReg : s_.use(base), static_cast<int64_t>(offset));
-    if (stores && i_.op == Op::kStoreContext && s_[i_.args[0]].uses == 1 &&
+    if (stores && i_.op == Op::kStoreContext && s_[i_.args[0]].uses <= kMostForZeroRegister &&
         ir::vector_constant_of(s_, i_.args[0]) == ir::kAllZeros && !s_.is_selected(i_.args[0])) {
       inst = {.opcode = kStp, .n = inst.n, .m = kZeroReg, .a = kZeroReg, .imm = inst.imm};
     } else if (stores) {

@@ -52,7 +52,7 @@ std::optional<uint32_t> FloatRun::extend() {
   } best = {.appended = first_};
   const unsigned longest = !f_.may_replay ? 1 : f_.is_watchful ? kLongestWatchfulRun : kLongestRun;
   unsigned length = 0;
-  unsigned gap = kLongestGap - 2;  // for a run that starts with loads
+  unsigned gap = kLongestGap - kLongestLeadIn;
   for (uint32_t index = start_; length < longest && gap <= kLongestGap && add(index);) {
     if (gains_by_run(f_, code_.old[index])) gap = 0;
     if (!can_end_[++index]) continue;
@@ -94,6 +94,10 @@ Value FloatRun::check_for_nans() {
 }
 
 void FloatRun::commit() {
+  // In order, upper halves can be stored in pairs.
+  std::ranges::stable_sort(stores_, {}, [](const Instruction& store) {
+    return store.op == Op::kStoreContext && store.aux >= kFirstStateSlot ? store.aux : 0;
+  });
   for (const Instruction& store : stores_) code_.append(store);
 }
 

@@ -17,6 +17,9 @@ namespace transom::ir {
 // checked by itself.
 bool gains_by_run(const Function& function, const Instruction& instruction);
 
+// How many guest instructions a run may have before its first arithmetic.
+inline constexpr unsigned kLongestLeadIn = 4;
+
 class FloatRun {
  public:
   // A run may end before the old instructions that `can_end` marks.

@@ -2,39 +2,17 @@
 #include <algorithm>
 
 #include "ir/passes/passes.h"
-#include "ir/vector.h"
+#include "ir/passes/zero_bytes.h"
 
 namespace transom::ir {
 namespace {
 
 constexpr unsigned kSearchDepth = 4;
 
-// A bit for each byte that is known to be zero.
-uint16_t zero_bytes(const Function& function, Value value, unsigned depth = kSearchDepth) {
-  const Instruction& instruction = function[value];
-  const auto of_argument = [&](unsigned index) -> uint32_t {
-    const Value argument = instruction.args[index];
-    return depth == 0 || argument == kNoValue ? 0 : zero_bytes(function, argument, depth - 1);
-  };
-  const auto where = [](const Bytes& bytes, auto holds) {
-    uint16_t mask = 0;
-    for (unsigned i = 0; i < kVectorBytes; ++i) mask |= uint16_t{holds(bytes[i])} << i;
-    return mask;
-  };
-  switch (instruction.op) {
-    case Op::kVectorConstant:
-      return where(bytes_of(*vector_constant_of(function, value)), [](uint8_t byte) { return byte == 0; });
-    case Op::kShuffle: {
-      const uint32_t sources = of_argument(1) | of_argument(2) << kVectorBytes;
-      return where(pattern_of(function, instruction), [&](uint8_t byte) { return (sources >> byte & 1) != 0; });
-    }
-    case Op::kVAnd: return of_argument(0) | of_argument(1);
-    case Op::kVAndNot: return of_argument(0);
-    case Op::kVOr:
-    case Op::kVXor: return of_argument(0) & of_argument(1);
-    case Op::kVSelect: return (of_argument(0) | of_argument(1)) & of_argument(2);
-    default: return ~low_bits(result_bytes(instruction));
-  }
+uint16_t known_zeros(const Function& function, Value value, unsigned depth = kSearchDepth) {
+  return zero_bytes(function, value, [&](Value argument) {
+    return depth == 0 ? 0 : known_zeros(function, argument, depth - 1);
+  });
 }
 
 // Whether each lane is known to be all ones or all zeros.
@@ -80,7 +58,7 @@ void fold_shuffle(Function& function, Value value) {
   const Instruction shuffle = function[value];
   const Bytes pattern = pattern_of(function, shuffle);
   const std::array sources = {shuffle.args[1], shuffle.args[shuffle.args[2] == kNoValue ? 1 : 2]};
-  const std::array zeros = {zero_bytes(function, sources[0]), zero_bytes(function, sources[1])};
+  const std::array zeros = {known_zeros(function, sources[0]), known_zeros(function, sources[1])};
   for (unsigned side = 0; side < 2; ++side) {
     bool unchanged = true;
     for (unsigned i = 0; i < kVectorBytes && unchanged; ++i) {

@@ -22,6 +22,9 @@ void eliminate_dead_flags(Function& function);
 // Replaces each LoadContext by the value last stored, or by a Phi.
 void promote_context(Function& function);
 
+// Gives a vector Phi a size, above which its bytes are zero. Drops the clearing of upper halves that are clear.
+void find_zero_lanes(Function& function);
+
 // Folds constants, applies identities, drops stores of what a slot already holds, and finds each value's width.
 void fold_constants(Function& function);
 
@@ -51,6 +54,7 @@ inline constexpr Pass kPasses[] = {
     {"cluster", cluster_loads},
     {"dead-flags", eliminate_dead_flags},
     {"promote", promote_context},
+    {"zero-lanes", find_zero_lanes},
     {"fold", fold_constants},
     {"number", number_values},
     {"dead-stores", eliminate_dead_stores},

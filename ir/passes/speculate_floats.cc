@@ -75,12 +75,27 @@ class Speculator {
  private:
   [[nodiscard]] bool starts_run(uint32_t index, uint32_t end) const {
     if (!code_.old[index].is_first) return false;
+    std::optional<Slot> filled;
     do {
       const Instruction& instruction = code_.old[index];
       // The arithmetic that follows may well overwrite an upper half before it has to be stored.
       const bool loads_ymm = instruction.op == Op::kLoadVector && instruction.imm != 0;
       if (gains_by_run(f_, instruction) || loads_ymm) return true;
+      if (instruction.op == Op::kStoreContext && slot_type(instruction.aux) == 'v' && !filled)
+        filled = instruction.aux;
     } while (++index < end && !code_.old[index].is_first);
+    return filled && is_soon_computed(*filled, index, end);
+  }
+
+  // A copy or a load that only readies a register for arithmetic need not be made.
+  [[nodiscard]] bool is_soon_computed(Slot slot, uint32_t index, uint32_t end) const {
+    bool computes = false;
+    for (unsigned seen = 0; index < end && seen <= kLongestLeadIn; ++index) {
+      const Instruction& instruction = code_.old[index];
+      seen += instruction.is_first ? 1 : 0;
+      computes = gains_by_run(f_, instruction) || (computes && !instruction.is_first);
+      if (instruction.op == Op::kStoreContext && instruction.aux == slot) return computes;
+    }
     return false;
   }
 

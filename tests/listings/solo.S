@@ -107,6 +107,16 @@ listing run_of_arithmetic
 	jmp	compare_and_branch
 end
 
+listing scalar_loop
+	pxor	xmm0, xmm0
+1:	movapd	xmm1, xmm0
+	mulsd	xmm1, xmm0
+	addsd	xmm0, xmm1
+	dec	edi
+	jnz	1b
+	jmp	compare_and_branch
+end
+
 listing aligned_vectors
 	movaps	xmm0, [rdi]
 	paddd	xmm0, [rdi + 16]
