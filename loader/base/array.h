@@ -37,6 +37,20 @@ class Array {
     return first;
   }
   T* erase(T* position) { return erase(position, position + 1); }
+  // These two move the items on the shorter side, so no pointer into the array survives them.
+  void insert_at(size_t index, T item) {
+    if (2 * index >= size_) return static_cast<void>(insert(items_ + index, item));
+    if (spare_ == 0) reallocate(size_, std::min(capacity_, 2 * size_));
+    --items_, --spare_, ++size_, ++capacity_;
+    std::memmove(items_, items_ + 1, index * kItemSize);
+    items_[index] = item;
+  }
+  void erase_at(size_t first, size_t last) {
+    const size_t count = last - first;
+    if (count == 0 || first >= size_ - last) return static_cast<void>(erase(items_ + first, items_ + last));
+    std::memmove(items_ + count, items_, first * kItemSize);
+    items_ += count, spare_ += count, size_ -= count, capacity_ -= count;
+  }
   template <typename Predicate>
   void erase_if(Predicate predicate) {
     size_ = std::remove_if(begin(), end(), predicate) - begin();
@@ -47,26 +61,32 @@ class Array {
     size_ = size;
   }
   void reset() {
-    release(items_, capacity_ * kItemSize);
+    release(items_ - spare_, (spare_ + capacity_) * kItemSize);
     *this = {};
   }
 
  private:
   static constexpr size_t kItemSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
 
+  static constexpr size_t kLeastRoom = 8;
+
   void reserve(size_t wanted) {
-    if (wanted <= capacity_) return;
-    const size_t capacity = std::max({wanted, 2 * capacity_, size_t{8}});
-    auto* items = static_cast<T*>(allocate(capacity * kItemSize));
+    if (wanted > capacity_) reallocate(std::min(spare_, size_), std::max({wanted, 2 * capacity_, kLeastRoom}));
+  }
+
+  void reallocate(size_t spare, size_t capacity) {
+    T* items = static_cast<T*>(allocate((spare + capacity) * kItemSize)) + spare;
     if (size_ != 0) std::memcpy(items, items_, size_ * kItemSize);
-    release(items_, capacity_ * kItemSize);
+    release(items_ - spare_, (spare_ + capacity_) * kItemSize);
     items_ = items;
+    spare_ = spare;
     capacity_ = capacity;
   }
 
   T* items_ = nullptr;
   size_t size_ = 0;
-  size_t capacity_ = 0;
+  size_t capacity_ = 0;  // from items_ on
+  size_t spare_ = 0;  // room before items_
 };
 
 }  // namespace transom

@@ -61,7 +61,7 @@ size_t RegionTable::split(uint64_t address) {
   if (region == regions_.end() || region->range.begin >= address) return index;
   Region upper = *region;
   upper.range.begin = region->range.end = address;
-  regions_.insert(region + 1, upper);
+  regions_.insert_at(index + 1, upper);
   return index + 1;
 }
 
@@ -78,17 +78,17 @@ void RegionTable::merge(size_t first, size_t last) {
       *++kept = *next;
     }
   }
-  regions_.erase(kept + 1, end);
+  regions_.erase_at(kept + 1 - regions_.begin(), end - regions_.begin());
 }
 
 void RegionTable::assign(const Region& region) {
   const size_t first = split(region.range.begin);
   const size_t last = split(region.range.end);
   if (first == last) {
-    regions_.insert(regions_.begin() + first, region);
+    regions_.insert_at(first, region);
   } else {
     regions_[first] = region;
-    regions_.erase(regions_.begin() + first + 1, regions_.begin() + last);
+    regions_.erase_at(first + 1, last);
   }
   merge(first, first + 1);
 }
@@ -96,7 +96,7 @@ void RegionTable::assign(const Region& region) {
 void RegionTable::erase(Range range) {
   const size_t first = split(range.begin);
   const size_t last = split(range.end);
-  regions_.erase(regions_.begin() + first, regions_.begin() + last);
+  regions_.erase_at(first, last);
 }
 
 template <typename Change>
