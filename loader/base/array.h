@@ -86,7 +86,7 @@ class Array {
   T* items_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;  // from items_ on
-  size_t spare_ = 0;  // room before items_
+  size_t spare_ = 0;     // room before items_
 };
 
 }  // namespace transom

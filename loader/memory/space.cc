@@ -27,7 +27,9 @@ void lay_out_space() {
   const uint64_t half = std::min(std::bit_floor(host.stack), uint64_t{1} << 47);
   // The kernel has drawn the loader's own address at random, unless the user asked it not to.
   const uint64_t random = align_down(to_address(&space) * 16 % (half / 256), 64 * kKiB);
-  space.top = half - 64 * kKiB - random;
+  // The stack's first megabyte lies in no whole 2 MiB of its mapping, which Linux before 6.7 would fill at a
+  // touch.
+  space.top = align_down(half - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
   const uint64_t stack_room = std::min(half / 16, 64 * kGiB);
   space.area = {4 * kGiB, space.top - stack_room};
   space.cursor = space.area.end;
