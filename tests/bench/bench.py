@@ -51,6 +51,8 @@ def measure(bench: Workbench, subject: Subject, workload: Workload, args: argpar
         try:
             if is_ours:
                 trial.prewarm() if prewarmed else trial.fill_cache()
+            elif subject.name == "native":
+                trial.run(1)  # Python, for one, compiles its library
             counts = trial.times() if args.time else trial.counts()
             if args.profile:
                 print(bench.report("profile", str(args.blocks)))
