@@ -39,7 +39,7 @@ def loader_binary(name, deps, **kwargs):
         linkopts = [
             "-static-pie",
             "-nostdlib",
-            "-Wl,--gc-sections,-z,norelro,-z,text",
+            "-Wl,--gc-sections,--sort-section=name,-z,norelro,-z,text",
             "-lgcc",
         ],
         target_compatible_with = AARCH64_ONLY,

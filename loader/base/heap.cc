@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstring>
 
+#include "loader/base/big_storage.h"
 #include "loader/base/bits.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
@@ -14,7 +15,7 @@
 namespace transom {
 namespace {
 
-// Blocks come in powers of two, from a list of free ones or else from the end of the current arena. The first
+// Blocks come in powers of two, from a list of free ones or else from the end of the current arena. The spare
 // arena is large enough that a guest with a tight hard limit on its address space still gets translations.
 constexpr size_t kSmallest = 16;
 constexpr size_t kLargest = 256 * kKiB;
@@ -24,11 +25,13 @@ struct FreeBlock {
   FreeBlock* next;
 };
 
-alignas(16) char first_arena[kArenaSize];
+TRANSOM_FIRST_HEAP_STORAGE alignas(16) char first_arena[2 * kLargest];
+TRANSOM_SPARE_STORAGE alignas(16) char spare_arena[kArenaSize];
+constinit bool spare_used = false;
 constinit Mutex mutex;
 constinit FreeBlock* free_blocks[std::bit_width(kLargest)] = {};
 constinit char* arena = first_arena;
-constinit size_t arena_left = kArenaSize;
+constinit size_t arena_left = sizeof first_arena;
 
 unsigned size_class(size_t size) { return std::bit_width(std::max(size, kSmallest) - 1); }
 
@@ -65,7 +68,7 @@ void* allocate(size_t size) {
   }
   const size_t rounded = size_t{1} << index;
   if (rounded > arena_left) {
-    arena = map_or_die(kArenaSize);
+    arena = std::exchange(spare_used, true) ? map_or_die(kArenaSize) : spare_arena;
     arena_left = kArenaSize;
   }
   arena_left -= rounded;

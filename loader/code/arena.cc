@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/base/big_storage.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
@@ -27,7 +28,7 @@ constexpr uint64_t kTolerableWaste = 16 * kMiB;
 constexpr uint32_t kStale = encode_brk(TRANSOM_TRAP_STALE);
 
 // For a guest that has lowered its hard limit on address space before it first needs a chunk.
-char reserve[(2 * kChunkSize) + (64 * kKiB)];
+TRANSOM_SPARE_STORAGE char reserve[(2 * kChunkSize) + (64 * kKiB)];
 constinit bool reserve_used = false;
 
 constinit Array<Chunk*> chunks;

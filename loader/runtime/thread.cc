@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "loader/base/big_storage.h"
 #include "loader/base/host.h"
 #include "loader/base/host_clone.h"
 #include "loader/base/syscall.h"
@@ -48,7 +49,7 @@ struct Storage {
   ThreadInternals internals;
 };
 
-char main_thread_memory[kMemorySize];
+TRANSOM_MAIN_THREAD_STORAGE char main_thread_memory[kMemorySize];
 constinit cache::Held process_held;
 
 Thread* lay_out(uint64_t memory) {
