@@ -37,8 +37,10 @@ def export_images(bench: Workbench, tree: Path, archive: Path) -> None:
     names = {command.split()[0] for command in LAUNCHES.values()}
     programs = ["/" + str(Path(find_program(name, tree)).relative_to(tree)) for name in names if "/" not in name]
     try:
-        bench.control("prewarm", "--root", str(tree), "--level", "v8.2", "/usr/lib/gcc/x86_64-linux-gnu/12/cc1",
-                      "/usr/bin/x86_64-linux-gnu-as", "/work/hello", *programs)
+        prewarm = ["prewarm", "--root", str(tree), "--level", "v8.2", "--only"]
+        bench.control(*prewarm, "solo", "/usr/lib/gcc/x86_64-linux-gnu/12/cc1", "/usr/bin/x86_64-linux-gnu-as",
+                      "/work", *programs)
+        bench.control(*prewarm, "ordered", "/usr/bin/node", "/work/hello", "/work/workers")
         bench.control("export", str(archive))
     finally:
         bench.control("stop")
