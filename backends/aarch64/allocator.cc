@@ -244,9 +244,9 @@ Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
       return notes.home;
     }
   }
-  const bool is_temporary =
-      tied != kNoReg && number(tied) >= abi::kGuestRegisters && now_.registers[tied] != kNoReg;
-  if (is_temporary && !is_early && !is_only_copy(tied)) return tied;
+  const bool is_spare = tied != kNoReg && now_.registers[tied] != kNoReg &&
+                        (number(tied) >= abi::kGuestRegisters || (notes.idle_homes & home_bit(tied)) != 0);
+  if (is_spare && !is_early && !is_only_copy(tied)) return tied;
   if (!is_early && tied == kNoReg) pinned_ = 0;
   return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
 }

@@ -105,6 +105,7 @@ void Emitter::probe_table(const Inst& inst) {
     bfi(slot, inst.narrow ? address : vx::x16, 4, abi::kLookupIndexBits);
   }
   ldp(vx::x16, vx::x17, vx::MemOperand(slot));
+  if (inst.opcode == kProbeCase) return add(vx::x16, vx::x16, address);
   inst.opcode == kJumpInner ? eon(difference, vx::x16, address) : eor(difference, vx::x16, address);
 }
 
@@ -118,6 +119,10 @@ void Emitter::probe(const Inst& inst) {
   branch_to_miss(inst.opcode == kJumpInner ? kInnerMiss : kOuterMiss);
   br(vx::x17);
 }
+
+void Emitter::probe_case(const Inst& inst) { probe_table(inst); }
+
+void Emitter::branch_to_register(const Inst& inst) { br(general(inst.n, 8)); }
 
 void Emitter::guest_return(const Inst& inst) {
   eor(vx::XRegister(abi::kMissDifference), general(inst.n, 8), vx::XRegister(abi::kGuestReturnRegister));
@@ -143,8 +148,8 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     const Block& block = function.blocks[id];
     offsets[id] = offset();
     if (block.entry != ir::Entry::kNone) {
-      tables.entries.push_back(
-          {function.address + block.guest, offset(), block.entry == ir::Entry::kInner, position == 0});
+      tables.entries.push_back({function.address + block.guest, offset(), block.entry == ir::Entry::kInner,
+                                position == 0, block.ignores_flags});
     }
     const std::span<const Inst> code(function.instructions.data(), block.end);
     for (size_t i = block.begin; i < code.size(); ++i) {

@@ -46,6 +46,8 @@ class Emitter : public Assembler {
   void branch(const Inst& inst);
   void direct_transfer(const Inst& inst);
   void probe(const Inst& inst);
+  void probe_case(const Inst& inst);
+  void branch_to_register(const Inst& inst);
   void guest_return(const Inst& inst);
   void redo(const Inst& inst);
   void atomic_sequence(const Inst& inst);

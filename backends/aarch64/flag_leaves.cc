@@ -6,11 +6,6 @@
 namespace transom::aarch64 {
 namespace {
 
-using ir::Condition;
-using ir::FlagMask;
-using ir::kNoValue;
-using ir::Op;
-using ir::Value;
 using enum Opcode;
 
 constexpr unsigned kSavedParity = 4;
@@ -92,6 +87,10 @@ void FlagTracker::compute_sum(Value leaf, FlagMask mask, bool with_parity) {
     return set_nzcv(inst, leaf, kNzcv, form, leaf);
   }
   if (!adds && (mask & (ir::kSign | ir::kOverflow)) == 0) {
+    if (first == kZeroReg && !known && s_[b].width <= bits) {
+      return set_nzcv({.opcode = kSubs, .size = 4, .d = spare, .n = first, .m = s_.use(b)}, leaf,
+                      ir::kCarry | ir::kZero, form, leaf);
+    }
     const Reg n = s_[a].width <= bits && s_.is_selected(a) && first == s_.use(a)
                       ? first
                       : s_.emit({.opcode = kUbfx, .size = 4, .d = s_.new_gpr(), .n = first, .imm = bits});

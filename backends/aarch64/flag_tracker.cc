@@ -7,11 +7,6 @@
 namespace transom::aarch64 {
 namespace {
 
-using ir::Condition;
-using ir::FlagMask;
-using ir::kNoValue;
-using ir::Op;
-using ir::Value;
 using enum Opcode;
 
 // Flag number i is bit i of an ir::FlagMask, and bit 28 + i of NZCV.

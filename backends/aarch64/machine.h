@@ -154,6 +154,7 @@ struct Block {
   ir::BlockId parent = ir::kNoBlock;
   int32_t guest = 0;
   ir::Entry entry = ir::Entry::kNone;
+  bool ignores_flags = false;
 };
 
 struct Function {

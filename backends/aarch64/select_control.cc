@@ -7,12 +7,6 @@
 namespace transom::aarch64 {
 namespace {
 
-using ir::BlockId;
-using ir::Condition;
-using ir::kNoBlock;
-using ir::kNoValue;
-using ir::Op;
-using ir::Value;
 using Form = FlagTracker::Form;
 using enum Opcode;
 
@@ -178,7 +172,20 @@ void Selector::select_exit(const ir::Instruction& terminator, BlockId resume) {
   if (resume != kNoBlock) emit({.opcode = kB, .imm = resume});
 }
 
+// Most cases of a switch set the flags before they read them, so only a second try provides them.
+void Selector::select_switch(BlockId id, const ir::Instruction& dispatch) {
+  const BlockId second_try = new_block();
+  emit({.opcode = kProbeCase, .narrow = true, .n = use(dispatch.args[0])});
+  emit({.opcode = kCbnz, .n = gpr(abi::kScratch0), .imm = second_try});
+  emit({.opcode = kBr, .n = gpr(abi::kScratch1)});
+  end_block(id);
+  begin_block(second_try, id);
+  select_exit(dispatch, kNoBlock);
+  end_block(second_try);
+}
+
 void Selector::select_terminator(BlockId id, const ir::Instruction& terminator) {
+  if (defers_flags(terminator)) return select_switch(id, terminator);
   if (terminator.op == Op::kBranch) return select_branch(id, terminator);
   const BlockId successor = source_->blocks[id].successors[0];
   if (terminator.op == Op::kJump) {

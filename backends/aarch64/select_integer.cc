@@ -203,6 +203,11 @@ class IntegerSelector {
     const unsigned rest = 8 * size_ - *count;
     if (i_.op == Op::kRor)
       return finish({.opcode = kExtr, .size = size_, .amount = *count, .n = s_.use(a_), .m = s_.use(a_)});
+    if (i_.op != Op::kShl && s_[a_].op == Op::kShl && s_[a_].size == size_) {
+      const unsigned raised = shift_count(s_, s_[a_]).value_or(64);
+      if (raised <= *count && s_.can_absorb(a_, Op::kShl))
+        return field(i_.op == Op::kShr ? kUbfx : kSbfx, size_, s_[a_].args[0], *count - raised, rest);
+    }
     if (i_.op != Op::kShl) return field(i_.op == Op::kShr ? kUbfx : kSbfx, size_, a_, *count, rest);
     const ir::Instruction& source = s_[a_];
     if (!absorbable_extension(s_, a_, size_)) return field(kUbfiz, size_, a_, *count, rest);

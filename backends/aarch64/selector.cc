@@ -5,16 +5,12 @@
 
 #include "backends/aarch64/immediates.h"
 #include "backends/aarch64/return_pair.h"
+#include "backends/aarch64/switches.h"
 #include "ir/trees.h"
 
 namespace transom::aarch64 {
 namespace {
 
-using ir::BlockId;
-using ir::kNoBlock;
-using ir::kNoValue;
-using ir::Op;
-using ir::Value;
 using Form = FlagTracker::Form;
 using enum Opcode;
 
@@ -35,6 +31,7 @@ void Selector::run(const ir::Function& source, const Target& target, Function& o
   definitions_.clear();
   traps_.clear();
   follower_.assign(source.blocks.size(), kNoBlock);
+  defers_flags_ = switches_defer_flags(source);
   saves_pair_ = find_blocks_with_saved_pair(source);
 
   position_.assign(source.blocks.size(), ~uint32_t{0});
@@ -101,6 +98,7 @@ void Selector::begin_head(BlockId id) {
   if (block.entry == ir::Entry::kOuter || block.entry == ir::Entry::kInner) {
     out_->blocks[id].entry = state_->pair_saved ? ir::Entry::kInner : ir::Entry::kOuter;
     out_->blocks[id].guest = block.guest;
+    out_->blocks[id].ignores_flags = defers_flags_ && block.live_flags == 0;
   }
   if (block.entry != ir::Entry::kNone || is_loop_head_[id]) emit({.opcode = kStatePoint, .point = kIsPoint});
   for (Value phi = block.last_phi; phi != kNoValue; phi = Value((*this)[phi].imm)) {
@@ -255,7 +253,7 @@ void Selector::look_ahead_for_flags(uint32_t from) {
     } else if (has(instruction.op, ir::kFaults)) {
       needed |= instruction.live_flags;
       break;
-    } else if (has(instruction.op, ir::kEnds)) {
+    } else if (has(instruction.op, ir::kEnds) && !defers_flags(instruction)) {
       const ir::FlagMask physical =
           has(instruction.op, ir::kLeaves) ? instruction.aux : flags_before_branch(block_);
       needed |= physical;

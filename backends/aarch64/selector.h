@@ -18,6 +18,14 @@
 
 namespace transom::aarch64 {
 
+using ir::BlockId;
+using ir::Condition;
+using ir::FlagMask;
+using ir::kNoBlock;
+using ir::kNoValue;
+using ir::Op;
+using ir::Value;
+
 class Selector {
  public:
   void run(const ir::Function& source, const Target& target, Function& out);
@@ -118,6 +126,10 @@ class Selector {
   // In select_control.cc.
   void select_terminator(ir::BlockId id, const ir::Instruction& terminator);
   void select_exit(const ir::Instruction& terminator, ir::BlockId resume);
+  [[nodiscard]] bool defers_flags(const ir::Instruction& terminator) const {
+    return terminator.op == Op::kDispatch && defers_flags_ && state_->pair_saved;
+  }
+  void select_switch(ir::BlockId id, const ir::Instruction& dispatch);
   void select_branch(ir::BlockId id, const ir::Instruction& branch);
   void select_trap_if(const ir::Instruction& instruction);
   Inst branch_if(ir::Value truth);
@@ -131,6 +143,7 @@ class Selector {
   Function* out_ = nullptr;
   Target target_;
   FlagTracker flags_{*this};
+  bool defers_flags_ = false;  // see switches.h
   int32_t guest_ = 0;
   ir::BlockId block_ = ir::kNoBlock;
   Inheritance* state_ = nullptr;

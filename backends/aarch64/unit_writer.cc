@@ -82,7 +82,8 @@ std::vector<uint8_t> write_unit(std::span<const uint8_t> code, Tables& tables, u
   entries.reserve(tables.entries.size());
   for (const Tables::Entry& entry : tables.entries) {
     entries.push_back({static_cast<uint32_t>(entry.guest - guest_begin),
-                       (code_offset + entry.host) | (entry.inner ? abi::Entry::kInner : 0)});
+                       (code_offset + entry.host) | (entry.inner ? abi::Entry::kInner : 0) |
+                           (entry.inner && entry.ignores_flags ? abi::Entry::kIgnoresFlags : 0)});
   }
   for (abi::MapRegion& region : regions) region.host_offset += code_offset;
   for (uint32_t& reference : tables.page_references) reference += code_offset;

@@ -14,6 +14,7 @@ struct Tables {
     uint32_t host;
     bool inner;
     bool starts_function;
+    bool ignores_flags = false;
   };
   struct StatePoint {
     uint64_t guest;

@@ -23,9 +23,9 @@
 //
 //   bfi x27, hash, #4, #12;  ldp x16, x17, [x27];  eor x19, x16, target;  cbnz x19, miss;  br x17
 //
-// A probe for an inner entry has `eon` for `eor`, so such slots hold the complement of the guest address. On a
-// miss the loader fills the slot that x27 points at. A fresh table is all zeros, so a jump to guest address 0
-// arrives at host address 0.
+// A probe for an inner entry has `eon` for `eor`, so such slots hold the complement of the guest address; or
+// its negation, if the entry ignores the flags. On a miss the loader fills the slot that x27 points at. A fresh
+// table is all zeros, so a jump to guest address 0 arrives at host address 0.
 #pragma once
 
 #include <cstdint>

@@ -40,11 +40,13 @@ struct UnitHeader {
 
 struct Entry {
   static constexpr uint32_t kInner = 1;
+  static constexpr uint32_t kIgnoresFlags = 2;  // of an inner entry: all the flags are dead there
+  static constexpr uint32_t kKind = kInner | kIgnoresFlags;
 
   uint32_t guest_offset;  // ascending, unique
   uint32_t host_and_kind;
 
-  [[nodiscard]] uint32_t host_offset() const { return host_and_kind & ~kInner; }
+  [[nodiscard]] uint32_t host_offset() const { return host_and_kind & ~kKind; }
   [[nodiscard]] bool inner() const { return (host_and_kind & kInner) != 0; }
 };
 

@@ -127,7 +127,10 @@ uint64_t PrivateUnit::find(uint64_t guest_address) const {
   if (gated() ? guest_address != gate_entry : !guest.contains(guest_address)) return 0;
   const abi::Entry* entry = view().find_entry(guest_address);
   if (entry == nullptr) return 0;
-  return gated() ? gate.begin | (entry->host_and_kind & abi::Entry::kInner) : host.begin + entry->host_and_kind;
+  // Never kIgnoresFlags: a lookup table may keep the entry after new code, which reads them, has taken its
+  // place.
+  return (gated() ? gate.begin : host.begin + entry->host_offset()) |
+         (entry->host_and_kind & abi::Entry::kInner);
 }
 
 void PrivateUnit::suspend() {

@@ -10,7 +10,7 @@
 
 namespace transom::code {
 
-// The host address of the entry for this guest address, with abi::Entry::kInner; 0 if the guest may not run
+// The host address of the entry for this guest address, with abi::Entry::kKind; 0 if the guest may not run
 // code there. It takes space.mutex, and may wait for the daemon.
 uint64_t find_entry(uint64_t guest_address, abi::Scope scope);
 

@@ -24,7 +24,7 @@ struct MappedImage {
   [[nodiscard]] abi::ImageView view() const { return abi::ImageView(to_pointer(range.begin)); }
   [[nodiscard]] Range room() const { return {range.begin - Thunks::kAreaSize, range.end}; }
 
-  // The entry's host address, with abi::Entry::kInner; or 0.
+  // The entry's host address, with abi::Entry::kKind; or 0.
   uint64_t find(uint64_t guest_address, abi::Scope scope);
   // Null if their area cannot be mapped.
   Thunks* open_thunks();

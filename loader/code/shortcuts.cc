@@ -9,10 +9,11 @@ namespace transom::code {
 namespace {
 
 constexpr uint64_t kInner = abi::Entry::kInner;
+constexpr uint64_t kKind = abi::Entry::kKind;
 
 // 0 if there is no room.
 uint64_t adapter_for(uint64_t entry) {
-  const uint64_t address = entry & ~kInner;
+  const uint64_t address = entry & ~kKind;
   MappedImage* image = image_at(address);
   if (image != nullptr && image->retired) return 0;
   Thunks* thunks = image != nullptr ? image->open_thunks() : private_thunks(address);
@@ -38,7 +39,7 @@ uint64_t adapt_entry(uint64_t entry) {
 }
 
 void link_veneer(uint64_t veneer, uint64_t entry) {
-  Links* links = links_into(entry & ~kInner);
+  Links* links = links_into(entry & ~kKind);
   if (links == nullptr || private_unit_at(veneer) == nullptr || instruction_at(veneer) != kNop ||
       !is_within_reach(veneer, entry))
     return;

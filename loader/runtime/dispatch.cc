@@ -17,6 +17,8 @@ namespace {
 using abi::Entry;
 using abi::Scope;
 
+static_assert(ENTRY_KIND == Entry::kKind);
+
 bool signal_pending(const Thread& thread) { return thread.signal_pending.load(std::memory_order_relaxed) != 0; }
 
 void forget_if_stale(Thread& thread) {
@@ -48,7 +50,7 @@ void forget_if_stale(Thread& thread) {
       thread.return_stack_pointer = reset_return_stack(thread);
       thread.return_pair[0] = abi::kNoGuestAddress;
       thread.return_pair[1] = 0;
-      transom_enter_guest(thread, entry & ~uint64_t{Entry::kInner});
+      transom_enter_guest(thread, entry & ~uint64_t{Entry::kKind});
     }
   }
 }

@@ -27,7 +27,7 @@ void transom_write_vectors(const void* vectors);
 namespace transom::runtime {
 
 // The second way of the lookup table, which the miss stubs probe with a hash of their own. `host` has
-// abi::Entry::kInner.
+// abi::Entry::kKind.
 inline constexpr uint64_t kSecondWaySize = sizeof(abi::LookupSlot) << SECOND_WAY_BITS;
 
 inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_address) {

@@ -60,7 +60,7 @@
 	return_stack_from x16
 .endm
 
-// For the target in x20, gives x17 = its host address, plus 1 if that is an inner entry. `found` must follow.
+// For the target in x20, gives x17 = its host address, with abi::Entry::kKind. `found` must follow.
 .macro	second_way kind
 	ldur	x17, [x28, #THREAD_SECOND_WAY]
 	eor	x16, x20, x20, lsr #SECOND_WAY_BITS
@@ -106,15 +106,17 @@ function transom_outer_miss
 	br	x17
 1:	note_detour
 	stp	x29, x30, [sp, #-16]!
-	sub	x17, x17, #1
+	and	x17, x17, #~ENTRY_KIND
 	br	x17
 
 function transom_inner_miss
 	eon	x20, x16, x19
 	second_way MISS_INNER
 	tbz	x17, #0, 1f
-	sub	x17, x17, #1
 	mvn	x20, x20
+	ubfx	x16, x17, #1, #1	// abi::Entry::kIgnoresFlags
+	add	x20, x20, x16
+	and	x17, x17, #~ENTRY_KIND
 	stp	x20, x17, [x27]
 	br	x17
 1:	note_detour
@@ -132,7 +134,7 @@ function transom_return_miss
 1:	second_way MISS_RETURN
 	tbnz	x17, #0, 2f
 	ldp	x29, x30, [sp], #16
-2:	and	x17, x17, #~1
+2:	and	x17, x17, #~ENTRY_KIND
 	ret	x17
 
 function transom_redo
@@ -140,7 +142,7 @@ function transom_redo
 	second_way MISS_REDO
 	tbz	x17, #0, 1f
 	stp	x29, x30, [sp, #-16]!
-1:	and	x17, x17, #~1
+1:	and	x17, x17, #~ENTRY_KIND
 	br	x17
 
 function transom_link_stub
@@ -148,7 +150,7 @@ function transom_link_stub
 	b	full_miss
 1:	tbz	x17, #0, 2f
 	stp	x29, x30, [sp, #-16]!
-	sub	x17, x17, #1
+	and	x17, x17, #~ENTRY_KIND
 2:	br	x17
 
 function transom_system_call_stub

@@ -138,3 +138,20 @@ end
 	.balign	16
 counter:
 	.zero	16
+
+// Only the second probe computes the flags of the add.
+listing switch_after_a_call
+	call	rsi
+	lea	rdx, [rip + 1f]
+	add	rax, rdx
+	jmp	rax
+1:	xor	eax, eax
+	ret
+end
+
+listing swap_and_field
+	rol	di, 8
+	shl	rsi, 17
+	shr	rsi, 20
+	jmp	compare_and_branch
+end

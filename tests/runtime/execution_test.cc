@@ -94,6 +94,9 @@ TEST_CASE("data beside code needs no new translations") {
 TEST_CASE("calls and returns need not balance") {
   for (const char* name : {"deep_recursion", "unbalanced_returns", "coroutines"}) check_case("control", name);
 }
+TEST_CASE("a case of a switch that reads the flags gets them") {
+  check_case("control", "flags_through_a_switch");
+}
 TEST_CASE("busy entries of the other kind get an adapter each") {
   check_case("control", "entries_of_the_other_kind");
   const auto shortcuts = statistic(guest_case("control", "entries_of_the_other_kind"), "shortcuts");

@@ -98,6 +98,10 @@ template <bool left>
 void rotate(Dispatcher& d) {
   Shift shift(d, d.operand(1));
   const Value old = d.read(0);
+  if (shift.size == 2 && shift.known == 8) {
+    const Value swapped = d.shr(4, d.emit(Op::kReverseBytes, 4, {old}), d.constant(16));
+    return finish_rotation(d, shift, old, swapped, d.extract(swapped, left ? 0 : 15, 1));
+  }
   Value repeated = old;
   for (unsigned bits = shift.bits; bits < 32; bits *= 2) repeated = d.insert(repeated, repeated, bits, bits);
   const Value result = d.emit(Op::kRor, wide(shift.size),

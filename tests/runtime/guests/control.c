@@ -51,6 +51,18 @@ __asm__(
 
 CASE(entries_of_the_other_kind) { EXPECT(bounce(100000) == 300000); }
 
+// A switch after a subtraction: most cases set the flags anew, and one returns the borrow.
+int borrow_in_case(long which, unsigned a, unsigned b);
+__asm__(
+    ".text; .type borrow_in_case, @function; borrow_in_case: .cfi_startproc; call 3f;"
+    "lea 1f(%rip), %rcx; lea 2f(%rip), %rax; test %edi, %edi; cmovne %rax, %rcx; sub %edx, %esi; jmp *%rcx;"
+    "1: .rept 9; xor %eax, %eax; ret; .endr; 2: mov $0, %eax; adc $4, %eax; ret; .cfi_endproc;"
+    ".size borrow_in_case, . - borrow_in_case; 3: .cfi_startproc; ret; .cfi_endproc");
+
+CASE(flags_through_a_switch) {
+  for (unsigned i = 0; i < 60; ++i) EXPECT(borrow_in_case(i % 2, i % 3, 1) == (i % 2 == 0 ? 0 : 4 + (i % 3 == 0)));
+}
+
 // Functions 4 KiB apart, which any hash of the low bits puts in few slots.
 extern uint8_t targets[];
 __asm__(
