@@ -19,7 +19,7 @@ import tables
 import translator_cost
 from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, install_transom, live_peers,
                       native, transom)
-from workbench import ON_ARM, WORKLOADS, Counts, Failed, Results, Workbench, programs_of
+from workbench import ON_ARM, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
 COUNTERS = ("instructions", "ordered", "barriers", "indirect", "syscalls")
 SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure}
@@ -152,6 +152,7 @@ def main() -> int:
                     results |= survey(bench)
                 except Failed as failure:
                     print(f"{name}: FAILED: {failure}")
+                    results |= failure.so_far if isinstance(failure, Unfinished) else {}
                     all_ran = False
     if args.json:
         args.json.write_text(json.dumps(results, indent=1) + "\n")

@@ -8,10 +8,13 @@ import subprocess
 from pathlib import Path
 
 from subjects import find_program
-from workbench import HERE, ROOT, WORKLOADS, Failed, Results, Workbench, programs_of
+from workbench import HERE, ROOT, WORKLOADS, Results, Unfinished, Workbench, programs_of
 
 LAUNCHES = WORKLOADS["launch"] | WORKLOADS["unusual"] | {"1-thread": "./workers 1", "33-threads": "./workers 33"}
 PREWARMED = WORKLOADS["prewarmed"]
+# These take most of the time, so they come last.
+SLOW = {name: LAUNCHES[name] for name in ("build", "node-start")}
+QUICK = {name: command for name, command in LAUNCHES.items() if name not in SLOW}
 
 
 def lay_out(bench: Workbench, processor: str, architecture: str, folder: Path) -> Path:
@@ -32,18 +35,13 @@ def calls_on_x86(bench: Workbench, tree: Path) -> Results:
                            for name, command in (LAUNCHES | PREWARMED).items()}}
 
 
-def export_images(bench: Workbench, tree: Path, archive: Path) -> None:
+def export_images(bench: Workbench, tree: Path, archive: Path, solo: list[str], ordered: list[str]) -> None:
     """Translating under full emulation is slow, so this machine does most of it."""
-    names = {command.split()[0] for command in LAUNCHES.values()}
-    programs = ["/" + str(Path(find_program(name, tree)).relative_to(tree)) for name in names if "/" not in name]
-    try:
-        prewarm = ["prewarm", "--root", str(tree), "--level", "v8.2", "--only"]
-        bench.control(*prewarm, "solo", "/usr/lib/gcc/x86_64-linux-gnu/12/cc1", "/usr/bin/x86_64-linux-gnu-as",
-                      "/work", *programs)
-        bench.control(*prewarm, "ordered", "/usr/bin/node", "/work/hello", "/work/workers")
+    with bench.empty_cache():
+        for variant, names in (("solo", solo), ("ordered", ordered)):
+            paths = [name if "/" in name else f"/{Path(find_program(name, tree)).relative_to(tree)}" for name in names]
+            bench.control("prewarm", "--root", str(tree), "--level", "v8.2", "--only", variant, *paths)
         bench.control("export", str(archive))
-    finally:
-        bench.control("stop")
 
 
 def measure(bench: Workbench) -> Results:
@@ -52,10 +50,15 @@ def measure(bench: Workbench) -> Results:
     natives = lay_out(bench, "aarch64", "arm64", folder)
     results = calls_on_x86(bench, guests)
     shutil.copy(natives / "work/footprint", guests / "work")
-    export_images(bench, guests, folder / "images.tar")
+    programs = [command.split()[0] for command in QUICK.values() if not command.startswith("./")]
+    export_images(bench, guests, folder / "quick.tar", [*programs, "/work", "cat", "sed", "grep", "wc"],
+                  ["/work/hello", "/work/workers"])
+    export_images(bench, guests, folder / "slow.tar",
+                  ["make", "x86_64-linux-gnu-gcc-12", "/usr/lib/gcc/x86_64-linux-gnu/12/cc1", "x86_64-linux-gnu-as",
+                   "node"], ["node"])
     subprocess.run([ROOT / "tools/package", folder], check=True)
     shutil.copy(HERE / "kernel_check", folder / "check")
-    for name, rows in (("launches", LAUNCHES), ("prewarmed", PREWARMED)):
+    for name, rows in (("quick", QUICK), ("slow", SLOW), ("prewarmed", PREWARMED)):
         (folder / name).write_text("".join(f"{row} {command}\n" for row, command in rows.items()))
 
     with subprocess.Popen([ROOT / "tests/vm/boot", folder], stdout=subprocess.PIPE, text=True) as machine:
@@ -64,5 +67,5 @@ def measure(bench: Workbench) -> Results:
             if figure := re.search(r"(kernel-\S+) (\S+) (\{.*\})$", line):
                 results.setdefault(figure[1], {})[figure[2]] = json.loads(figure[3])
     if machine.returncode != 0:
-        raise Failed(f"the virtual machine's check exited with {machine.returncode}")
+        raise Unfinished(f"the virtual machine's check exited with {machine.returncode}", results)
     return results

@@ -113,10 +113,10 @@ def kernel(results: Results) -> Table:
 
 
 def system_calls(results: Results) -> Table:
-    return [["Launch", "On x86-64", "Through binfmt_misc", "Through `transom`", "Modules", "Daemon requests"]] + [
+    return [["Launch", "On x86-64", "Through binfmt_misc", "Through `transom`", "Images", "Daemon requests"]] + [
         [f"`{row}`", *(str(results[f"kernel-{route}"].get(row, {}).get("syscalls", ""))
                        for route in ("x86", "binfmt", "direct")),
-         str(counts["images"]), str(results["kernel-daemon"][row]["requests"])]
+         str(counts["images"]), str(results["kernel-daemon"].get(row, {}).get("requests", ""))]
         for row, counts in results.get("kernel-binfmt", {}).items()]
 
 

@@ -32,6 +32,12 @@ class Failed(Exception):
     pass
 
 
+class Unfinished(Failed):
+    def __init__(self, cause: str, so_far: Results) -> None:
+        super().__init__(cause)
+        self.so_far = so_far
+
+
 @functools.cache
 def debian_tree(suite: str, architecture: str, *packages: str) -> Path:
     command = [str(ROOT / "tests/vm/debian_tree"), suite, architecture, *packages]

@@ -1,6 +1,7 @@
 // Runs a command with its output discarded, and prints as JSON what it cost the kernel: the page faults and
 // system calls of all its processes, and the mappings and memory that the first one has when it exits.
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 
 static long system_calls, mappings, images, private_kib, page_table_kib;
 
-// Adds up the numbers that follow `key` at the start of a line; or with no key, counts the lines that hold
+// Adds up the numbers that follow `key` at the start of a line; or with no key, counts the lines that match
 // `text`.
 static long scan(pid_t process, const char* name, const char* key, const char* text) {
   char line[512];
@@ -23,7 +24,7 @@ static long scan(pid_t process, const char* name, const char* key, const char* t
   long sum = 0;
   while (fgets(line, sizeof line, file)) {
     if (key == NULL) {
-      sum += strstr(line, text) != NULL;
+      sum += fnmatch(text, line, 0) == 0;
     } else if (strncmp(line, key, strlen(key)) == 0) {
       sum += strtol(line + strlen(key), NULL, 10);
     }
@@ -41,8 +42,8 @@ static int observe(pid_t first, pid_t task, int status) {
     return 0;
   }
   if (status >> 16 == PTRACE_EVENT_EXIT && task == first) {
-    mappings = scan(task, "maps", NULL, "\n");
-    images = scan(task, "maps", NULL, " /var/cache/transom/");
+    mappings = scan(task, "maps", NULL, "*");
+    images = scan(task, "maps", NULL, "* 00000000 * /var/cache/transom/*");
     private_kib = scan(task, "smaps_rollup", "Anonymous:", NULL);
     page_table_kib = scan(task, "status", "VmPTE:", NULL);
   }
