@@ -14,16 +14,17 @@ using enum Opcode;
 Inst random_instruction(std::mt19937& random) {
   const auto any = [&] { return gpr(random() % 2 == 0 ? random() % 4 : abi::kFirstTemporary + random() % 4); };
   const auto offset = static_cast<int64_t>(8 * (random() % 4));
+  const uint8_t point = kIsPoint | (random() % 2 == 0 ? kNzcvIsDead : 0);
   switch (random() % 10) {
     case 0: return {.opcode = kMove, .d = any(), .n = any()};
     case 1: return {.opcode = kAdd, .d = any(), .n = any(), .imm = offset};
     case 2:
     case 3: return {.opcode = kAdd, .amount = uint8_t(3 * (random() % 2)), .d = any(), .n = any(), .m = any()};
     case 4: return {.opcode = kUbfiz, .amount = 3, .d = any(), .n = any(), .imm = 61};
-    case 5: return {.opcode = kSubs, .d = any(), .n = any(), .m = any()};
+    case 5: return {.opcode = kSubs, .d = random() % 2 == 0 ? kZeroReg : any(), .n = any(), .m = any()};
     case 6: return {.opcode = kCsel, .cond = Cond::kLo, .d = any(), .n = any(), .m = any()};
-    case 7: return {.opcode = kStr, .point = kIsPoint, .n = any(), .a = any(), .imm = offset};
-    default: return {.opcode = kLdr, .point = kIsPoint, .d = any(), .n = any(), .imm = offset - 8};
+    case 7: return {.opcode = kStr, .point = point, .n = any(), .a = any(), .imm = offset};
+    default: return {.opcode = kLdr, .point = point, .d = any(), .n = any(), .imm = offset - 8};
   }
 }
 
@@ -37,8 +38,10 @@ std::vector<uint64_t> observe(std::span<const Inst> code) {
   for (const Inst& inst : code) {
     const uint64_t n = value[inst.n];
     const uint64_t second = inst.m == kNoReg ? inst.imm : value[inst.m] << inst.amount;
+    const bool live_flag = below && (inst.point & kNzcvIsDead) == 0;
     if (inst.point != 0 || inst.opcode == kB)
-      seen.insert(seen.end(), {value[gpr(0)], value[gpr(1)], value[gpr(2)], value[gpr(3)], below, n + second});
+      seen.insert(seen.end(),
+                  {value[gpr(0)], value[gpr(1)], value[gpr(2)], value[gpr(3)], live_flag, n + second});
     switch (inst.opcode) {
       case kMove: value[inst.d] = n; break;
       case kAdd: value[inst.d] = n + second; break;

@@ -99,8 +99,9 @@ enum class Modifier : uint8_t {
   kPostIndex,
 };
 
-// The bits of a state point, as loader/abi/unit.h describes them.
-enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4 };
+// The bits of a state point, as loader/abi/unit.h describes them. The last is only for passes: no guest flag
+// that NZCV would hold is live there.
+enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4, kNzcvIsDead = 8 };
 
 struct Inst {
   Opcode opcode = Opcode::kNop;

@@ -36,6 +36,21 @@ uint8_t delay(const Inst& producer, const Inst& user, Reg reg) {
   return reg == user.m && (user.amount != 0 || user.modifier != Modifier::kLsl) ? 2 : 1;
 }
 
+// A part of the guest's state. Each function gives what the instruction must come after.
+struct Observed {
+  Set changes = 0;
+  Set last_look = 0;
+
+  Set change(unsigned index) {
+    changes |= bit(index);
+    return last_look;
+  }
+  Set look(unsigned index) {
+    last_look = bit(index);
+    return changes;
+  }
+};
+
 class Window {
  public:
   explicit Window(std::span<Inst> code) : code_(code) {}
@@ -112,19 +127,18 @@ class Window {
     if (has(inst.opcode, kSetsNzcv) || is_opaque) write(node, kFlags);
     if (is_opaque) write(node, gpr(abi::kScratch0));
 
-    const bool changes_state = has(inst.opcode, kSetsNzcv) || (inst.d != kNoReg && !is_temporary(inst.d));
-    if (changes_state) node.tail = info(inst.opcode).latency == Latency::kSimple ? 2 : 4;
+    const bool sets_register = inst.d != kNoReg && inst.d != kZeroReg && !is_temporary(inst.d);
+    const bool sets_flags = has(inst.opcode, kSetsNzcv);
+    if (sets_register || sets_flags) node.tail = info(inst.opcode).latency == Latency::kSimple ? 2 : 4;
     if (moves) {
       movable_ |= bit(count_);
-      if (changes_state) {
-        node.after |= last_point_;
-        state_changes_ |= bit(count_);
-      }
+      if (sets_register) node.after |= registers_.change(count_);
+      if (sets_flags) node.after |= flags_.change(count_);
     } else {
       node.after |= std::exchange(last_fixed_, bit(count_));
       if (inst.point != 0 || has(inst.opcode, kEffect)) {
-        node.after |= state_changes_;
-        last_point_ = bit(count_);
+        node.after |= registers_.look(count_);
+        if ((inst.point & kNzcvIsDead) == 0) node.after |= flags_.look(count_);
       }
       if (has(inst.opcode, kBranches) || inst.opcode == kStatePoint) {
         node.after = bit(count_) - 1;
@@ -198,9 +212,9 @@ class Window {
   std::array<uint8_t, kFirstVirtual> writer_ = {};  // of each register, counted from 1
   std::array<Set, kFirstVirtual> users_ = {};       // that one, and the readers since
   Set movable_ = 0;
-  Set state_changes_ = 0;
+  Observed registers_;
+  Observed flags_;
   Set last_fixed_ = 0;
-  Set last_point_ = 0;
   Set last_fence_ = 0;
 };
 

@@ -266,7 +266,8 @@ void Selector::look_ahead_for_flags(uint32_t from) {
 uint8_t Selector::state_point(const ir::Instruction& instruction) {
   flags_.provide(instruction.live_flags, Form::kEither);
   const bool direct = (instruction.live_flags & ir::kCarry) != 0 && flags_.state.form == Form::kDirect;
-  return kIsPoint | (instruction.replay ? kReplay : 0) | (direct ? kDirectCarry : 0);
+  return kIsPoint | (instruction.replay ? kReplay : 0) | (direct ? kDirectCarry : 0) |
+         ((instruction.live_flags & kNzcv) == 0 ? kNzcvIsDead : 0);
 }
 
 Reg Selector::define(Value value, Reg reg) {
