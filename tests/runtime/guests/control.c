@@ -118,6 +118,8 @@ CASE(edit_interrupted_loop) {
                      : "r12", "cc");
     EXPECT(left == right);
   }
+  // The C library's way out uses r12 too.
+  setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 }
 
 static greg_t at_fault[NGREG];
