@@ -60,7 +60,8 @@ __asm__(
     ".size borrow_in_case, . - borrow_in_case; 3: .cfi_startproc; ret; .cfi_endproc");
 
 CASE(flags_through_a_switch) {
-  for (unsigned i = 0; i < 60; ++i) EXPECT(borrow_in_case(i % 2, i % 3, 1) == (i % 2 == 0 ? 0 : 4 + (i % 3 == 0)));
+  for (unsigned i = 0; i < 60; ++i)
+    EXPECT(borrow_in_case(i % 2, i % 3, 1) == (i % 2 == 0 ? 0 : 4 + (i % 3 == 0)));
 }
 
 // Functions 4 KiB apart, which any hash of the low bits puts in few slots.
