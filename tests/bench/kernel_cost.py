@@ -31,6 +31,7 @@ def calls_on_x86(bench: Workbench, tree: Path) -> Results:
     bench.output_of(["/sbin/ldconfig", "-r", str(tree)])
     script = 'mount --rbind /proc "$0/proc"; mount --rbind /dev "$0/dev"; exec unshare -R "$0" -w /work "$@"'
     enter = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, str(tree), "./footprint"]
+    bench.output_of([*enter, "python3.11", "-S", "-c", "import json, re"])  # leaves compiled modules
     return {"kernel-x86": {name: json.loads(bench.output_of(enter + shlex.split(command)))
                            for name, command in (LAUNCHES | PREWARMED).items()}}
 

@@ -70,8 +70,8 @@ def native(root: Path) -> Subject:
 
 
 def live_peers() -> list[Subject]:
-    tree = debian_tree("trixie", "arm64", "box64", "qemu-user")
-    # box64 needs trixie's C library, and unless it is told of the processor it starts a shell to ask.
+    tree = debian_tree("trixie", "arm64", "box64", "qemu-user", "libcrypt1", "libselinux1", "libtinfo6", "zlib1g")
+    # box64 uses trixie's libraries, and unless it is told of the processor it starts a shell to ask.
     return [Subject("box64-trixie", THIS_MACHINE, [str(tree / "usr/bin/box64")],
                     {"QEMU_LD_PREFIX": str(tree), "BOX64_NOBANNER": "1", "BOX64_CPUNAME": "Arm",
                      "BOX64_CPUMHZ": "2000 MHz"}),

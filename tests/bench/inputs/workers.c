@@ -26,9 +26,13 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const unsigned count = strtoul(argv[1], NULL, 10);
   pthread_barrier_init(&done, NULL, count + 1);
+  // Stacks of the usual size get huge pages by chance.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 256 << 10);
   for (unsigned i = 0; i < count; ++i) {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, NULL) != 0) return 1;
+    if (pthread_create(&thread, &attributes, work, NULL) != 0) return 1;
   }
   pthread_barrier_wait(&done);
   return 0;
