@@ -175,7 +175,7 @@ Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDeco
                                                 : decoded.length};
   unsigned fields = 0;
   unsigned immediates = 0;
-  for (uint8_t i = 0; i < operands.size(); ++i) {
+  for (uint8_t i = 0; i < instruction.operand_count; ++i) {
     const ZydisDecodedOperand& operand = operands[i];
     if (operand.encoding == ZYDIS_OPERAND_ENCODING_IS4) {
       shape.size = decoded.length;  // its immediate names a register
