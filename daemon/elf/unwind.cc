@@ -62,9 +62,15 @@ class Cursor {
   uint64_t address_;
 };
 
+// In a CIE, after its length, id and version.
+constexpr uint64_t kAugmentationOffset = 9;
+
+// Whether a call-frame instruction is other than DW_CFA_nop and those that move on in the code.
+bool sets_a_rule(uint8_t opcode) { return opcode > 4 && opcode >> 6 != 1; }
+
 // How the entries that share a CIE encode their addresses.
 uint8_t address_encoding(Cursor cie) {
-  cie.skip(9);  // length, id and version
+  cie.skip(kAugmentationOffset);
   const auto augmentation = Cursor(cie).take<std::array<char, 8>>();
   std::string_view letters(augmentation.data(), augmentation.size());
   letters = letters.substr(0, letters.find('\0'));
@@ -98,6 +104,7 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
   Cursor table = find_table(file);
   uint64_t last_cie = UINT64_MAX;
   uint8_t encoding = kAbsolute;
+  bool is_augmented = false;
   while (const auto length = table.take<uint32_t>()) {
     Cursor entry = table;
     table.skip(length);
@@ -106,10 +113,13 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
     if (distance_to_cie == 0) continue;
     if (const uint64_t cie = here - distance_to_cie; cie != last_cie) {
       encoding = address_encoding({file.at(cie), cie});
+      is_augmented = read<char>(slice(file.at(cie), kAugmentationOffset)) == 'z';
       last_cie = cie;
     }
     const uint64_t begin = entry.take_pointer(encoding);
-    ranges.push_back({begin, begin + entry.take_pointer(encoding & kFormatMask)});
+    const uint64_t end = begin + entry.take_pointer(encoding & kFormatMask);
+    if (is_augmented) entry.skip(entry.take_leb());
+    ranges.push_back({begin, end, entry.address() < table.address() && sets_a_rule(entry.take<uint8_t>())});
   }
   return ranges;
 }

@@ -260,7 +260,7 @@ bool follows_epilogue(const GuestFunction& function, const GuestBlock& block) {
 }
 
 PrivateFrame find_private_frame(const GuestFunction& function) {
-  if (!function.is_whole) return {};
+  if (!function.owns_frame) return {};
   // Code out of sight that runs in this frame might hand out its address.
   for (const GuestBlock& block : function.blocks) {
     const Instruction& last = function.instructions_of(block).back();

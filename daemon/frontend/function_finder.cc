@@ -76,6 +76,7 @@ class Finder {
     function_.whole_parts.clear();
     function_.has_cases = function_.rejoins_later_code = false;
     function_.is_whole = range_ != nullptr && is_optimised() && search_.entry == range_->begin;
+    function_.owns_frame = function_.is_whole && !range_->starts_in_frame;
     limit_ = search_.scope == abi::Scope::kInstruction ? 1
              : is_optimised()                          ? kUnhintedLimit
                                                        : kPreciseBlockLimit;

@@ -27,12 +27,13 @@ struct GuestBlock {
 
 struct GuestFunction {
   std::vector<Instruction> instructions;
-  std::vector<GuestBlock> blocks;         // in the order to lay them out, the entry first
-  bool is_whole = false;                  // it is all of a hinted function
-  bool has_cases = false;                 // its indirect jumps may well stay inside it
-  bool rejoins_later_code = false;        // it jumps into the middle of a hinted function that lies above it
-  std::vector<uint64_t> whole_parts;      // where the known cold parts begin that it has taken in
-  std::vector<uint64_t> references;       // direct calls, and jumps that leave it
+  std::vector<GuestBlock> blocks;     // in the order to lay them out, the entry first
+  bool is_whole = false;              // it is all of a hinted function
+  bool owns_frame = false;            // and that is no part of another, whose frame may have escaped already
+  bool has_cases = false;             // its indirect jumps may well stay inside it
+  bool rejoins_later_code = false;    // it jumps into the middle of a hinted function that lies above it
+  std::vector<uint64_t> whole_parts;  // where the known cold parts begin that it has taken in
+  std::vector<uint64_t> references;   // direct calls, and jumps that leave it
   std::vector<uint64_t> taken_addresses;  // other code that its `lea` instructions name
 
   [[nodiscard]] std::span<const Instruction> instructions_of(const GuestBlock& block) const {

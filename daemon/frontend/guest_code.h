@@ -15,6 +15,7 @@ struct Segment {
 struct AddressRange {
   uint64_t begin = 0;
   uint64_t end = 0;
+  bool starts_in_frame = false;  // of a function: by its unwind data, it is a part split off from another
 };
 
 struct GuestCode {

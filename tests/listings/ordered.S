@@ -125,3 +125,11 @@ listing dependent_loads
 	mov	ecx, [rcx + 0x1234]
 	ret
 end
+
+// A compiler has split this off from a function that may have handed out the frame's address.
+listing cold_part_is_ordered
+	.cfi_def_cfa_offset 32
+	mov	eax, [rsp + 8]
+	add	rsp, 24
+	ret
+end
