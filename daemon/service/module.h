@@ -75,7 +75,8 @@ class Module {
   std::optional<Source> source_;
   std::optional<frontend::GuestCode> code_;
   std::atomic<size_t> memory_ = 0;
-  std::array<Slot, abi::kOrderingLetters.size() * (static_cast<size_t>(abi::FeatureLevel::kV85Ldapur) + 1)> slots_;
+  std::array<Slot, abi::kOrderingLetters.size() * (static_cast<size_t>(abi::FeatureLevel::kV85Ldapur) + 1)>
+      slots_;
 };
 
 }  // namespace transom::service
