@@ -19,23 +19,24 @@ import tables
 import translator_cost
 from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, install_transom, live_peers,
                       native, transom)
-from workbench import ON_ARM, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
+from workbench import ON_ARM, PACKAGES, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
 COUNTERS = ("instructions", "ordered", "barriers", "indirect", "syscalls")
 SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure}
 
 
-def subjects_for(kind: str, bench: Workbench, args: argparse.Namespace) -> list[Subject]:
+def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace) -> list[Subject]:
     """The one that the others are compared with comes first."""
     if args.native:
         return [native(args.native)]
-    guests = programs_of(kind, "amd64") if args.time else THIS_MACHINE
+    is_unpacked = args.time or workload.words(1)[0] in PACKAGES["unpacked"].split()
+    guests = programs_of(workload.kind, "amd64") if is_unpacked else THIS_MACHINE
     if args.translator:
         chosen = [Subject("other", guests, shlex.split(args.translator))]
     else:
         chosen = [transom(bench, guests)]
     if args.live or args.time:
-        chosen.insert(0, native(THIS_MACHINE if ON_ARM else programs_of(kind, "arm64")))
+        chosen.insert(0, native(THIS_MACHINE if ON_ARM else programs_of(workload.kind, "arm64")))
     return chosen + (live_peers() if args.live and not args.time else [])
 
 
@@ -94,7 +95,7 @@ def run_workloads(bench: Workbench, workloads: list[Workload], args: argparse.Na
     printer = Printer(args.time)
     all_ran = True
     for workload in workloads:
-        for subject in subjects_for(workload.kind, bench, args):
+        for subject in subjects_for(workload, bench, args):
             try:
                 results.setdefault(subject.name, {})[workload.name] = measure(bench, subject, workload, args)
                 printer.add(workload, subject.name, results, workload.kind in COUNTED_WHOLE or not args.profile)

@@ -113,11 +113,13 @@ def kernel(results: Results) -> Table:
 
 
 def system_calls(results: Results) -> Table:
-    return [["Launch", "On x86-64", "Through binfmt_misc", "Through `transom`", "Images", "Daemon requests"]] + [
-        [f"`{row}`", *(str(results[f"kernel-{route}"].get(row, {}).get("syscalls", ""))
-                       for route in ("x86", "binfmt", "direct")),
-         str(counts["images"]), str(results["kernel-daemon"].get(row, {}).get("requests", ""))]
-        for row, counts in results.get("kernel-binfmt", {}).items()]
+    table = [["Launch", "On x86-64", "Aim", "Through binfmt_misc", "Through `transom`", "Daemon requests"]]
+    for row, binfmt in results.get("kernel-binfmt", {}).items():
+        own = results["kernel-x86"][row]
+        counts = (own["syscalls"], own["syscalls"] + 15 * own["programs"] + 5 * own["modules"], binfmt["syscalls"],
+                  results["kernel-direct"].get(row, {}).get("syscalls"), results["kernel-daemon"][row]["requests"])
+        table.append([f"`{row}`", *("" if count is None else f"{count:,}" for count in counts)])
+    return table
 
 
 def memory(results: Results) -> Table:

@@ -1,5 +1,6 @@
-// Runs a command with its output discarded, and prints as JSON what it cost the kernel: the page faults and
-// system calls of all its processes, and the mappings and memory that the first one has when it exits.
+// Runs a command with its output discarded, and prints as JSON what it cost the kernel: the page faults, system
+// calls, programs and files of code of all its processes, and the mappings and memory that the first one has
+// when it exits.
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
@@ -7,12 +8,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static long system_calls, mappings, images, private_kib, page_table_kib;
+static long system_calls, programs, modules, mappings, private_kib, page_table_kib;
 
 // Adds up the numbers that follow `key` at the start of a line; or with no key, counts the lines that match
 // `text`.
@@ -33,17 +36,25 @@ static long scan(pid_t process, const char* name, const char* key, const char* t
   return sum;
 }
 
+static void count_program(pid_t task) {
+  ++programs;
+  modules += scan(task, "maps", NULL, "* r-xp * /*");
+}
+
 // Gives the signal to pass on.
 static int observe(pid_t first, pid_t task, int status) {
   if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
-    uint8_t operation = 0;
-    ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof operation, &operation);
-    system_calls += operation == PTRACE_SYSCALL_INFO_ENTRY;
+    struct __ptrace_syscall_info call = {0};
+    ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof call, &call);
+    if (call.op != PTRACE_SYSCALL_INFO_ENTRY) return 0;
+    ++system_calls;
+    const uint64_t* words = call.entry.args;
+    modules += call.entry.nr == SYS_mmap && (words[2] & PROT_EXEC) != 0 && (words[3] & MAP_DENYWRITE) != 0;
     return 0;
   }
+  if (status >> 16 == PTRACE_EVENT_EXEC) count_program(task);
   if (status >> 16 == PTRACE_EVENT_EXIT && task == first) {
     mappings = scan(task, "maps", NULL, "*");
-    images = scan(task, "maps", NULL, "* 00000000 * /var/cache/transom/*");
     private_kib = scan(task, "smaps_rollup", "Anonymous:", NULL);
     page_table_kib = scan(task, "status", "VmPTE:", NULL);
   }
@@ -64,6 +75,7 @@ int main(int argc, char** argv) {
   ptrace(PTRACE_SETOPTIONS, first, 0,
          PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
              PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL);
+  count_program(first);
   ptrace(PTRACE_SYSCALL, first, 0, 0);
   struct rusage usage;
   for (;;) {
@@ -76,8 +88,9 @@ int main(int argc, char** argv) {
     }
   }
   dprintf(output,
-          "{\"faults\": %ld, \"syscalls\": %ld, \"mappings\": %ld, \"images\": %ld, \"private_kib\": %ld, "
-          "\"page_table_kib\": %ld}\n",
-          usage.ru_minflt + usage.ru_majflt, system_calls, mappings, images, private_kib, page_table_kib);
+          "{\"faults\": %ld, \"syscalls\": %ld, \"programs\": %ld, \"modules\": %ld, \"mappings\": %ld, "
+          "\"private_kib\": %ld, \"page_table_kib\": %ld}\n",
+          usage.ru_minflt + usage.ru_majflt, system_calls, programs, modules, mappings, private_kib,
+          page_table_kib);
   return status != 0;
 }
