@@ -1,7 +1,5 @@
 #include "loader/code/modules.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "loader/base/guest_copy.h"
@@ -104,11 +102,9 @@ Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_
   return module;
 }
 
-Module* notice_file(int fd, Range range, uint64_t offset, uint64_t header) {
-  struct statx status = {};
-  if (failed(sys(SYS_statx, fd, "", AT_EMPTY_PATH, abi::kIdentityMask, &status)) || !S_ISREG(status.stx_mode)) {
-    return nullptr;
-  }
+Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header) {
+  if (!file.is_known()) file.read(fd);
+  if (!S_ISREG(file.mode)) return nullptr;
   // Headers that are in memory already save a call. The image vouches for them, as it holds their signature.
   elf::Headers headers;
   const auto from_memory = [&](void* to, size_t size, uint64_t at) {
@@ -122,7 +118,7 @@ Module* notice_file(int fd, Range range, uint64_t offset, uint64_t header) {
       headers.read(fd) != elf::Problem::kNone) {
     return nullptr;
   }
-  return notice_module(ModuleFile::from(status), headers.fixed(), headers.segments(), range, offset);
+  return notice_module(file, headers.fixed(), headers.segments(), range, offset);
 }
 
 void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
@@ -130,7 +126,7 @@ void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
     const Lock lock(space.mutex);
     if (const Module* module = module_by_serial(serial)) perf_map::add_module(*module, fd);
   }
-  cache::use_image_of_file(fd, file.identity, file.owned_by_root, variant,
+  cache::use_image_of_file(fd, file.identity, file.owner == 0, variant,
                            [&](const cache::OpenImage& image) { return use_image(serial, image); });
 }
 

@@ -2,22 +2,14 @@
 #pragma once
 
 #include <elf.h>
-#include <sys/stat.h>
 
 #include <cstdint>
 #include <span>
 
 #include "loader/code/mapped_image.h"
+#include "loader/code/module_file.h"
 
 namespace transom::code {
-
-// What is known of a file from the outside.
-struct ModuleFile {
-  abi::FileIdentity identity = {};
-  bool owned_by_root = false;
-
-  static ModuleFile from(const struct statx& file) { return {abi::identity_of(file), file.stx_uid == 0}; }
-};
 
 struct Module {
   static constexpr unsigned kMaxSegments = 8;
@@ -54,8 +46,8 @@ inline constinit abi::Variant variant = {};
 Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
                       uint64_t offset);
 
-// The same, for a file that may be anything. `header` is where its first page may be mapped.
-Module* notice_file(int fd, Range range, uint64_t offset, uint64_t header);
+// The same, for a file that may be anything, and need not be known. `header` is where its first page may be mapped.
+Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header);
 
 // Without the lock: finds the image of a module that was just noticed.
 void attach_image(uint64_t serial, const ModuleFile& file, int fd);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "loader/abi/cache_layout.h"
 #include "loader/linux/rootfs.h"
 
 namespace transom::elf {
@@ -14,30 +13,27 @@ namespace {
 constexpr std::string_view kBlanks = " \t";
 constexpr unsigned kAnyoneMayRun = 0111;
 
-// Leaves `problem` for the caller to judge, since the file may be a script.
-Failure inspect(ElfFile& file, Problem& problem) {
-  if (!file.fd.valid()) return {file.fd.get()};
-  const long result = sys(SYS_statx, file.fd.get(), "", AT_EMPTY_PATH, abi::kIdentityMask, &file.status);
-  if (failed(result)) return {result};
-  if (!S_ISREG(file.status.stx_mode)) {
-    return {-EACCES, S_ISDIR(file.status.stx_mode) ? "is a directory" : "not a regular file"};
-  }
-  if ((file.status.stx_mode & kAnyoneMayRun) != kAnyoneMayRun &&
+Failure check_access(ElfFile& file) {
+  if (const long result = file.status.read(file.fd.get()); failed(result)) return {result};
+  const uint32_t mode = file.status.mode;
+  if (!S_ISREG(mode)) return {-EACCES, S_ISDIR(mode) ? "is a directory" : "not a regular file"};
+  if ((mode & kAnyoneMayRun) != kAnyoneMayRun &&
       sys(SYS_faccessat2, file.fd.get(), "", X_OK, AT_EMPTY_PATH | AT_EACCESS) == -EACCES) {
     return {-EACCES};
   }
-  problem = file.headers.read(file.fd.get());
-  if (problem == Problem::kNone && file.headers.needed_size() > file.status.stx_size)
-    problem = Problem::kTruncated;
   return {};
 }
 
-void open_interpreter(ElfFile& file, const char* name, const char* rootfs) {
-  if (os::in_rootfs(rootfs, name, true, file.path) == name) {
-    file.path.truncate(0);
-    file.path.append(name);
+// Leaves `problem` for the caller to judge, since the file may be a script.
+Failure inspect(ElfFile& file, Problem& problem) {
+  if (!file.fd.valid()) return {file.fd.get()};
+  if (!file.status.is_known()) {
+    if (const Failure failure = check_access(file)) return failure;
   }
-  file.fd = Descriptor::open(file.path.c_str(), kOpenToRun);
+  problem = file.headers.read(file.fd.get());
+  if (problem == Problem::kNone && file.headers.needed_size() > file.status.identity.size)
+    problem = Problem::kTruncated;
+  return {};
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -84,8 +80,21 @@ Failure read_linker_name(const ElfFile& file, Path& name) {
 
 }  // namespace
 
-Failure Executable::open(Descriptor fd, const char* path, const char* rootfs) {
-  program.fd = std::move(fd);
+Descriptor Executable::open_file(const char* path, int directory, int flags) const {
+  flags |= O_RDONLY | O_NOCTTY | O_NONBLOCK | (inheritable ? 0 : O_CLOEXEC);
+  return Descriptor(sys_retry(SYS_openat, directory, path, flags));
+}
+
+void Executable::open_interpreter(ElfFile& file, const char* name, const char* rootfs) const {
+  if (os::in_rootfs(rootfs, name, true, file.path) == name) {
+    file.path.truncate(0);
+    file.path.append(name);
+  }
+  file.fd = open_file(file.path.c_str());
+  file.status = {};
+}
+
+Failure Executable::follow(const char* path, const char* rootfs) {
   program.path.append(path);
   Problem problem = Problem::kNone;
   for (;;) {
@@ -108,7 +117,11 @@ Failure Executable::open(Descriptor fd, const char* path, const char* rootfs) {
 
   if (const Failure failure = read_linker_name(program, linker_name); failure || linker_name.empty())
     return failure;
-  open_interpreter(linker, linker_name.c_str(), rootfs);
+  if (linker.fd.valid()) {
+    linker.path.append(linker_name);
+  } else {
+    open_interpreter(linker, linker_name.c_str(), rootfs);
+  }
   if (const Failure failure = inspect(linker, problem)) return failure;
   return problem == Problem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
 }

@@ -1,10 +1,9 @@
 // Finding what execve would run: the ELF file at the end of a chain of #! scripts, and its dynamic linker.
 #pragma once
 
-#include <sys/stat.h>
-
 #include "loader/base/descriptor.h"
 #include "loader/base/text.h"
+#include "loader/code/module_file.h"
 #include "loader/elf/headers.h"
 
 namespace transom::elf {
@@ -17,11 +16,23 @@ struct Failure {
   explicit operator bool() const { return error != 0; }
 };
 
+// A file that is open already. If its status is known, it has been found fit to run.
+struct HandedFile {
+  long fd = -EBADF;
+  code::ModuleFile status = {};
+};
+
 struct ElfFile {
   Descriptor fd;
-  struct statx status = {};
+  code::ModuleFile status;
   Path path;  // by which it was opened
   Headers headers;
+
+  [[nodiscard]] HandedFile handed() const { return {fd.get(), status}; }
+  void adopt(const HandedFile& file) {
+    fd = Descriptor(file.fd);
+    status = file.status;
+  }
 };
 
 struct ScriptLine {
@@ -40,12 +51,31 @@ struct Executable {
   ScriptLine scripts[kMaxScripts];  // the outermost first
   Path linker_name;                 // empty for a static program
   ElfFile linker;
+  bool inheritable = false;  // the files stay open across execve
 
-  // Takes over `fd`, which is the file at `path` or the error from opening it. Interpreters are looked for in
-  // `rootfs` first, unless that is null.
-  Failure open(Descriptor fd, const char* path, const char* rootfs);
+  // Opens a file as one of the two.
+  [[nodiscard]] Descriptor open_file(const char* path, int directory = AT_FDCWD, int flags = 0) const;
+  // Goes on from program.fd, which is the file at `path` or the error from opening it. Interpreters are looked
+  // for in `rootfs` first, unless that is null; a linker that is open already is taken as it is.
+  Failure follow(const char* path, const char* rootfs);
+
+  void close() {
+    program.adopt({});
+    linker.adopt({});
+  }
+
+  // The words that take the place of argv[0], if the file called `name` was a script.
+  template <typename Visit>
+  void for_each_script_word(const char* name, Visit visit) const {
+    for (size_t i = script_count; i-- != 0;) {
+      visit(scripts[i].interpreter.c_str());
+      if (!scripts[i].argument.empty()) visit(scripts[i].argument.c_str());
+    }
+    if (script_count != 0) visit(name);
+  }
+
+ private:
+  void open_interpreter(ElfFile& file, const char* name, const char* rootfs) const;
 };
-
-inline constexpr int kOpenToRun = O_RDONLY | O_NOCTTY | O_NONBLOCK;
 
 }  // namespace transom::elf

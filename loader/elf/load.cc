@@ -69,7 +69,7 @@ class Mapper {
         std::memset(to_pointer(file_end), 0, from_file.end - file_end);
       }
       if (abi::Layout::holds_code(segment)) {
-        module_ = code::notice_module(code::ModuleFile::from(file_.status), headers_.fixed(),
+        module_ = code::notice_module(file_.status, headers_.fixed(),
                                       headers_.segments(), from_file, offset);
       }
     }

@@ -26,6 +26,7 @@ struct Request {
   void apply_to(Thread& child) const {
     if (stack != 0) child.registers.gpr[abi::kRsp] = stack;
     if ((flags & CLONE_SETTLS) != 0) child.state.fs_base = tls;
+    thread_data(child).shares_descriptors = (flags & CLONE_FILES) != 0;
   }
 };
 
@@ -96,7 +97,7 @@ long start_thread(const Request& request) {
   Thread& parent = runtime::current_thread();
   const bool waits = (request.flags & CLONE_VFORK) != 0;
   if (!waits) memory::end_solitude();
-  Thread* child = runtime::create_thread(parent);
+  Thread* child = waits ? runtime::create_vfork_child(parent) : runtime::create_thread(parent);
   if (child == nullptr) return -ENOMEM;
   child->registers.gpr[abi::kRax] = 0;
   request.apply_to(*child);
@@ -120,6 +121,7 @@ long start_thread(const Request& request) {
 long admit(const Request& request) {
   if ((request.flags & CLONE_SETTLS) != 0 && request.tls >= kGuestAddressLimit) return -EPERM;
   prepare_for_namespaces(request.flags);
+  if ((request.flags & CLONE_FILES) != 0) thread_data().shares_descriptors = true;
   return 0;
 }
 

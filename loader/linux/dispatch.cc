@@ -21,6 +21,7 @@ using runtime::Thread;
 constexpr uint64_t kSyscallInstructionSize = 2;
 constexpr uint32_t kClose = 3;
 constexpr uint32_t kMmap = 9;
+constexpr uint32_t kPread = 17;
 
 // The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
 constexpr auto kHostNumbers = [] {
@@ -73,13 +74,19 @@ long convert(uint32_t number, const Arguments& words) {
   return convert(number, words);
 }
 
+// Ends the mapping of a library, unless this call goes on with it. Says whether that has made the call.
+bool closes_library(uint32_t number, int fd) {
+  memory::LibraryMapping& library = memory::library_mapping;
+  if (!library.is_under_way() || number == kMmap || (number == kPread && library.is_of(fd))) return false;
+  return library.finish(number == kClose ? fd : -1);
+}
+
 // With all that most processes never need.
 [[gnu::noinline]] long perform_with_care(uint32_t number, Arguments words) {
   const runtime::Options& options = runtime::process.options;
   Trace trace;
   if (options.strace) trace.begin(number, words);
-  if (memory::library_mapping.is_under_way() && number != kMmap &&
-      memory::library_mapping.finish(number == kClose ? static_cast<int>(words[0]) : -1)) {
+  if (closes_library(number, static_cast<int>(words[0]))) {
     if (options.strace) trace.end(0);
     return 0;
   }

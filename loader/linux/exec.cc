@@ -9,6 +9,7 @@
 #include "loader/linux/procfs.h"
 #include "loader/linux/rootfs.h"
 #include "loader/linux/signals.h"
+#include "loader/runtime/handover.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
@@ -44,14 +45,28 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
     flags |= AT_EMPTY_PATH;
   }
 
-  const elf::Verdict verdict = elf::examine(directory, file, flags);
-  if (verdict.error != 0) return verdict.error;
-  if (!verdict.guest || verdict.set_id) {
-    // Without a binfmt_misc rule, a set-id program runs as it would from a nosuid mount.
+  elf::Executable executable;
+  // The next loader takes the open files over, unless another task could be left with them.
+  executable.inheritable = !thread_data().shares_descriptors;
+  if (const long error = elf::examine(executable, directory, file, flags)) return error;
+  const bool for_kernel = !executable.guest || (executable.program.status.mode & (S_ISUID | S_ISGID)) != 0;
+  if (for_kernel || !executable.inheritable) executable.close();
+  if (for_kernel) {
+    // Only binfmt_misc can honour set-id. Without a rule, the program runs as it would from a nosuid mount.
     const long result = host_exec(directory, file, argv, envp, flags);
-    if (!verdict.guest || result != -ENOEXEC) return result;
+    if (!executable.guest || result != -ENOEXEC) return result;
   }
-  return runtime::exec_guest(directory, file, flags, argv, envp);
+  Path name(file);
+  // A file that has no path from the working directory must go as a descriptor, under the kernel's name for it.
+  if (directory != AT_FDCWD && file[0] != '/') {
+    name = Path("/dev/fd/", directory, file[0] != '\0' ? "/" : "", file);
+    if (executable.script_count == 0 && !executable.program.fd.valid()) {
+      executable.inheritable = true;
+      executable.program.fd = elf::open_to_run(executable, directory, file, flags);
+      if (!executable.program.fd.valid()) return executable.program.fd.get();
+    }
+  }
+  return runtime::exec_guest(executable, name.c_str(), argv, envp, thread_data().signals.mask);
 }
 
 }  // namespace transom::os

@@ -12,6 +12,7 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
+#include "loader/memory/library.h"
 
 namespace transom::os {
 namespace {
@@ -87,8 +88,9 @@ long sys_lstat(Address path, Address status) {
 long sys_fstat(int fd, Address status) {
   if (cache::holds_descriptor(fd)) return -EBADF;
   struct stat host;
-  const long result = host_call(SYS_fstat, fd, &host);
-  return result < 0 ? result : write_stat(status, host);
+  if (const long result = host_call(SYS_fstat, fd, &host); result < 0) return result;
+  memory::library_mapping.note_status(fd, host);
+  return write_stat(status, host);
 }
 
 long sys_newfstatat(int directory, Address path, Address status, int flags) {
@@ -96,6 +98,7 @@ long sys_newfstatat(int directory, Address path, Address status, int flags) {
   struct stat host;
   long result = host_call(SYS_newfstatat, directory, path, &host, flags);
   if (result < 0) return result;
+  if (path == 0 || *to_pointer<char>(path) == '\0') memory::library_mapping.note_status(directory, host);
   Path storage;
   if (const char* program = followed_program(directory, path, flags, storage)) {
     result = sys(SYS_newfstatat, AT_FDCWD, program, &host, flags);

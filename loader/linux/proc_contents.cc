@@ -46,7 +46,7 @@ class MapsWriter {
       range_.end = range.end;
       return;
     }
-    flush();
+    end_line();
     range_ = range;
     offset_ = offset;
     access_ = access;
@@ -55,19 +55,34 @@ class MapsWriter {
     name_.append(name);
   }
 
-  void flush() const {
-    if (range_.empty()) return;
-    Text<kNameColumn + sizeof(Path)> line(Hex{range_.begin, 8}, '-', Hex{range_.end, 8}, ' ', access_, ' ',
-                                          Hex{offset_, 8}, ' ', identity_, ' ');
-    constexpr std::string_view kSpaces = "                                        ";
-    if (!name_.empty() && line.size() < kNameColumn) {
-      line.append(std::string_view(kSpaces.data(), std::min(kSpaces.size(), kNameColumn - line.size())));
-    }
-    write_all(out_, line.append(name_, '\n').view());
+  void finish() {
+    end_line();
+    flush();
   }
 
  private:
+  static constexpr size_t kBatch = 8 * kKiB;
+  static constexpr size_t kLongestLine = 128 + sizeof(Path);
+
+  void end_line() {
+    if (range_.empty()) return;
+    if (text_.size() >= kBatch) flush();
+    const size_t start = text_.size();
+    text_.append(Hex{range_.begin, 8}, '-', Hex{range_.end, 8}, ' ', access_, ' ', Hex{offset_, 8}, ' ', identity_, ' ');
+    constexpr std::string_view kSpaces = "                                        ";
+    if (const size_t column = text_.size() - start; !name_.empty() && column < kNameColumn) {
+      text_.append(std::string_view(kSpaces.data(), std::min(kSpaces.size(), kNameColumn - column)));
+    }
+    text_.append(name_, '\n');
+  }
+
+  void flush() {
+    write_all(out_, text_.view());
+    text_.truncate(0);
+  }
+
   int out_;
+  Text<kBatch + kLongestLine> text_;
   Range range_;
   uint64_t offset_ = 0;
   Text<8> access_;
@@ -140,7 +155,7 @@ void write_maps(int out, int original) {
       writer.add(*host, guest);
     }
   }
-  writer.flush();
+  writer.finish();
 }
 
 void write_cpuinfo(int out, int original) {

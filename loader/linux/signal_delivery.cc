@@ -121,17 +121,23 @@ void handle_host_signal(int signal, siginfo_t* info, void* context) {
   runtime::interrupt(interrupted);
 }
 
-void start_process(Thread& thread) {
+void start_process(Thread& thread, std::optional<SignalSet> mask) {
   SignalState& signals = thread_data(thread).signals;
   install_host_stack(thread);
   signals.actions = start_actions();
-  sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &kReserved, &signals.mask, sizeof kReserved);
+  if (mask && (*mask & kReserved) == 0) {
+    signals.mask = *mask;
+  } else {
+    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &kReserved, &signals.mask, sizeof kReserved);
+  }
 }
 
 void start_thread_signals(Thread& thread) {
-  install_host_stack(thread);
-  // The parent may have been holding a signal, with all others blocked.
-  update_host_mask(thread_data(thread).signals);
+  // A vfork child inherits the setting.
+  if (!thread.borrows_memory) install_host_stack(thread);
+  // The parent may have been holding a signal, with all others blocked. Most libraries block them anyway.
+  const SignalState& signals = thread_data(thread).signals;
+  if ((signals.mask | kReserved | kUnblockable) != kAllSignals) update_host_mask(signals);
 }
 
 bool woken_for_nothing(Thread& thread) {

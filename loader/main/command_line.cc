@@ -9,6 +9,7 @@
 #include "loader/cache/access.h"
 #include "loader/cache/location.h"
 #include "loader/code/perf_map.h"
+#include "loader/runtime/handover.h"
 #include "loader/runtime/process.h"
 
 namespace transom {
@@ -67,20 +68,16 @@ void read_environment(Settings& settings, Invocation& invocation) {
   }
 }
 
-// See runtime::exec_guest.
-void inherit(std::string_view fields, Invocation& invocation) {
-  const auto number = [&] {
-    const size_t comma = fields.find(',');
-    const auto value = comma == std::string_view::npos ? std::nullopt : parse_decimal({fields.data(), comma});
-    if (!value || *value > INT32_MAX) fatal(kBadUsage, "malformed ", runtime::kExecOption);
-    fields.remove_prefix(comma + 1);
-    return static_cast<int>(*value);
-  };
-  invocation.fd = number() - 1;
-  for (int& descriptor : cache::held().lasting()) descriptor = number() - 1;
+void inherit(std::string_view text, Invocation& invocation) {
+  const std::optional<runtime::Handover> handover = runtime::parse_handover(text);
+  if (!handover) fatal(kBadUsage, "malformed ", runtime::kExecOption);
+  invocation.program_file = handover->program;
+  invocation.linker_file = handover->linker;
+  invocation.signal_mask = handover->signal_mask;
+  std::ranges::copy(handover->held, cache::held().lasting().begin());
   cache::keep_descriptors_across_exec(false);
-  cache::location().system = number() != 0;
-  cache::location().boot.append(fields);
+  cache::location().system = handover->system_cache;
+  cache::location().boot.append(handover->boot.data());
   invocation.from_user = false;
 }
 
@@ -97,8 +94,8 @@ const char* const* parse_options(const char* const* next, Settings& settings, In
       return true;
     };
     if (option == "--") break;
-    if (const char* fields = after_prefix(word, runtime::kExecOption)) {
-      inherit(fields, invocation);
+    if (after_prefix(word, runtime::kExecOption) != nullptr) {
+      inherit({word + runtime::kExecOption.size(), option.end()}, invocation);
     } else if (option == "--stats") {
       runtime::process.options.stats = true;
     } else if (option == "--perf-map") {
@@ -141,12 +138,13 @@ void apply(const Settings& settings, bool check) {
 
 Invocation parse_invocation(const char* const* argv, int binfmt_fd, uint64_t flags) {
   const bool binfmt = binfmt_fd >= 0 || (flags & kPreserveArgv0) != 0;
-  Invocation invocation = {.fd = binfmt_fd, .from_user = !binfmt, .from_kernel = binfmt};
+  Invocation invocation = {.program_file = {binfmt_fd}, .from_user = !binfmt, .from_kernel = binfmt};
   Settings settings;
   const char* const* next = argv[0] != nullptr ? argv + 1 : argv;
   if (!binfmt) next = parse_options(next, settings, invocation);
   if (*next == nullptr) fatal(kBadUsage, "no program to run; try --help");
-  invocation.program = *next++;
+  invocation.name = invocation.program = *next++;
+  if (!invocation.from_user && !binfmt && *next != nullptr) invocation.program = *next++;
   if (!invocation.from_user && *next != nullptr) invocation.argv0 = *next++;
   if (invocation.argv0 == nullptr) invocation.argv0 = invocation.program;
   invocation.arguments = next;

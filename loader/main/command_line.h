@@ -1,13 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include "loader/elf/executable.h"
 
 namespace transom {
 
 // What to run. The options themselves go to runtime::process and cache::location().
 struct Invocation {
-  const char* program = nullptr;
-  int fd = -1;             // the program, if it is already open
+  const char* name = nullptr;  // as execve was given it
+  const char* program = nullptr;  // the same, unless the last loader has followed its #! lines
+  elf::HandedFile program_file = {};
+  elf::HandedFile linker_file = {};
+  std::optional<uint64_t> signal_mask = {};
   bool from_user = false;  // it may have to be looked for, and the process has the loader's name
   bool from_kernel = false;
   const char* argv0 = nullptr;

@@ -22,7 +22,7 @@ using runtime::process;
 constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
 
 // As execvp looks for it.
-const char* search(const Invocation& invocation) {
+[[gnu::noinline]] const char* search(const Invocation& invocation) {
   std::string_view directories =
       invocation.search_path != nullptr ? invocation.search_path : kDefaultSearchPath;
   for (bool more = true; more;) {
@@ -43,7 +43,7 @@ const char* search(const Invocation& invocation) {
         here ? invocation.program : "");
 }
 
-[[noreturn]] void refuse(const char* name, const elf::Executable& executable, const elf::Failure& failure) {
+[[noreturn, gnu::noinline]] void refuse(const char* name, const elf::Executable& executable, const elf::Failure& failure) {
   Message line(name, ": ");
   if (executable.script_count != 0) {
     line.append("interpreter ", executable.scripts[executable.script_count - 1].interpreter, ": ");
@@ -64,19 +64,21 @@ const char* search(const Invocation& invocation) {
 
 void launch(const Invocation& invocation, runtime::Thread& thread) {
   const char* rootfs = memory::system_root = process.options.rootfs;
-  const std::string_view given = invocation.program;
+  const std::string_view given = invocation.name;
   const size_t slash = given.rfind('/');
   const bool bare = invocation.from_user && slash == std::string_view::npos && !given.empty();
-  const char* name = bare ? search(invocation) : invocation.program;
+  const char* name = bare ? search(invocation) : invocation.name;
   Path storage;
-  const char* path = invocation.from_user ? os::in_rootfs(rootfs, name, true, storage) : name;
+  const char* path = invocation.from_user ? os::in_rootfs(rootfs, name, true, storage) : invocation.program;
 
   elf::Executable executable;
-  Descriptor file = invocation.fd >= 0 ? Descriptor(invocation.fd) : Descriptor::open(path, elf::kOpenToRun);
-  if (const elf::Failure failure = executable.open(std::move(file), path, rootfs))
+  executable.program.adopt(invocation.program_file);
+  executable.linker.adopt(invocation.linker_file);
+  if (!executable.program.fd.valid()) executable.program.fd = executable.open_file(path);
+  if (const elf::Failure failure = executable.follow(path, rootfs))
     refuse(name, executable, failure);
   runtime::set_program(executable.program.path.c_str(), executable.program.fd.get());
-  if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.program + (slash + 1));
+  if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.name + (slash + 1));
 
   // Like the kernel, leave a position-independent program space for its break.
   const elf::Loaded program = elf::load(executable.program, memory::space.top / 3 * 2);
@@ -89,12 +91,8 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
 
   const char* leading[(2 * elf::Executable::kMaxScripts) + 1];
   size_t count = 0;
-  for (size_t i = executable.script_count; i-- != 0;) {
-    const elf::ScriptLine& script = executable.scripts[i];
-    leading[count++] = script.interpreter.c_str();
-    if (!script.argument.empty()) leading[count++] = script.argument.c_str();
-  }
-  leading[count++] = executable.script_count != 0 ? name : invocation.argv0;
+  executable.for_each_script_word(name, [&](const char* word) { leading[count++] = word; });
+  if (count == 0) leading[count++] = invocation.argv0;
   const elf::InitialStack stack = elf::build_stack({.leading_arguments = {leading, count},
                                                     .arguments = invocation.arguments,
                                                     .environment = host.environment,
@@ -103,7 +101,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
                                                     .program = program,
                                                     .linker_base = linker.bias,
                                                     .vdso = os::map_vdso()});
-  process.program_inode = executable.program.status.stx_ino;
+  process.program_inode = executable.program.status.identity.inode;
   process.program_headers = program.program_headers;
   process.arguments = stack.arguments;
   process.environment = stack.environment;

@@ -33,16 +33,29 @@ void relocate() {
   asm volatile("" ::: "memory");
 }
 
-[[noreturn, gnu::noinline]] void run(const uint64_t* stack) {
-  const auto* argv = reinterpret_cast<const char* const*>(stack + 1);
+// What the kernel says of this launch, beside the rest of `host`.
+struct Start {
+  const char* const* argv;
+  int binfmt_fd = -1;
+  uint64_t flags = 0;
+};
+
+[[noreturn]] void run(runtime::Thread& thread, void* argument) {
+  const Start& start = *static_cast<Start*>(argument);
+  const Invocation invocation = parse_invocation(start.argv, start.binfmt_fd, start.flags);
+  os::start_process(thread, invocation.signal_mask);
+  launch(invocation, thread);
+  runtime::resume(thread);
+}
+
+[[noreturn, gnu::noinline]] void read_stack(const uint64_t* stack) {
+  Start start = {reinterpret_cast<const char* const*>(stack + 1)};
   host.stack = to_address(stack);
-  host.environment = argv + stack[0] + 1;
+  host.environment = start.argv + stack[0] + 1;
   const char* const* end = host.environment;
   while (*end != nullptr) ++end;
   host.auxv = reinterpret_cast<const uint64_t*>(end + 1);
 
-  int binfmt_fd = -1;
-  uint64_t flags = 0;
   for (const uint64_t* pair = host.auxv; pair[0] != AT_NULL; pair += 2) {
     switch (pair[0]) {
       case AT_PAGESZ: host.page_size = pair[1]; break;
@@ -52,19 +65,14 @@ void relocate() {
       case AT_MINSIGSTKSZ: host.min_signal_stack = pair[1]; break;
       case AT_EUID: host.user = pair[1]; break;
       case AT_SECURE: host.secure = pair[1] != 0; break;
-      case AT_EXECFD: binfmt_fd = static_cast<int>(pair[1]); break;
-      case AT_FLAGS: flags = pair[1]; break;
+      case AT_EXECFD: start.binfmt_fd = static_cast<int>(pair[1]); break;
+      case AT_FLAGS: start.flags = pair[1]; break;
       default: break;
     }
   }
   code::variant.level = abi::host_level(host.hwcap, host.hwcap2);
   memory::lay_out_space();
-
-  runtime::Thread& thread = runtime::start_main_thread();
-  const Invocation invocation = parse_invocation(argv, binfmt_fd, flags);
-  os::start_process(thread);
-  launch(invocation, thread);
-  runtime::resume(thread);
+  runtime::start_main_thread(run, &start);
 }
 
 }  // namespace
@@ -72,5 +80,5 @@ void relocate() {
 
 extern "C" [[noreturn]] void transom_start(const uint64_t* stack) {
   transom::relocate();
-  transom::run(stack);
+  transom::read_stack(stack);
 }

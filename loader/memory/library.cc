@@ -14,6 +14,13 @@ bool is_read_only_segment(const Source& source) {
 
 }  // namespace
 
+void LibraryMapping::note_status(int fd, const struct stat& status) {
+  if (!S_ISREG(status.st_mode) || code::variant.ordering != abi::Ordering::kSolo) return;
+  source_.fd = fd;
+  status_ = code::ModuleFile::from(status);
+  untouched_ = {};
+}
+
 long LibraryMapping::map_whole(uint64_t size, const Source& source, const Placement& placement) {
   if (is_read_only_segment(source) && source.offset == 0 && !has_large_pages() &&
       code::variant.ordering == abi::Ordering::kSolo) {
@@ -46,6 +53,7 @@ long LibraryMapping::map_part(Range range, const Source& source) {
 bool LibraryMapping::finish(int closing) {
   // A file whose image the memo gave is on a local disk and has no writer, so closing it cannot fail.
   const bool closes = std::exchange(source_.fd, -1) == closing && has_deferred();
+  status_.mode = 0;
   if (closes) close_by_launch(Descriptor(closing));
   close_deferred();
   return closes;

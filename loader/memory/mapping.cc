@@ -130,7 +130,8 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
                          (flags & MAP_GROWSDOWN) != 0};
   if (source.grows_down && (source.file() || source.shared())) return -EINVAL;
   // Any other number might be that of a file which is about to be closed.
-  if (library_mapping.is_under_way() && source.file() && !library_mapping.is_of(fd)) library_mapping.finish();
+  if (library_mapping.is_under_way() && (source.shared() || (source.file() && !library_mapping.is_of(fd))))
+    library_mapping.finish();
   uint64_t serial = 0;
   code::ModuleFile file;
   long result = 0;
@@ -149,7 +150,7 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
       const uint64_t header = offset == 0                       ? range.begin
                               : below != nullptr && below->file ? below->range.begin
                                                                 : 0;
-      if (const code::Module* module = code::notice_file(fd, range, offset, header)) {
+      if (const code::Module* module = code::notice_file(fd, library_mapping.status(), range, offset, header)) {
         serial = module->serial;
         file = module->file;
       }

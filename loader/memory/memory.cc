@@ -10,6 +10,7 @@
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
 #include "loader/elf/headers.h"
+#include "loader/memory/library.h"
 #include "loader/memory/space.h"
 
 namespace transom::memory {
@@ -47,6 +48,7 @@ void forget_withheld() {
 }
 
 void after_vfork() {
+  library_mapping = {};  // the child's, if it was killed
   const Lock lock(space.mutex);
   code::catch_up_with_ordering();
 }

@@ -24,8 +24,21 @@ bool signal_pending(const Thread& thread) { return thread.signal_pending.load(st
 void forget_if_stale(Thread& thread) {
   const uint64_t epoch = code::epoch.load();
   if (epoch == thread.reader.seen_epoch.load(std::memory_order_relaxed)) return;
-  std::memset(to_pointer(thread.second_way), 0, kSecondWaySize + abi::kLookupTableSize);
+  ThreadInternals& internals = *thread.internals;
+  std::memset(to_pointer(internals.lookup_table), 0, abi::kLookupTableSize);
+  thread.second_way = internals.lookup_table;
+  internals.second_way_wanted = 0;
   thread.reader.seen_epoch = epoch;
+}
+
+void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
+  ThreadInternals& internals = *thread.internals;
+  if (thread.second_way == internals.lookup_table) {
+    if (++internals.second_way_wanted < kSecondWayThreshold) return;
+    thread.second_way += abi::kLookupTableSize;
+    std::memset(to_pointer(thread.second_way), 0, kSecondWaySize);
+  }
+  second_way_slot(thread, slot.guest) = slot;
 }
 
 [[noreturn]] void resume_with(Thread& thread, Scope scope) {
@@ -126,7 +139,7 @@ extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
   // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
   const bool fits =
       kind == (entry & Entry::kInner) && to_pointer<abi::LookupSlot>(thread.lookup_slot)->host == 0;
-  if (!fits) second_way_slot(thread, target) = {target, entry};
+  if (!fits) put_in_second_way(thread, {target, entry});
   return entry;
 }
 

@@ -18,6 +18,7 @@ void transom_system_call_stub();
 void transom_helper_stub();
 void transom_link_stub();
 [[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
+[[noreturn]] void transom_start_thread(transom::runtime::Thread& thread, void* argument, transom::runtime::ThreadEntry entry);
 [[noreturn]] void transom_restore_interrupted();
 [[noreturn]] void transom_unmap_and_exit(uint64_t address, uint64_t size, int status);
 void transom_read_vectors(void* vectors);
@@ -28,6 +29,9 @@ namespace transom::runtime {
 
 // The second way of the lookup table, which the miss stubs probe with a hash of their own. `host` has
 // abi::Entry::kKind.
+// Short programs hardly need it, so it is left untouched until this many entries have wanted it. Till then the
+// stubs probe the first way again, whose outer entries have the same form.
+inline constexpr uint32_t kSecondWayThreshold = 16;
 inline constexpr uint64_t kSecondWaySize = sizeof(abi::LookupSlot) << SECOND_WAY_BITS;
 
 inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_address) {
@@ -58,9 +62,10 @@ struct Interrupted {
 };
 
 struct ThreadInternals {
-  Range memory;        // empty for the main thread, whose memory is static
+  Range memory;        // empty for the main thread, whose memory is static, and for a borrower
   Range return_stack;  // with its guard page, which is the lowest
-  uint64_t lookup_table = 0;
+  uint64_t lookup_table = 0;  // the second way follows it
+  uint32_t second_way_wanted = 0;
 
   // See pause.h.
   std::atomic<int> id = 0;  // the kernel's, once the process has had a second thread

@@ -3,13 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "loader/runtime/thread.h"
 
 namespace transom::os {
 
-// Once, before the program is mapped: installs the host's handlers and the thread's signal stack.
-void start_process(runtime::Thread& thread);
+// Once, before the program is mapped: installs the host's handlers and the thread's signal stack. `mask` is the
+// signal mask, if the last loader has told it.
+void start_process(runtime::Thread& thread, std::optional<uint64_t> mask);
 
 // Once: the address of the guest's vDSO, for AT_SYSINFO_EHDR, or 0. See memory::map_builtin.
 uint64_t map_vdso();

@@ -191,6 +191,12 @@ function transom_enter_guest
 	leave_loader
 	br	x17
 
+// (Thread&, argument, entry): calls the entry on the loader stack.
+function transom_start_thread
+	ldr	x3, [x0, #THREAD_STATE + THREAD_LOADER_STACK_TOP]
+	mov	sp, x3
+	br	x2
+
 function transom_restore_interrupted
 	brk	#TRANSOM_TRAP_RESTORE
 

@@ -34,15 +34,16 @@ static_assert(abi::kNoGuestAddress == NO_GUEST_ADDRESS);
 // A thread's memory, from the bottom up. Each part is touched from its top, and most of it never.
 //
 //   guard page, return stack | a page for stepping, signal stack | loader stack, Thread, ThreadInternals |
-//   second way | lookup table
+//   lookup table | second way
 constexpr uint64_t kLargestPage = 64 * kKiB;
 constexpr uint64_t kReturnStackSize = 256 * kKiB;
 constexpr uint64_t kSignalStackSize = 128 * kKiB;
-constexpr uint64_t kLoaderStackSize = 192 * kKiB - kSecondWaySize;
-constexpr uint64_t kUsedSize =
-    kReturnStackSize + kSignalStackSize + kLoaderStackSize + kSecondWaySize + abi::kLookupTableSize;
-constexpr uint64_t kMemorySize = kUsedSize + kLargestPage;
-static_assert(kUsedSize % kLargestPage == 0 && abi::kLookupTableSize == kLargestPage);
+constexpr uint64_t kLoaderStackSize = 192 * kKiB;
+constexpr uint64_t kStacksSize = kReturnStackSize + kSignalStackSize + kLoaderStackSize;
+constexpr uint64_t kMemorySize = kLargestPage + kStacksSize + abi::kLookupTableSize + kSecondWaySize;
+static_assert(kStacksSize % kLargestPage == 0 && abi::kLookupTableSize == kLargestPage);
+// Of a loader stack: more than a thread uses on its way into vfork.
+constexpr uint64_t kLenderDepth = 24 * kKiB;
 
 struct Storage {
   Thread thread;
@@ -52,18 +53,14 @@ struct Storage {
 TRANSOM_MAIN_THREAD_STORAGE char main_thread_memory[kMemorySize];
 constinit cache::Held process_held;
 
-Thread* lay_out(uint64_t memory) {
-  const uint64_t bottom = align_up(memory, kLargestPage);
-  if (failed(sys(SYS_mprotect, bottom, host.page_size, PROT_NONE))) return nullptr;
-  const uint64_t lookup_table = bottom + kUsedSize - abi::kLookupTableSize;
-  const uint64_t second_way = lookup_table - kSecondWaySize;
-  const uint64_t address = align_down(second_way - sizeof(Storage), 64);
+// A thread in the memory that starts at `bottom`, whose Storage lies below `top`.
+Thread& lay_out(uint64_t bottom, uint64_t top) {
+  const uint64_t address = align_down(top - sizeof(Storage), 64);
   auto* storage = new (to_pointer(address)) Storage;
 
   Thread& thread = storage->thread;
   thread.internals = &storage->internals;
-  thread.lookup_slot = thread.internals->lookup_table = lookup_table;
-  thread.second_way = second_way;
+  thread.second_way = thread.lookup_slot = thread.internals->lookup_table = bottom + kStacksSize;
   thread.loader_stack_top = address;
   thread.return_stack_top = bottom + kReturnStackSize;
   thread.internals->return_stack = {bottom, thread.return_stack_top};
@@ -71,7 +68,24 @@ Thread* lay_out(uint64_t memory) {
   thread.signal_stack = {thread.return_stack_top + host.page_size, thread.return_stack_top + kSignalStackSize};
   const Lock lock(space.mutex);
   code::add_reader(thread.reader);
-  return &thread;
+  return thread;
+}
+
+// Nearly every thread touches most pages of its lookup table, first to read and then to write: one call saves two
+// faults a page. It takes in as much of the loader stack as is asked for.
+Thread* settle_in(uint64_t memory, uint64_t stack_depth) {
+  const uint64_t bottom = align_up(memory, kLargestPage);
+  if (failed(sys(SYS_mprotect, bottom, host.page_size, PROT_NONE))) return nullptr;
+  const uint64_t table = bottom + kStacksSize;
+  const uint64_t first = align_down(table - sizeof(Storage) - stack_depth, host.page_size);
+  sys(SYS_madvise, first, table + abi::kLookupTableSize - first, MADV_POPULATE_WRITE);
+  return &lay_out(bottom, table);
+}
+
+void inherit(Thread& child, const Thread& parent) {
+  child.internals->held = parent.internals->held;
+  child.state = parent.state;
+  child.registers = parent.registers;
 }
 
 // Frees all but the memory that it returns.
@@ -87,8 +101,8 @@ Range dismantle(Thread& thread) {
 
 }  // namespace
 
-Thread& start_main_thread() {
-  Thread& thread = *lay_out(to_address(main_thread_memory));
+void start_main_thread(ThreadEntry entry, void* argument) {
+  Thread& thread = *settle_in(to_address(main_thread_memory), 44 * kKiB);
   asm volatile("msr tpidr_el0, %0" : : "r"(&thread) : "memory");
   thread.internals->held = &process_held;
   thread.state.stubs = {.outer_miss = to_address(transom_outer_miss),
@@ -99,37 +113,45 @@ Thread& start_main_thread() {
                         .helper = to_address(transom_helper_stub),
                         .link = to_address(transom_link_stub)};
   thread.set_rflags(0);
-  // Every program touches most pages of these, first to read and then to write: one call saves two faults a
-  // page.
-  const uint64_t first = align_down(thread.loader_stack_top - (28 * kKiB), host.page_size);
-  sys(SYS_madvise, first, thread.lookup_slot + abi::kLookupTableSize - first, MADV_POPULATE_WRITE);
-  return thread;
+  transom_start_thread(thread, argument, entry);
 }
 
 Thread* create_thread(const Thread& parent) {
   const long memory = map_for_loader(0, kMemorySize, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK);
   if (failed(memory)) return nullptr;
-  Thread* thread = lay_out(memory);
+  Thread* thread = settle_in(memory, kKiB);
   if (thread == nullptr) {
     sys(SYS_munmap, memory, kMemorySize);
     return nullptr;
   }
   thread->internals->memory = {to_word(memory), memory + kMemorySize};
-  thread->internals->held = parent.internals->held;
-  thread->state = parent.state;
-  thread->registers = parent.registers;
+  inherit(*thread, parent);
   return thread;
 }
 
+Thread* create_vfork_child(const Thread& parent) {
+  if (parent.borrows_memory) return create_thread(parent);
+  const uint64_t bottom = parent.internals->return_stack.begin;
+  Thread& child = lay_out(bottom, parent.loader_stack_top - kLenderDepth);
+  child.borrows_memory = true;
+  child.second_way = parent.second_way;
+  child.reader.seen_epoch = parent.reader.seen_epoch.load();
+  // If the parent is very deep it loses some return pairs to the child's, which only makes those returns slower.
+  child.return_stack_top = std::max(parent.return_stack_pointer, bottom + (kReturnStackSize / 2));
+  inherit(child, parent);
+  return &child;
+}
+
 long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
-                  void (*entry)(Thread&, void*), void* argument) {
+                  ThreadEntry entry, void* argument) {
   ThreadInternals& internals = *child.internals;
   if ((flags & CLONE_FILES) == 0) {
     internals.own_held = *internals.held;
     internals.held = &internals.own_held;
   }
-  if ((flags & CLONE_THREAD) != 0) learn_own_id(current_thread());
+  Thread& parent = current_thread();
+  if ((flags & CLONE_THREAD) != 0 && parent.internals->id == 0) learn_own_id(parent);
   return transom_clone(flags | CLONE_SETTLS, child.loader_stack_top, parent_tid, &child, child_tid,
                        to_address(entry), &child, argument);
 }
@@ -160,9 +182,13 @@ void after_fork(bool in_child) {
   Thread& own = current_thread();
   process_held = *own.internals->held;
   own.internals->held = &process_held;
+  own.internals->id = 0;
   for (code::Reader* reader = code::first_reader(); reader != nullptr;) {
     Thread& other = thread_of(*std::exchange(reader, reader->next));
-    if (&other != &own) destroy_thread(&other);
+    if (&other == &own) continue;
+    // A borrower keeps what it runs in.
+    if (other.internals->memory.contains(to_address(&own))) other.internals->memory = {};
+    destroy_thread(&other);
   }
 }
 

@@ -41,6 +41,7 @@ struct Thread {
 
   code::Reader reader;
   Range signal_stack;  // for the host's sigaltstack
+  bool borrows_memory = false;  // see create_vfork_child
   ThreadInternals* internals = nullptr;
   alignas(16) std::byte os_data[2048] = {};  // loader/linux's part; zeros at first
 
@@ -58,17 +59,22 @@ struct Thread {
 // Also valid in a host signal handler. It lives in TPIDR_EL0.
 inline Thread& current_thread() { return *static_cast<Thread*>(__builtin_thread_pointer()); }
 
-// The process's first, which this makes the current one.
-Thread& start_main_thread();
+using ThreadEntry = void (*)(Thread&, void*);
 
-// A thread with a copy of `parent`'s state and registers, and stacks of its own; null if memory is short. A
-// vfork child needs one too. For a child that runs beside its parent, call memory::end_solitude first.
+// Makes the process's first, and calls entry(thread, argument) on its loader stack, as current_thread().
+[[noreturn]] void start_main_thread(ThreadEntry entry, void* argument);
+
+// A thread with a copy of `parent`'s state and registers, and stacks of its own; null if memory is short. Call
+// memory::end_solitude first.
 Thread* create_thread(const Thread& parent);
+// The same for a child that runs while its parent waits. It borrows the parent's stacks and tables, unless the
+// parent has borrowed them too.
+Thread* create_vfork_child(const Thread& parent);
 
 // The host's clone, with `flags` in the host's terms; CLONE_SETTLS is added. The child starts on its own loader
 // stack with the caller's vector registers, as current_thread(), and calls entry(child, argument).
 long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
-                  void (*entry)(Thread&, void*), void* argument);
+                  ThreadEntry entry, void* argument);
 
 // A child with CLONE_THREAD calls this before it runs the guest, so that it can be paused.
 void learn_own_id(Thread& thread);

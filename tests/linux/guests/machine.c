@@ -161,6 +161,19 @@ static const char* mapping_of(const void* address) {
   return "";
 }
 
+CASE(proc_self_maps_may_be_long) {
+  enum { kCount = 600 };
+  char* pages = map_pages(kCount, PROT_NONE);
+  for (long i = 1; i < kCount; i += 2) CHECK(mprotect(pages + i * kPage, kPage, PROT_READ) == 0);
+  const char* text = get_file("/proc/self/maps", NULL);
+  for (long i = 1; i < kCount - 1; ++i) {
+    char line[64];
+    snprintf(line, sizeof line, "\n%lx-%lx %s ", (uintptr_t)pages + i * kPage, (uintptr_t)pages + (i + 1) * kPage,
+             i % 2 == 1 ? "r--p" : "---p");
+    CHECK((text = strstr(text, line)) != NULL);
+  }
+}
+
 CASE(proc_self_maps_shows_the_guests_view) {
   char* code = map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC);
   *code = '\xc3';

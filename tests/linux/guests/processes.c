@@ -85,6 +85,43 @@ CASE(a_threaded_process_forks) {
   pthread_join(thread, NULL);
 }
 
+// NOLINTBEGIN(misc-no-recursion)
+// Adds up 1 to `depth`, and runs `at_bottom` below all those calls.
+__attribute__((noipa)) static long descend(long depth, void (*at_bottom)(void)) {
+  if (depth == 0) at_bottom();
+  const volatile long below = depth == 0 ? 0 : descend(depth - 1, at_bottom);
+  return below + depth;
+}
+// NOLINTEND(misc-no-recursion)
+
+static void stay(void) {}
+
+static void go_deep(void) { CHECK(descend(20000, stay) == 200010000); }
+
+static void fork_and_vfork_again(void) {
+  CHECK(status_of(go_deep) == 0);
+  const pid_t child = vfork();
+  if (child == 0) go_deep(), _exit(5);
+  CHECK(wait_for(child) == 5 << 8);
+}
+
+static void vfork_a_busy_child(void) {
+  const pid_t child = vfork();
+  if (child == 0) go_deep(), fork_and_vfork_again(), _exit(6);
+  CHECK(wait_for(child) == 6 << 8);
+}
+
+static void* vfork_at_many_depths(void* unused) {
+  for (long depth = 10; depth < 17000; depth += 5456) CHECK(descend(depth, vfork_a_busy_child) == depth * (depth + 1) / 2);
+  return unused;
+}
+
+CASE(a_vfork_child_leaves_its_parents_calls_whole) {
+  vfork_at_many_depths(NULL);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, vfork_at_many_depths, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 static char child_stack[16 * kPage] __attribute__((aligned(16)));
 static pid_t child_id;
 
@@ -179,6 +216,63 @@ CASE(a_program_runs_itself_again) {
   CHECK(wait_for(start("/proc/self/exe", again, environ)) == 0);
   CHECK(status_of(exec_by_descriptor) == 0);
   CHECK(status_of(exec_in_folder) == 0);
+}
+
+static int count_descriptors(void) {
+  int count = 0;
+  for (int fd = 0; fd < 64; ++fd) count += fcntl(fd, F_GETFD) >= 0;
+  return count;
+}
+
+ROLE(exit_with_descriptor_count) { _exit(count_descriptors()); }
+
+static char* const counter[] = {"x", "exit_with_descriptor_count", NULL};
+
+static void* wait_for_ever(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+static void exec_beside_a_thread(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, wait_for_ever, NULL) == 0);
+  execv(program, counter);
+}
+
+static void exec_by_descriptor_beside_a_thread(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, wait_for_ever, NULL) == 0);
+  fexecve(open(program, O_RDONLY | O_CLOEXEC), counter, environ);
+}
+
+CASE(execve_leaves_no_descriptor_behind) {
+  CHECK(close_range(3, ~0U, 0) == 0);
+  const int count = count_descriptors();
+  CHECK(symlink(program, "alias") == 0);
+  put_file("script", "#!alias exit_with_descriptor_count\n", 35, 0700);
+  size_t size;
+  const char* image = get_file(program, &size);
+  put_file("set-id", image, size, 04700);
+  for (const char* const* path = (const char*[]){"alias", "script", "set-id", NULL}; *path != NULL; ++path)
+    CHECK(wait_for(start(*path, counter, environ)) == count << 8);
+  CHECK(status_of(exec_beside_a_thread) == count << 8);
+  CHECK(status_of(exec_by_descriptor_beside_a_thread) == count << 8);
+  CHECK_FAILS(execve("script", (char*[]){BAD_POINTER, NULL}, NULL), EFAULT);
+  CHECK(count_descriptors() == count);
+}
+
+ROLE(exit_with_blocked_signals) {
+  sigset_t blocked;
+  sigprocmask(SIG_BLOCK, NULL, &blocked);
+  _exit(sigismember(&blocked, SIGUSR1) + 2 * sigismember(&blocked, SIGUSR2));
+}
+
+CASE(execve_keeps_the_signal_mask) {
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGUSR2);
+  CHECK(sigprocmask(SIG_SETMASK, &blocked, NULL) == 0);
+  CHECK(wait_for(start(program, (char*[]){"x", "exit_with_blocked_signals", NULL}, environ)) == 2 << 8);
 }
 
 CASE(execve_reports_errors_to_its_caller) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -242,4 +243,22 @@ CASE(segments_over_a_whole_file) {
   EXPECT(dup2(files[1], files[0]) == files[0]);
   mmap(base + kPage, kPage, PROT_READ, linker | MAP_FIXED, files[0], kPage);
   EXPECT(base[0] == 0 && base[kPage] == 5);
+}
+
+// The loader finds a library's image by the status that the linker has asked for, which must still be the file's.
+CASE(library_changes_after_its_status) {
+  void* library = dlopen("libtwo.so", RTLD_NOW);
+  Dl_info info;
+  EXPECT(library != NULL && dladdr(dlsym(library, "answer"), &info) != 0);
+  const size_t offset = (char*)info.dli_saddr - (char*)info.dli_fbase;
+  const int second = open(info.dli_fname, O_RDONLY);
+  EXPECT(dladdr(dlsym(dlopen("libone.so", RTLD_NOW), "answer"), &info) != 0);
+  const int fd = open(info.dli_fname, O_RDONLY);
+  struct stat status;
+  for (int expected = 1; expected <= 2; ++expected) {
+    EXPECT(fstat(fd, &status) == 0);
+    if (expected == 2) EXPECT(dup2(second, fd) == fd);
+    uint8_t* base = mmap(NULL, status.st_size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    EXPECT(((int (*)(void))(base + offset))() == expected);
+  }
 }
