@@ -92,7 +92,7 @@ Response Module::translate(const abi::Request& request) {
     // A full disk, say. The guest can still go on; if the translator was at fault, it will be again below.
     log(source().origin + ": " + error.what());
   }
-  return {abi::Status::kUnit, translate_for_process(moved_by(code(), request.base), request, counters_)};
+  return {abi::Status::kUnit, translate_for_process(*code_at(request.base), request, counters_)};
 }
 
 Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
@@ -144,6 +144,17 @@ const frontend::GuestCode& Module::code() {
   const std::scoped_lock lock(source_mutex_);
   if (!code_) code_ = elf::guest_code(file);
   return *code_;
+}
+
+// A process that needs one private unit mostly needs many, and a large module's hints take longer to move than
+// a function to translate.
+std::shared_ptr<const frontend::GuestCode> Module::code_at(uint64_t bias) {
+  const frontend::GuestCode& original = code();
+  const std::scoped_lock lock(source_mutex_);
+  if (!moved_code_ || moved_by_ != bias)
+    moved_code_ = std::make_shared<frontend::GuestCode>(moved_by(original, bias));
+  moved_by_ = bias;
+  return moved_code_;
 }
 
 void Module::store_source() {

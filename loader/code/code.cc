@@ -131,7 +131,10 @@ uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer) {
   const PrivateUnit* from = private_unit_at(veneer);
   const Module* module = module_at(guest_address);
   if (from == nullptr || from->source == nullptr || module == nullptr || !module->named) return entry;
-  if (find_private(guest_address, Scope::kFunctions) == 0)
+  // A copy takes the daemon about as long as this many samples' detours have taken.
+  constexpr uint32_t kSamplesForEachCopy = 128;
+  static constinit uint32_t samples = 0;
+  if (find_private(guest_address, Scope::kFunctions) == 0 && ++samples % kSamplesForEachCopy == 0)
     translate_in_module(*module, guest_address, Scope::kFunctions, false);
   const uint64_t copy = find_private(guest_address, Scope::kFunctions);
   asm volatile("isb" ::: "memory");

@@ -63,7 +63,7 @@ CASE(linked_to_a_module) {
   const int32_t distance = (int32_t)((uint8_t*)seven - code - 5);
   code[0] = 0xe9;  // jmp
   memcpy(code + 1, &distance, 4);
-  for (int i = 0; i < 2000; ++i) EXPECT(call(code) == 7);
+  for (int i = 0; i < 100000; ++i) EXPECT(call(code) == 7);
   EXPECT(mprotect(own + (((uint8_t*)seven - own) & -kPage), 2 * kPage, kAllAccess) == 0);
   write_return((uint8_t*)seven, 8);
   for (int i = 0; i < 2000; ++i) EXPECT(call(code) == 8);
