@@ -21,7 +21,7 @@ def lay_out(bench: Workbench, processor: str, architecture: str, folder: Path) -
     """Makes a tree to chroot into, with the workloads in /work."""
     tree = folder / architecture
     shutil.copytree(programs_of("unusual", architecture), tree, symlinks=True)
-    bench.make(processor, tree, ["./footprint", *(command.split()[0] for command in LAUNCHES.values())])
+    bench.make(processor, tree, ["./footprint", "./effort", *(command.split()[0] for command in LAUNCHES.values())])
     shutil.copytree(bench.folder_for(processor), tree / "work")
     return tree
 
@@ -50,7 +50,8 @@ def measure(bench: Workbench) -> Results:
     guests = lay_out(bench, "x86_64", "amd64", folder)
     natives = lay_out(bench, "aarch64", "arm64", folder)
     results = calls_on_x86(bench, guests)
-    shutil.copy(natives / "work/footprint", guests / "work")
+    for observer in ("footprint", "effort"):
+        shutil.copy(natives / "work" / observer, guests / "work")
     programs = [command.split()[0] for command in QUICK.values() if not command.startswith("./")]
     export_images(bench, guests, folder / "quick.tar", [*programs, "/work", "cat", "sed", "grep", "wc"],
                   ["/work/hello", "/work/workers"])
@@ -62,11 +63,11 @@ def measure(bench: Workbench) -> Results:
     for name, rows in (("quick", QUICK), ("slow", SLOW), ("prewarmed", PREWARMED)):
         (folder / name).write_text("".join(f"{row} {command}\n" for row, command in rows.items()))
 
-    with subprocess.Popen([ROOT / "tests/vm/boot", folder], stdout=subprocess.PIPE, text=True) as machine:
+    with subprocess.Popen([ROOT / "tests/vm/boot", "--count", folder], stdout=subprocess.PIPE, text=True) as machine:
         for line in machine.stdout or []:
             print(line, end="", flush=True)
             if figure := re.search(r"(kernel-\S+) (\S+) (\{.*\})$", line):
-                results.setdefault(figure[1], {})[figure[2]] = json.loads(figure[3])
+                results.setdefault(figure[1], {}).setdefault(figure[2], {}).update(json.loads(figure[3]))
     if machine.returncode != 0:
         raise Unfinished(f"the virtual machine's check exited with {machine.returncode}", results)
     return results

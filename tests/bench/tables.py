@@ -112,12 +112,20 @@ def kernel(results: Results) -> Table:
         for row in results.get("kernel-binfmt", {})]
 
 
+def whole_machine(results: Results) -> Table:
+    table = [["Launch", "Native", "Through binfmt_misc", "× native"]]
+    for row, counts in results.get("kernel-binfmt", {}).items():
+        ours, native = counts["instructions"], results["kernel-native"][row]["instructions"]
+        table.append([f"`{row}`", millions(native), millions(ours), times(ours / native)])
+    return table
+
+
 def system_calls(results: Results) -> Table:
     table = [["Launch", "On x86-64", "Aim", "Through binfmt_misc", "Through `transom`", "Daemon requests"]]
     for row, binfmt in results.get("kernel-binfmt", {}).items():
         own = results["kernel-x86"][row]
         counts = (own["syscalls"], own["syscalls"] + 15 * own["programs"] + 5 * own["modules"], binfmt["syscalls"],
-                  results["kernel-direct"].get(row, {}).get("syscalls"), results["kernel-daemon"][row]["requests"])
+                  results["kernel-direct"].get(row, {}).get("syscalls"), binfmt["requests"])
         table.append([f"`{row}`", *("" if count is None else f"{count:,}" for count in counts)])
     return table
 
@@ -140,7 +148,7 @@ def memory(results: Results) -> Table:
 
 TABLES: dict[str, Callable[[Results], Table]] = {
     maker.__name__: maker
-    for maker in (ordering, first_runs, live, translator, images, kernel, system_calls, memory)
+    for maker in (ordering, first_runs, live, translator, images, kernel, whole_machine, system_calls, memory)
 }
 
 

@@ -31,7 +31,7 @@ fifty-libraries: $(NUMBERS:%=lib%.so)
 	echo '$(foreach n,$(NUMBERS),int length$n(int);) int main(void) { return 50 $(foreach n,$(NUMBERS),- length$n(7)); }' | \
 	  $(CC) -O2 -x c - -L. $(NUMBERS:%=-l%) '-Wl,-rpath,$$ORIGIN' -o $@
 
-workers footprint: %: %.c
-	$(CC) -O2 -D_GNU_SOURCE $(if $(filter footprint,$@),-static) $< -o $@
+workers footprint effort: %: %.c
+	$(CC) -O2 -D_GNU_SOURCE $(if $(filter footprint effort,$@),-static) $< -o $@
 function-%.so: function.S
 	$(CC) -shared -nostdlib -DINSTRUCTIONS=$* $< -o $@
