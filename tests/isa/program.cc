@@ -4,7 +4,7 @@
 
 #include "tests/isa/chains.h"
 #include "tests/isa/departures.h"
-#include "tests/isa/straight_line.h"
+#include "tests/isa/statements.h"
 
 namespace transom::isa {
 namespace {
@@ -17,24 +17,10 @@ constexpr std::array kConditionalJumps = {MNEMONIC(JO), MNEMONIC(JNO), MNEMONIC(
                                           MNEMONIC(JS), MNEMONIC(JNS), MNEMONIC(JP),  MNEMONIC(JNP),
                                           MNEMONIC(JL), MNEMONIC(JNL), MNEMONIC(JLE), MNEMONIC(JNLE)};
 
-// What compiled code mostly consists of, in groups that are equally likely.
-const std::vector<std::vector<Form>>& everyday() {
-  static const std::vector<std::vector<Form>> groups = {
-      select_forms({"cmp", "test"}),
-      select_forms({"add", "sub", "and", "or", "xor"}),
-      select_forms({"add", "sub", "inc", "dec", "neg", "not", "adc", "sbb", "imul"}),
-      select_forms({"mov"}),
-      select_forms({"movzx", "movsx", "movsxd", "lea"}),
-      select_forms({"shl", "shr", "sar", "rol", "ror", "bt"}),
-      select_forms({"cmov*", "set*"}),
-  };
-  return groups;
-}
-
-class Writer {
+class Writer : StatementWriter {
  public:
   Writer(const Vocabulary& vocabulary, uint64_t seed, const Hazards& hazards, const std::set<uint64_t>& omitted)
-      : vocabulary_(vocabulary), hazards_(hazards), omitted_(omitted), random_(seed) {
+      : StatementWriter(seed, hazards), vocabulary_(vocabulary), omitted_(omitted) {
     hazards_.unmasked_x87 = false;
     context_.pointer = random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13});
     context_.counter = random_.pick({kRcx, kR9, kR14});
@@ -73,12 +59,7 @@ class Writer {
     uint64_t undefined_after;
   };
 
-  void emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands = {}) {
-    context_.note(code_.emit(mnemonic, operands));
-  }
   [[nodiscard]] bool has_vectors() const { return (vocabulary_.parts & PART_VECTOR) != 0; }
-  int hot() { return random_.pick_from(context_.hot); }
-  void emit_from(const std::vector<Form>& forms) { emit_random(forms, random_, hazards_, context_, code_); }
 
   void block(int least = 0, int most = 4) {
     ++depth_;
@@ -320,56 +301,6 @@ class Writer {
     move_stack(size);
   }
 
-  void constant() {
-    const int target = hot();
-    if (random_.one_in(4)) return emit(MNEMONIC(XOR), {reg(target, 32), reg(target, 32)});
-    emit(MNEMONIC(MOV), {reg(target), imm(static_cast<int64_t>(edge_integer(random_, 64)))});
-  }
-
-  // Candidates for pairing, in either order and with other work between them.
-  void neighbouring_accesses() {
-    const int64_t size = random_.pick({4, 8});
-    const int64_t step = random_.pick({size, size, -size});
-    const bool stores = random_.one_in(2);
-    int64_t offset = size * random_.between(-2, 2);
-    for (int64_t count = random_.between(2, 4); count > 0; --count, offset += step) {
-      const ZydisEncoderOperand value = reg(hot(), 8 * size);
-      const ZydisEncoderOperand place = mem(context_.pointer, offset, size);
-      stores ? emit(MNEMONIC(MOV), {place, value}) : emit(MNEMONIC(MOV), {value, place});
-      if (random_.one_in(3)) emit_from(random_.pick_from(everyday()));
-    }
-  }
-
-  void division() {
-    const unsigned bits = random_.pick({32, 64});
-    const int divisor = hot();
-    if (divisor == kRdx || divisor == kRax) return;
-    // Positive and not zero, so that nothing faults.
-    emit(MNEMONIC(SHR), {reg(divisor, bits), imm(random_.between(1, bits - 1))});
-    emit(MNEMONIC(OR), {reg(divisor, bits), imm(1)});
-    const bool is_signed = random_.one_in(2);
-    is_signed ? emit(bits == 32 ? MNEMONIC(CDQ) : MNEMONIC(CQO))
-              : emit(MNEMONIC(XOR), {reg(kRdx, 32), reg(kRdx, 32)});
-    emit(is_signed ? MNEMONIC(IDIV) : MNEMONIC(DIV), {reg(divisor, bits)});
-  }
-
-  void string_operation() {
-    for (const int name : {kRcx, kRsi, kRdi}) emit(MNEMONIC(PUSH), {reg(name)});
-    for (const int name : {kRsi, kRdi})
-      emit(MNEMONIC(MOV), {reg(name, 32), imm(kDataAddress + 8 * random_.between(-4, 4))});
-    emit(MNEMONIC(MOV), {reg(kRcx, 32), imm(random_.below(9))});
-    code_.emit(random_.pick({MNEMONIC(MOVSB), MNEMONIC(MOVSQ), MNEMONIC(STOSB), MNEMONIC(STOSQ)}), {},
-               ZYDIS_ATTRIB_HAS_REP);
-    for (const int name : {kRdi, kRsi, kRcx}) emit(MNEMONIC(POP), {reg(name)});
-  }
-
-  // Shows the flags as they are in the middle of the program.
-  void pushed_flags() {
-    if (context_.undefined_flags != 0) return;
-    emit(MNEMONIC(PUSHFQ));
-    emit(MNEMONIC(POP), {reg(hot())});
-  }
-
   // The second of two neighbouring accesses faults, in the midst of whatever the optimiser has moved.
   void fault() {
     const Label safe = code_.label();
@@ -384,11 +315,7 @@ class Writer {
   }
 
   const Vocabulary& vocabulary_;
-  Hazards hazards_;
   const std::set<uint64_t>& omitted_;
-  Random random_;
-  Assembler code_;
-  Context context_ = {};
   bool is_straight_ = false;
   int depth_ = 0;
   std::vector<Function> functions_;
