@@ -1,5 +1,6 @@
 #include "daemon/frontend/shapes.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <memory>
@@ -20,6 +21,9 @@ struct Known {
 // A slot never changes once it is filled.
 constinit std::array<std::atomic<const Known*>, (1 << kTableBits) + kProbes> table = {};
 
+// Spares most of a search: by its first two bytes, how long the shortest known shape is, or 0.
+constinit std::array<std::atomic<uint8_t>, 1 << 16> least_sizes = {};
+
 uint64_t word_at(std::span<const uint8_t> bytes, size_t offset) {
   uint64_t word = 0;
   std::memcpy(&word, bytes.data() + offset, sizeof word);
@@ -37,7 +41,8 @@ auto slots_for(uint64_t key) {
 }
 
 const Shape* find_shape(uint64_t first_bytes) {
-  for (unsigned size = 1; size <= kLongestShape; ++size) {
+  const unsigned least = least_sizes[first_bytes & 0xffff].load(std::memory_order_relaxed);
+  for (unsigned size = std::max(least, 1U); size <= kLongestShape; ++size) {
     const uint64_t key = key_of(first_bytes, size);
     for (const auto& slot : slots_for(key)) {
       const Known* known = slot.load(std::memory_order_acquire);
@@ -52,6 +57,10 @@ const Shape* find_shape(uint64_t first_bytes) {
 
 void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
   if (shape.size > kLongestShape || bytes.size() < kBytesRead) return;
+  // If a race leaves this too high, the shorter shape is decoded afresh and lowers it again.
+  std::atomic<uint8_t>& least = least_sizes[word_at(bytes, 0) & 0xffff];
+  if (const uint8_t known = least.load(std::memory_order_relaxed); known == 0 || known > shape.size)
+    least.store(shape.size, std::memory_order_relaxed);
   const uint64_t key = key_of(word_at(bytes, 0), shape.size);
   auto fresh = std::make_unique<Known>(Known{key, shape});
   for (auto& slot : slots_for(key)) {
