@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
 namespace transom::aarch64 {
 namespace {
@@ -90,9 +91,16 @@ void for_each_step(std::span<const Words> inputs, Visit visit) {
 
 std::optional<Step> find_one_step(const ir::Bytes& pattern, bool second_is_zero) {
   const auto canonical = [&](unsigned byte) { return second_is_zero ? std::min(byte, kVectorBytes) : byte; };
+  // Whichever vector a byte comes from, its place there must agree, unless it is a zero.
+  const ir::Halves halves = ir::halves_of(pattern);
+  const auto places = [&](uint64_t half) {
+    const uint64_t zeros = second_is_zero ? half / kVectorBytes & ir::repeat(1, 1) : 0;
+    return (ir::repeat(1, 1) - zeros) * (kVectorBytes - 1);
+  };
+  const ir::Halves that_matter = {places(halves[0]), places(halves[1])};
   for (const Permute& permute : kPermutes) {
-    const bool starts_with_zero = second_is_zero && pattern[0] >= kVectorBytes;
-    if (!starts_with_zero && (pattern[0] - permute.pattern[0]) % kVectorBytes != 0) continue;
+    const auto [low, high] = ir::halves_of(permute.pattern);
+    if (((low ^ halves[0]) & that_matter[0]) != 0 || ((high ^ halves[1]) & that_matter[1]) != 0) continue;
     std::array<uint8_t, 2> inputs = {};
     for (unsigned i = 0; i < kVectorBytes; ++i)
       inputs[permute.pattern[i] / kVectorBytes] = pattern[i] / kVectorBytes;
