@@ -1,11 +1,9 @@
 #include "ir/builder.h"
 
-#include <utility>
-
 namespace transom::ir {
 
 BlockId Builder::new_block() {
-  function_.blocks.emplace_back();
+  function_.blocks.push_back({});
   return function_.blocks.size() - 1;
 }
 
@@ -14,30 +12,6 @@ void Builder::begin_block(BlockId block) {
   function_.blocks[block].begin = function_.instructions.size();
   function_.blocks[block].guest = guest_;
   function_.layout.push_back(block);
-}
-
-Value Builder::append(Op op, uint8_t size, uint8_t aux, Value first, Value second, Value third, uint64_t imm) {
-  std::vector<Instruction>& instructions = function_.instructions;
-  // Growing is a call apart, so that the usual path needs no frame.
-  if (instructions.size() == instructions.capacity()) [[unlikely]]
-    return grow_and_append(op, size, aux, first, second, third, imm);
-  const auto value = Value(instructions.size());
-  Instruction& added = instructions.emplace_back();
-  added.op = op;
-  added.size = size;
-  added.aux = aux;
-  added.live_flags = flags_read_;
-  added.args = {first, second, third};
-  added.imm = imm;
-  added.guest = guest_;
-  added.is_first = std::exchange(is_first_, false);
-  return value;
-}
-
-[[gnu::noinline]] Value Builder::grow_and_append(Op op, uint8_t size, uint8_t aux, Value first, Value second,
-                                                 Value third, uint64_t imm) {
-  function_.instructions.reserve(2 * function_.instructions.size() + 256);
-  return append(op, size, aux, first, second, third, imm);
 }
 
 Value Builder::last_store(Slot slot) const {

@@ -1,9 +1,12 @@
 // Appends instructions to a function, one block at a time.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "ir/function.h"
+#include "ir/vector.h"
 
 namespace transom::ir {
 
@@ -28,10 +31,25 @@ class Builder {
   }
   [[nodiscard]] bool in_block() const { return block_ != kNoBlock; }
 
-  Value emit(Op op, unsigned size, std::array<Value, 3> args = {}, unsigned aux = 0, uint64_t imm = 0) {
-    if (op == Op::kLoadVector || op == Op::kCompareFloat || op >= Op::kVectorConstant)
-      function_.has_vectors = true;
-    return append(op, size, aux, args[0], args[1], args[2], imm);
+  // Inlined, since most callers know the op and so skip the tests.
+  [[gnu::always_inline]] Value emit(Op op, uint8_t size, std::array<Value, 3> args = {}, uint8_t aux = 0,
+                                    uint64_t imm = 0) {
+    if (op == Op::kLoadVector || op == Op::kCompareFloat || op >= Op::kVectorConstant) note_vector_op(op, size);
+    const auto value = Value(function_.instructions.size());
+    const uint8_t width = op == Op::kConstant ? std::bit_width(imm) : 64;
+    function_.instructions.push_made(
+        [&, guest = guest_, live_flags = flags_read_, is_first = std::exchange(is_first_, false)] {
+          return Instruction{.op = op,
+                             .size = size,
+                             .aux = aux,
+                             .live_flags = live_flags,
+                             .args = {args[0], args[1], args[2]},
+                             .imm = imm,
+                             .guest = guest,
+                             .width = width,
+                             .is_first = is_first};
+        });
+    return value;
   }
 
   Value constant(uint64_t number) { return emit(Op::kConstant, 8, {}, 0, number); }
@@ -101,8 +119,11 @@ class Builder {
   Function& function() { return function_; }
 
  private:
-  Value append(Op op, uint8_t size, uint8_t aux, Value first, Value second, Value third, uint64_t imm);
-  Value grow_and_append(Op op, uint8_t size, uint8_t aux, Value first, Value second, Value third, uint64_t imm);
+  void note_vector_op(Op op, unsigned size) {
+    function_.has_vectors = true;
+    if (reads_floats(op)) function_.blocks[block_].has_floats = true;
+    if (op == Op::kLoadVector && size == kVectorBytes) function_.blocks[block_].has_whole_loads = true;
+  }
 
   Function& function_;
   BlockId block_ = kNoBlock;

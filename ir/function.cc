@@ -1,5 +1,6 @@
 #include "ir/function.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace transom::ir {
@@ -11,30 +12,35 @@ Value Function::add_constant(uint64_t number) {
 }
 
 void Function::update_predecessors() {
-  std::vector<BlockId> pending;
-  pending.reserve(blocks.size());
+  Scratch<BlockId> pending;
   for (BlockId id = 0; id < blocks.size(); ++id) {
     blocks[id].predecessors = 0;
     if (blocks[id].entry != Entry::kNone) pending.push_back(id);
   }
   while (!pending.empty()) {
-    const BlockId id = pending.back();
-    pending.pop_back();
+    const BlockId id = pending.pop_back();
     for (const BlockId successor : blocks[id].successors) {
       if (successor == kNoBlock) continue;
       if (!blocks[successor].is_reachable()) pending.push_back(successor);
       ++blocks[successor].predecessors;
     }
   }
-  std::erase_if(layout, [&](BlockId id) { return !blocks[id].is_reachable(); });
+  const auto dropped = std::ranges::remove_if(layout, [&](BlockId id) { return !blocks[id].is_reachable(); });
+  layout.truncate(layout.size() - dropped.size());
 }
 
 void Function::reset(uint64_t new_address) {
   address = new_address;
   has_vectors = false;
-  instructions.resize(1);
+  instructions.assign(1, {});
   blocks.clear();
   layout.clear();
+}
+
+std::span<const Instruction> Function::take_instructions() {
+  taken_.swap(instructions);
+  instructions.assign(1, {});
+  return taken_;
 }
 
 }  // namespace transom::ir

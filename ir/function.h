@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdint>
 #include <span>
-#include <vector>
 
+#include "ir/array.h"
 #include "ir/op.h"
 
 namespace transom::ir {
@@ -51,7 +51,10 @@ struct Block {
   int32_t guest = 0;  // restarting this guest instruction is as good as running the block, if it is a head
   Entry entry = Entry::kNone;
   FlagMask live_flags = 0;
-  Value last_phi = kNoValue;  // the parameters of a head, linked through their imm
+  // What it may have. If not, the passes for these need not look.
+  bool has_floats = false;       // an op that is_float, or a CompareFloat
+  bool has_whole_loads = false;  // a LoadVector of a whole vector
+  Value last_phi = kNoValue;     // the parameters of a head, linked through their imm
 
   [[nodiscard]] bool is_head() const { return entry != Entry::kNone || predecessors > 1; }
   [[nodiscard]] bool is_reachable() const { return entry != Entry::kNone || predecessors > 0; }
@@ -59,20 +62,26 @@ struct Block {
 };
 
 struct Function {
+  Function() { reset(0); }
+
   uint64_t address = 0;
   bool may_replay = true;    // whether one access may stand for several guest instructions
   bool has_vectors = false;  // whether it loads or computes any; if not, their passes need not look
   bool is_watchful = false;  // whether it is right under any MXCSR, and so needs no Redo
   bool is_position_independent = false;
-  std::vector<Instruction> instructions = {Instruction{}};
-  std::vector<Block> blocks;
-  std::vector<BlockId> layout;  // the order in which to place the blocks
+  Array<Instruction> instructions;  // the first stands for kNoValue
+  Array<Block> blocks;
+  Array<BlockId> layout;  // the order in which to place the blocks
 
   Instruction& operator[](Value value) { return instructions[value]; }
   const Instruction& operator[](Value value) const { return instructions[value]; }
 
+  [[nodiscard]] Value value_of(const Instruction& instruction) const {
+    return Value(&instruction - instructions.data());
+  }
+
   std::span<Instruction> code_of(BlockId id) {
-    return std::span(instructions).subspan(blocks[id].begin, blocks[id].end - blocks[id].begin);
+    return {instructions.data() + blocks[id].begin, instructions.data() + blocks[id].end};
   }
 
   // Adds a constant outside all blocks. References to instructions do not survive it.
@@ -81,6 +90,11 @@ struct Function {
   void update_predecessors();
   // Empties the function and keeps its storage.
   void reset(uint64_t new_address);
+  // Leaves the function without instructions, for a pass to write anew. The old ones last until the next call.
+  std::span<const Instruction> take_instructions();
+
+ private:
+  Array<Instruction> taken_;
 };
 
 constexpr uint64_t low_bits(unsigned count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }

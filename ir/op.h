@@ -1,6 +1,7 @@
 // The vocabulary of the IR: ops, slots of the guest context, flags and conditions.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -47,6 +48,18 @@ inline constexpr uint8_t kOpEffects[] = {
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<unsigned>(op)]; }
 constexpr bool has(Op op, unsigned effects) { return (kOpEffects[static_cast<unsigned>(op)] & effects) != 0; }
 constexpr bool is_pure(Op op) { return !has(op, ~unsigned{kCommutative}); }
+
+// A test of ops, made into a table at compile time. With it a pass skips what does not concern it.
+class OpSet {
+ public:
+  consteval explicit OpSet(bool (*holds)(Op)) {
+    for (unsigned i = 0; i < members_.size(); ++i) members_[i] = holds(Op(i));
+  }
+  [[nodiscard]] constexpr bool contains(Op op) const { return members_[static_cast<unsigned>(op)]; }
+
+ private:
+  std::array<bool, std::size(kOps)> members_ = {};
+};
 
 // A part of the guest context that the optimiser follows. Those from kFirstStateSlot on live in memory.
 using Slot = uint8_t;

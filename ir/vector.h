@@ -1,6 +1,7 @@
 // What the vector ops keep in aux and imm.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -40,22 +41,42 @@ constexpr uint64_t repeat(unsigned size, uint64_t lane) {
 
 constexpr uint64_t sign_bit(unsigned size) { return uint64_t{1} << (8 * size - 1); }
 
+// A bit for each byte in which two vectors agree.
+constexpr uint16_t equal_bytes(const Halves& a, const Halves& b) {
+  constexpr uint64_t kLowSeven = repeat(1, 0x7f);
+  constexpr uint64_t kGatherTopBits = 0x0002'0408'1020'4081;
+  const auto where_zero = [](uint64_t half) {
+    return ~(((half & kLowSeven) + kLowSeven) | half | kLowSeven) * kGatherTopBits >> 56;
+  };
+  return where_zero(a[0] ^ b[0]) | where_zero(a[1] ^ b[1]) << 8;
+}
+
+// Eight bytes of a Shuffle's pattern that count up.
+constexpr uint64_t ascending_from(uint8_t first) { return repeat(1, first) + 0x0706'0504'0302'0100; }
+
 // The pattern of a Shuffle that fills lane i from lane pick(i) of its two vectors, side by side.
 template <typename Pick>
 constexpr Bytes lane_pattern(unsigned size, Pick pick) {
-  Bytes pattern = {};
-  for (unsigned i = 0; i < kVectorBytes; ++i) pattern[i] = pick(i / size) * size + i % size;
-  return pattern;
+  const unsigned step = std::min(size, 8U);
+  Halves pattern = {};
+  for (unsigned i = 0; i < kVectorBytes; i += step)
+    pattern[i / 8] |= (ascending_from(pick(i / size) * size + i % size) & low_bits(8 * step)) << 8 * (i % 8);
+  return bytes_of(pattern);
 }
 
 // The pattern that takes the lowest lane from the second vector, and the rest from the first.
 constexpr Bytes merge_pattern(unsigned size) {
-  return lane_pattern(size, [size](unsigned i) { return i == 0 ? kVectorBytes / size : i; });
+  return bytes_of({ascending_from(0) + (repeat(1, kVectorBytes) & low_bits(8 * size)), ascending_from(8)});
 }
 
-// Whether a pattern moves lanes of this size whole.
+// Whether a pattern moves lanes of this size whole. They have at most 8 bytes.
 constexpr bool moves_lanes(const Bytes& pattern, unsigned size) {
-  return pattern == lane_pattern(size, [&](unsigned i) { return pattern[size * i] / size; });
+  const auto holds = [size](uint64_t half) {
+    const uint64_t firsts = half & repeat(size, 0x100 - size);
+    return half == firsts * (repeat(1, 1) & low_bits(8 * size)) + repeat(size, ascending_from(0));
+  };
+  const auto [low, high] = halves_of(pattern);
+  return holds(low) && holds(high);
 }
 
 // `Code` is anything that gives the instruction of a value.
@@ -65,18 +86,41 @@ Bytes pattern_of(const Code& code, const Instruction& shuffle) {
 }
 
 template <typename Code>
+Halves halves_of(const Code& code, const Instruction& vector_constant) {
+  return {code[vector_constant.args[0]].imm, code[vector_constant.args[1]].imm};
+}
+
+template <typename Code>
 std::optional<Halves> vector_constant_of(const Code& code, Value value) {
-  const Instruction& instruction = code[value];
-  if (instruction.op != Op::kVectorConstant) return std::nullopt;
-  return Halves{code[instruction.args[0]].imm, code[instruction.args[1]].imm};
+  if (code[value].op != Op::kVectorConstant) return std::nullopt;
+  return halves_of(code, code[value]);
 }
 
 inline constexpr Halves kAllZeros = {0, 0};
 inline constexpr Halves kAllOnes = {~uint64_t{0}, ~uint64_t{0}};
 
+constexpr bool is_whole_load(const Instruction& instruction) {
+  return instruction.op == Op::kLoadVector && instruction.size == kVectorBytes;
+}
+
 // Whether an op computes on floating-point numbers under MXCSR.
 constexpr bool is_float(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatNotLess; }
 constexpr bool compares_floats(Op op) { return op >= Op::kFloatEqual && op <= Op::kFloatNotLess; }
+
+constexpr bool reads_floats(Op op) { return is_float(op) || op == Op::kCompareFloat; }
+
+// Whether a watchful function leaves an op to software.
+constexpr bool needs_software(const Instruction& instruction) {
+  return is_float(instruction.op) && !compares_floats(instruction.op) && (instruction.aux & kUnchecked) == 0;
+}
+
+// Whether a predicate, which holds only of ops that read floats, holds of one that can be reached.
+template <typename Predicate>
+bool has_float_op(Function& function, Predicate holds) {
+  return function.has_vectors && std::ranges::any_of(function.layout, [&](BlockId id) {
+           return function.blocks[id].has_floats && std::ranges::any_of(function.code_of(id), holds);
+         });
+}
 
 constexpr bool takes_scalars(const Instruction& instruction) {
   return instruction.op == Op::kFloatToInteger || instruction.op == Op::kCompareFloat ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <ranges>
 #include <span>
 
 #include "backends/aarch64/immediates.h"
@@ -62,10 +63,9 @@ bool is_dead(Function& function, std::span<const Inst> code, Reg reg, unsigned& 
 }
 
 // Marks the blocks of the short loops that make no call.
-std::vector<bool> find_tight_loops(Function& function) {
+void find_tight_loops(const Function& function, std::span<bool> in_loop) {
   constexpr uint32_t kMostBlocks = 12;
-  std::vector<bool> in_loop(function.blocks.size());
-  std::vector<uint32_t> positions(function.blocks.size());  // counted from 1
+  ir::Scratch<uint32_t> positions(function.blocks.size());  // counted from 1
   uint32_t last_exit = 0;
   for (uint32_t position = 1; position <= function.layout.size(); ++position) {
     const ir::BlockId id = function.layout[position - 1];
@@ -80,7 +80,6 @@ std::vector<bool> find_tight_loops(Function& function) {
       }
     }
   }
-  return in_loop;
 }
 
 class BlockPass {
@@ -88,9 +87,10 @@ class BlockPass {
   BlockPass(Function& function, ir::BlockId id) : function_(function), code_(function.code_of(id)) {}
 
   void run() {
-    for (size_t at = 0; at < code_.size(); ++at) {
-      Inst& access = code_[at];
+    for (Inst& access : code_) {
       if (!has(access.opcode, kLoads | kStores) || access.n == kNoReg || access.n == kStateReg) continue;
+      const size_t at = &access - code_.data();
+      if (access.m == kNoReg && !near_producer(at, access.n)) continue;
       const bool has_modes =
           (access.opcode == kLdr || access.opcode == kLdrs || access.opcode == kStr) && !writes_back(access);
       while (has_modes && (bypass_base(at) || bypass_index(at, std::countr_zero(access.size)))) {
@@ -104,10 +104,10 @@ class BlockPass {
  private:
   // The instruction that makes `user` wait for a register, if any does.
   [[nodiscard]] std::optional<size_t> near_producer(size_t user, Reg reg) const {
-    size_t between = 0;
-    for (size_t at = user; at-- > 0 && between / kIssueWidth < kAddressLatency;) {
-      if (writes(code_[at], reg)) return at;
-      if (code_[at].opcode != kNop) ++between;
+    size_t reach = kIssueWidth * kAddressLatency;
+    for (const Inst& inst : std::views::reverse(code_.first(user))) {
+      if (writes(inst, reg)) return &inst - code_.data();
+      if (inst.opcode != kNop && --reach == 0) break;
     }
     return std::nullopt;
   }
@@ -212,7 +212,10 @@ class BlockPass {
         break;
       ++passed;
     }
-    std::rotate(&code_[to], &code_[from], &code_[from] + 1);
+    if (to == from) return;
+    const Inst moved = producer;
+    std::shift_right(&code_[to], &code_[from] + 1, 1);
+    code_[to] = moved;
   }
 
   Function& function_;
@@ -222,7 +225,8 @@ class BlockPass {
 }  // namespace
 
 void hasten_addresses(Function& function) {
-  const std::vector<bool> in_loop = find_tight_loops(function);
+  ir::Scratch<bool> in_loop(function.blocks.size());
+  find_tight_loops(function, in_loop);
   for (const ir::BlockId id : function.layout) {
     BlockPass(function, id).run();
     if (in_loop[id]) schedule(function.code_of(id));

@@ -57,13 +57,14 @@ std::vector<uint64_t> observe(std::span<const Inst> code) {
   return seen;
 }
 
-Function loop_of(std::vector<Inst> body) {
+// The body must end with a branch, which is to its start.
+std::vector<Inst> hastened_loop(const std::vector<Inst>& body) {
   Function function;
-  function.instructions = std::move(body);
-  function.instructions.push_back({.opcode = kB});
-  function.blocks = {{.end = static_cast<uint32_t>(function.instructions.size())}};
-  function.layout = {0};
-  return function;
+  for (const Inst& inst : body) function.instructions.push_back(inst);
+  function.blocks.push_back({.end = function.instructions.size()});
+  function.layout.push_back(0);
+  hasten_addresses(function);
+  return {function.instructions.begin(), function.instructions.end()};
 }
 
 TEST_CASE("every state point sees what it saw before the pass") {
@@ -73,11 +74,10 @@ TEST_CASE("every state point sees what it saw before the pass") {
   for (int trial = 0; trial < 5000; ++trial) {
     std::vector<Inst> body(3 + random() % 45);
     std::ranges::generate(body, [&] { return random_instruction(random); });
-    Function function = loop_of(body);
-    const std::vector<Inst> before = function.instructions;
-    hasten_addresses(function);
-    different += observe(before) != observe(function.instructions) ? 1 : 0;
-    reordered += std::ranges::equal(before, function.instructions, {}, &Inst::opcode, &Inst::opcode) ? 0 : 1;
+    body.push_back({.opcode = kB});
+    const std::vector<Inst> after = hastened_loop(body);
+    different += observe(body) != observe(after) ? 1 : 0;
+    reordered += std::ranges::equal(body, after, {}, &Inst::opcode, &Inst::opcode) ? 0 : 1;
   }
   CHECK(different == 0);
   CHECK(reordered > 2500);
@@ -85,12 +85,13 @@ TEST_CASE("every state point sees what it saw before the pass") {
 
 TEST_CASE("a late index goes straight to its access") {
   const Reg sum = gpr(abi::kFirstTemporary);
-  Function function = loop_of({{.opcode = kAdd, .d = gpr(2), .n = gpr(2), .imm = 1},
-                               {.opcode = kAdd, .amount = 3, .d = sum, .n = gpr(1), .m = gpr(2)},
-                               {.opcode = kLdr, .point = kIsPoint, .d = gpr(0), .n = sum, .imm = 24}});
-  hasten_addresses(function);
-  CHECK(function.instructions[2].m == gpr(2));
-  CHECK(function.instructions[2].imm == 0);
+  const std::vector<Inst> code =
+      hastened_loop({{.opcode = kAdd, .d = gpr(2), .n = gpr(2), .imm = 1},
+                     {.opcode = kAdd, .amount = 3, .d = sum, .n = gpr(1), .m = gpr(2)},
+                     {.opcode = kLdr, .point = kIsPoint, .d = gpr(0), .n = sum, .imm = 24},
+                     {.opcode = kB}});
+  CHECK(code[2].m == gpr(2));
+  CHECK(code[2].imm == 0);
 }
 
 }  // namespace

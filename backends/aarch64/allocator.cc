@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <utility>
 
 #include "loader/abi/thread_state.h"
 
@@ -11,10 +12,7 @@ namespace {
 
 using enum Opcode;
 
-constexpr Reg Inst::* kSources[] = {&Inst::n, &Inst::m, &Inst::a};
-
 Reg real_register(bool is_vector, unsigned number) { return is_vector ? vector(number) : gpr(number); }
-uint32_t home_bit(Reg home) { return 1U << (number(home) + (is_vector(home) ? abi::kGuestRegisters : 0)); }
 
 Inst spill_access(Opcode opcode, Reg real, size_t slot) {
   require(slot < abi::kSpillSlots, "too many values are live at once");
@@ -29,13 +27,11 @@ Inst spill_access(Opcode opcode, Reg real, size_t slot) {
 }  // namespace
 
 void Allocator::run(Function& function) {
-  std::swap(input_, function.instructions);
-  output_ = &function.instructions;
-  output_->clear();
+  input_.swap(function.instructions);
+  output_.clear();
   virtuals_.resize(std::max<size_t>(virtuals_.size(), function.register_limit / 2));
   std::fill(virtuals_.begin() + kFirstVirtual / 2, virtuals_.begin() + function.register_limit / 2, Virtual{});
-  notes_.resize(std::max(notes_.size(), input_.size()));
-  now_ = {};
+  notes_.resize(std::max<size_t>(notes_.size(), input_.size()));
   rotation_ = {};
   find_uses();
 
@@ -44,25 +40,23 @@ void Allocator::run(Function& function) {
     const ir::BlockId id = function.order[i];
     Block& block = function.blocks[id];
     if (block.parent == ir::kNoBlock) {
-      ancestors_.clear();
-      static const Occupancy empty;
-      restore(empty);
+      begin_tree();
     } else if (block.parent != previous) {
       while (ancestors_.back().first != block.parent) ancestors_.pop_back();
       restore(ancestors_.back().second);
     }
     tree_end_ = block.tree_end;
-    const uint32_t begin = output_->size();
+    const uint32_t begin = output_.size();
     const Notes* notes = notes_.data() + block.begin;
-    for (const Inst& inst : std::span(input_).subspan(block.begin, block.end - block.begin))
-      allocate(inst, *notes++);
+    for (Inst& inst : std::span(input_).subspan(block.begin, block.end - block.begin)) allocate(inst, *notes++);
     const bool has_second_child =
         block.end < block.tree_end && function.blocks[function.order[i + 1]].tree_end < block.tree_end;
     if (has_second_child) ancestors_.emplace_back(id, now_);
     block.begin = begin;
-    block.end = output_->size();
+    block.end = output_.size();
     previous = id;
   }
+  output_.swap(function.instructions);
 }
 
 void Allocator::find_uses() {
@@ -109,7 +103,7 @@ void Allocator::find_uses() {
     if (inst.opcode == kAssign) {
       const auto home = Reg(inst.imm);
       next_assign[home] = position;
-      idle_homes |= home_bit(home);
+      idle_homes |= bit_of(home);
       n.home = home;
       n.assigned_at = position;
     } else if (inst.point != 0 || has(inst.opcode, kBranches)) {
@@ -119,9 +113,16 @@ void Allocator::find_uses() {
   }
 }
 
+// No value of an earlier tree is asked for again.
+void Allocator::begin_tree() {
+  ancestors_.clear();
+  now_.spills.clear();
+  if (std::exchange(now_.written, 0) != 0) now_.registers = {};
+}
+
 void Allocator::restore(const Occupancy& occupancy) {
   for (uint64_t left = now_.written | occupancy.written; left != 0; left &= left - 1) {
-    const auto real = Reg(gpr(0) + std::countr_zero(left));
+    const Reg real = first_of(left);
     if (now_.registers[real] != occupancy.registers[real]) occupy(real, occupancy.registers[real]);
   }
   now_.written = occupancy.written;
@@ -130,15 +131,14 @@ void Allocator::restore(const Occupancy& occupancy) {
 
 void Allocator::emit(Inst inst) {
   inst.guest = guest_;
-  output_->push_back(inst);
+  output_.push_back(inst);
 }
 
 void Allocator::occupy(Reg real, Reg value) {
   Reg& occupant = now_.registers[real];
-  if (occupant != kNoReg) of(occupant).registers &= ~(1U << number(real));
-  occupant = value;
+  of(std::exchange(occupant, value)).registers &= ~bit_of(real);
+  of(value).registers |= bit_of(real);
   now_.written |= bit_of(real);
-  if (value != kNoReg) of(value).registers |= 1U << number(real);
 }
 
 bool Allocator::is_constant(Reg value) {
@@ -180,7 +180,7 @@ Reg Allocator::free_temporary(bool for_vector, uint32_t idle_homes) {
   }
   for (unsigned home = 0; home < abi::kGuestRegisters; ++home) {
     const Reg real = real_register(for_vector, home);
-    if ((idle_homes & home_bit(real)) != 0 && !is_pinned(real) && !is_only_copy(real)) return real;
+    if ((idle_homes & bit_of(real)) != 0 && !is_pinned(real) && !is_only_copy(real)) return real;
   }
   spill(victim);
   return victim;
@@ -216,7 +216,7 @@ Reg Allocator::location(Reg value) {
     copy(real, value);
     occupy(real, value);
   }
-  return real_register(is_vector(value), std::countr_zero(of(value).registers));
+  return first_of(of(value).registers);
 }
 
 void Allocator::assign(const Inst& inst, const Notes& notes) {
@@ -245,43 +245,54 @@ Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
     }
   }
   const bool is_spare = tied != kNoReg && now_.registers[tied] != kNoReg &&
-                        (number(tied) >= abi::kGuestRegisters || (notes.idle_homes & home_bit(tied)) != 0);
+                        (number(tied) >= abi::kGuestRegisters || (notes.idle_homes & bit_of(tied)) != 0);
   if (is_spare && !is_early && !is_only_copy(tied)) return tied;
   if (!is_early && tied == kNoReg) pinned_ = 0;
   return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
 }
 
-void Allocator::allocate(const Inst& original, const Notes& notes) {
-  if (original.opcode == kNop) return;
-  guest_ = original.guest;
-  pinned_ = 0;
-  if (original.opcode == kAssign) return assign(original, notes);
-  if (original.opcode == kBind) {
-    of(original.d).next_use = notes.first_use;
-    return occupy(Reg(original.imm), original.d);
+void Allocator::place_sources(Inst& inst, const Notes& notes) {
+  const std::array values = {inst.n, inst.m, inst.a};
+  const std::array sources = {&inst.n, &inst.m, &inst.a};
+  // Those that are in registers come first, so that loading another does not push them out.
+  bool lacks_any = false;
+  for (Reg* source : sources) {
+    if (!is_virtual(*source)) continue;
+    const uint64_t registers = of(*source).registers;
+    if (registers != 0) pin(*source = first_of(registers));
+    lacks_any |= registers == 0;
   }
+  for (Reg* source : sources) {
+    if (lacks_any && is_virtual(*source)) pin(*source = location(*source));
+  }
+  for (unsigned i = 0; i < values.size(); ++i) {
+    if (is_virtual(values[i])) of(values[i]).next_use = notes.next_use[i];
+  }
+}
 
-  Inst inst = original;
-  if ((inst.d | inst.n | inst.m | inst.a) == kNoReg) return output_->push_back(inst);
-  for (const auto source : kSources) {
-    if (is_virtual(inst.*source) && of(inst.*source).registers != 0) pin(inst.*source = location(inst.*source));
+void Allocator::allocate(Inst& inst, const Notes& notes) {
+  if (inst.opcode == kNop) return;
+  const Reg result = inst.d;
+  if (inst.opcode == kBind) {
+    of(result).next_use = notes.first_use;
+    return occupy(Reg(inst.imm), result);
   }
-  for (const auto source : kSources) {
-    if (is_virtual(inst.*source)) pin(inst.*source = location(inst.*source));
-  }
-  for (unsigned i = 0; i < 3; ++i) {
-    if (is_virtual(original.*kSources[i])) of(original.*kSources[i]).next_use = notes.next_use[i];
-  }
-  if (is_virtual(inst.d)) {
+  guest_ = inst.guest;
+  pinned_ = 0;
+  if (inst.opcode == kAssign) return assign(inst, notes);
+
+  const Reg tied_value = inst.a;
+  if (is_virtual(inst.n) || is_virtual(inst.m) || is_virtual(inst.a)) place_sources(inst, notes);
+  if (is_virtual(result)) {
     const bool is_tied = has(inst.opcode, kTied);
-    if (is_tied && notes.home != kNoReg && now_.registers[notes.home] == original.a) inst.a = notes.home;
+    if (is_tied && notes.home != kNoReg && now_.registers[notes.home] == tied_value) inst.a = notes.home;
     inst.d = choose_result(inst, notes, is_tied ? inst.a : kNoReg);
     if (is_tied && inst.d != inst.a) emit({.opcode = kMove, .d = inst.d, .n = inst.a});
     if (is_tied) inst.a = inst.d;
-    of(original.d).next_use = notes.first_use;
-    occupy(inst.d, original.d);
+    of(result).next_use = notes.first_use;
+    occupy(inst.d, result);
   }
-  output_->push_back(inst);
+  output_.push_back(inst);
 }
 
 }  // namespace transom::aarch64

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "backends/aarch64/machine.h"
@@ -21,8 +22,8 @@ class Allocator {
   static constexpr uint32_t kNever = ~uint32_t{0};
 
   struct alignas(32) Virtual {  // indexed by a shift
+    uint64_t registers = 0;     // that hold it
     uint32_t next_use = kNever;
-    uint32_t registers = 0;  // that hold it, within its class
     uint32_t definition = 0;
     uint32_t assigned_at = kNever;  // its next Assign, on the way backwards
     Reg home = kNoReg;              // of that Assign
@@ -30,7 +31,7 @@ class Allocator {
   struct alignas(32) Notes {
     std::array<uint32_t, 3> next_use;  // of n, m and a, after this instruction
     uint32_t first_use;                // of d
-    uint32_t idle_homes;  // whose contents nothing can see until their next Assign: general, then vector
+    uint32_t idle_homes;               // whose contents nothing can see until their next Assign
     uint32_t assigned_at;
     Reg home;  // where d is wanted, if it may be made there
   };
@@ -44,8 +45,10 @@ class Allocator {
   bool is_live(Reg reg) { return reg != kNoReg && of(reg).next_use < tree_end_; }
 
   void find_uses();
+  void begin_tree();
   void restore(const Occupancy& occupancy);
-  void allocate(const Inst& original, const Notes& notes);
+  void allocate(Inst& inst, const Notes& notes);
+  void place_sources(Inst& inst, const Notes& notes);
   void assign(const Inst& inst, const Notes& notes);
   Reg choose_result(const Inst& inst, const Notes& notes, Reg tied);
   void occupy(Reg real, Reg value);
@@ -56,13 +59,15 @@ class Allocator {
   void copy(Reg destination, Reg value);
   void spill(Reg real);
   [[nodiscard]] bool is_constant(Reg value);
+  // In a set of registers. The homes take the low 32 bits.
   static uint64_t bit_of(Reg real) { return uint64_t{1} << (real - gpr(0)); }
+  static Reg first_of(uint64_t registers) { return Reg(gpr(0) + std::countr_zero(registers)); }
   void pin(Reg real) { pinned_ |= bit_of(real); }
   [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ & bit_of(real)) != 0; }
   void emit(Inst inst);
 
-  std::vector<Inst> input_;
-  std::vector<Inst>* output_ = nullptr;
+  ir::Array<Inst> input_;
+  ir::Array<Inst> output_;
   std::vector<Virtual> virtuals_;  // those of real registers are scratch, which saves telling them apart
   std::vector<Notes> notes_;
   Occupancy now_;

@@ -23,7 +23,7 @@ bool is_computed_from(const ir::Function& function, Value value, Value source, u
 bool is_ordered_by_dependency(const ir::Function& function, const ir::Instruction& load) {
   constexpr unsigned kReach = 48;  // IR instructions
   constexpr unsigned kDeepest = 5;
-  const auto value = Value(&load - function.instructions.data());
+  const Value value = function.value_of(load);
   for (const ir::Instruction* next = &load + 1; next < &load + kReach; ++next) {
     if (has(next->op, ir::kEnds | ir::kSeesState)) return false;
     if (!has(next->op, ir::kFaults)) continue;

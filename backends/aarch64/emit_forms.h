@@ -7,15 +7,23 @@
 
 namespace transom::aarch64 {
 
-// emit_forms.cc
-vx::Operand second_operand(const Inst& inst, bool is_logical);
+// In the immediate and extended forms a result in register 31 goes to the stack pointer, unless they set flags.
+constexpr bool can_take_immediate(const Inst& inst) {
+  return inst.d != kZeroReg || has(inst.opcode, kSetsNzcv);
+}
+
+// emit_common.cc
+void emit_sum(Assembler& as, const Inst& inst, vx::AddSubOp operation);
 void emit_move(Assembler& as, const Inst& inst);
+void emit_access(Assembler& as, const Inst& inst);
+void emit_pair(Assembler& as, const Inst& inst);
+
+// emit_forms.cc
+vx::Operand second_operand(const Inst& inst);  // of a logical instruction
 void emit_move_immediate(Assembler& as, const Inst& inst);
 void emit_insert_flags(Assembler& as, const Inst& inst);
 void emit_read_nzcv(Assembler& as, const Inst& inst);
 void emit_write_nzcv(Assembler& as, const Inst& inst);
-void emit_access(Assembler& as, const Inst& inst);
-void emit_pair(Assembler& as, const Inst& inst);
 void emit_trap(Assembler& as, const Inst& inst);
 void emit_call_stub(Assembler& as, const Inst& inst);
 void emit_return_pair(Assembler& as, const Inst& inst);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 
 #include "backends/aarch64/emit_forms.h"
 #include "loader/abi/thread_state.h"
@@ -28,31 +29,34 @@ unsigned field_bits(const Inst& inst) {
 
 }  // namespace
 
-void Emitter::add_instruction(const Inst& inst) {
+[[gnu::always_inline]] inline void Emitter::write(const Inst& next) {
 #define R(operand) general(inst.operand, inst.size)
 #define NOTHING(function) (void)0
-#define LINKED(function) function(inst)
-#define CUSTOM(function) function(*this, inst)
-#define NO_OPERANDS(function) function()
-#define ARITHMETIC(function) function(R(d), R(n), second_operand(inst, false))
-#define LOGICAL(function) function(R(d), R(n), second_operand(inst, true))
-#define TWO_REGISTERS(function) function(R(d), R(n))
-#define THREE_REGISTERS(function) function(R(d), R(n), R(m))
-#define MULTIPLY_ADD(function) function(R(d), R(n), R(m), R(a))
-#define MULTIPLY_LONG(function) function(R(d), general(inst.n, 4), general(inst.m, 4), R(a))
-#define BIT_FIELD(function) function(R(d), R(n), inst.amount, field_bits(inst))
-#define EXTRACT_PAIR(function) function(R(d), R(n), R(m), inst.amount)
-#define CONDITIONAL_SELECT(function) function(R(d), R(n), R(m), vx::Condition(inst.cond))
-#define COMPARE_FLOATS(function) function(scalar(inst.n, inst.size), scalar(inst.m, inst.size))
+#define LINKED(function) as.function(inst)
+#define CUSTOM(function) function(as, inst)
+#define NO_OPERANDS(function) as.function()
+#define SUM(operation) emit_sum(as, inst, vx::operation)
+#define LOGICAL(function) as.function(R(d), R(n), second_operand(inst))
+#define TWO_REGISTERS(function) as.function(R(d), R(n))
+#define THREE_REGISTERS(function) as.function(R(d), R(n), R(m))
+#define MULTIPLY_ADD(function) as.function(R(d), R(n), R(m), R(a))
+#define MULTIPLY_LONG(function) as.function(R(d), general(inst.n, 4), general(inst.m, 4), R(a))
+#define BIT_FIELD(function) as.function(R(d), R(n), inst.amount, field_bits(inst))
+#define EXTRACT_PAIR(function) as.function(R(d), R(n), R(m), inst.amount)
+#define CONDITIONAL_SELECT(function) as.function(R(d), R(n), R(m), vx::Condition(inst.cond))
+#define COMPARE_FLOATS(function) as.function(scalar(inst.n, inst.size), scalar(inst.m, inst.size))
 #define OPCODE(name, mnemonic, traits, latency, form, function) \
-  case k##name: form(function); break;
-  make_room();
-  if (inst.point != 0 && !is_atomic_sequence(inst)) mark_point(inst);
-  switch (inst.opcode) {
+  []([[maybe_unused]] Emitter& as, [[maybe_unused]] const Inst& inst) { form(function); },
+  static constexpr void (*kWriters[])(Emitter&, const Inst&) = {
 #include "backends/aarch64/opcodes.def"
-    default: emit_vector(*this, inst);
-  }
+  };
+  make_room();
+  if (next.point != 0 && !is_atomic_sequence(next)) mark_point(next);
+  const auto row = static_cast<unsigned>(next.opcode);
+  row < std::size(kWriters) ? kWriters[row](*this, next) : emit_vector(*this, next);
 }
+
+void Emitter::add_instruction(const Inst& inst) { write(inst); }
 
 void Emitter::mark_point(const Inst& inst) {
   // Of two at one address, the later is the instruction that can fault there.
@@ -79,7 +83,7 @@ void Emitter::branch(const Inst& inst) {
     case kTbz: tbz(general(inst.n, 8), inst.amount, kUnlinked); break;
     default: tbnz(general(inst.n, 8), inst.amount, kUnlinked);
   }
-  branches_.emplace_back(inst.opcode == kB ? offset() - 4 : extend_reach(), inst.imm);
+  branches_.push_back({inst.opcode == kB ? offset() - 4 : extend_reach(), static_cast<ir::BlockId>(inst.imm)});
 }
 
 void Emitter::direct_transfer(const Inst& inst) {
@@ -141,7 +145,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
   misses_.clear();
   cold_paths_.clear();
   const uint32_t start = offset();
-  std::vector<uint32_t> offsets(function.blocks.size());
+  ir::Scratch<uint32_t> offsets(function.blocks.size());
   for (size_t position = 0; position < function.layout.size(); ++position) {
     const ir::BlockId id = function.layout[position];
     const int64_t next = position + 1 < function.layout.size() ? int64_t{function.layout[position + 1]} : -1;
@@ -151,20 +155,26 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
       tables.entries.push_back({function.address + block.guest, offset(), block.entry == ir::Entry::kInner,
                                 position == 0, block.ignores_flags});
     }
-    const std::span<const Inst> code(function.instructions.data(), block.end);
-    for (size_t i = block.begin; i < code.size(); ++i) {
-      const Inst& inst = code[i];
-      if (inst.opcode == kNop || (inst.opcode == kB && inst.imm == next)) continue;
-      if (origins != nullptr) origins->push_back({offset(), function.address + inst.guest});
-      if (is_conditional(inst) && inst.imm == next && i + 2 == block.end &&
-          function.instructions[i + 1].opcode == kB) {
-        Inst opposite = inverse(inst);
-        opposite.imm = function.instructions[++i].imm;
-        add_instruction(opposite);
-      } else {
-        add_instruction(inst);
+    std::span<const Inst> code = function.code_of(id);
+    std::optional<Inst> opposite;
+    // No branch need go to the next block.
+    if (const auto tail = code.last(std::min<size_t>(2, code.size())); tail.back().opcode == kB) {
+      if (is_conditional(tail.front()) && tail.front().imm == next) {
+        opposite = inverse(tail.front());
+        opposite->imm = tail.back().imm;
+        code = code.first(code.size() - 2);
+      } else if (tail.back().imm == next) {
+        code = code.first(code.size() - 1);
       }
     }
+    const auto add = [&](const Inst& inst) {
+      if (origins != nullptr) origins->push_back({offset(), function.address + inst.guest});
+      write(inst);
+    };
+    for (const Inst& inst : code) {
+      if (inst.opcode != kNop) add(inst);
+    }
+    if (opposite) add(*opposite);
   }
   if (origins != nullptr) origins->push_back({offset(), 0});
   for (const auto& [from, block] : branches_) link(from, offsets[block]);

@@ -30,12 +30,17 @@ class Emitter : public Assembler {
 
  private:
   enum Miss : uint8_t { kOuterMiss, kInnerMiss, kReturnMiss, kRedoMiss };
+  struct Branch {
+    uint32_t host;
+    ir::BlockId target;
+  };
   struct Transfer {
     uint32_t host;
     uint64_t guest;
   };
 
   void make_room() { GetBuffer()->EnsureSpaceFor(1024); }
+  void write(const Inst& next);
   void emit_function(const Function& function, std::vector<Origin>* origins);
   void mark_point(const Inst& inst);
   void branch_to_miss(Miss miss);
@@ -53,7 +58,7 @@ class Emitter : public Assembler {
   void atomic_sequence(const Inst& inst);
 
   uint64_t function_address_ = 0;
-  std::vector<std::pair<uint32_t, ir::BlockId>> branches_;
+  ir::Array<Branch> branches_;
   std::vector<Transfer> transfers_;
   std::array<uint32_t, 4> miss_stubs_ = {};  // the latest of each kind; 0 for none
   std::vector<std::pair<uint32_t, Miss>> misses_;

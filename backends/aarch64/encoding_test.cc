@@ -109,6 +109,85 @@ TEST_CASE("logical immediates are those that vixl can encode") {
   CHECK(encodable > 5000);
 }
 
+// Whether an instruction comes out as what `write` has vixl's own assembler make.
+template <typename Write>
+bool is_as_vixl(const Inst& inst, Write write) {
+  Assembler as;
+  write(as);
+  return words_of(inst) == std::vector{*as.GetBuffer()->GetStartAddress<const uint32_t*>()};
+}
+
+TEST_CASE("accesses are encoded as vixl encodes them") {
+  for (const uint8_t size : {1, 2, 4, 8, 16}) {
+    const auto log2 = static_cast<uint8_t>(std::countr_zero(size));
+    const int64_t furthest = int64_t{0xfff} * size;
+    const std::pair<Inst, vx::MemOperand> addresses[] = {
+        {{.imm = furthest}, vx::MemOperand(vx::x21, furthest)},
+        {{.imm = 255}, vx::MemOperand(vx::x21, 255)},
+        {{.imm = -256}, vx::MemOperand(vx::x21, -256)},
+        {{.modifier = Modifier::kPreIndex, .imm = -16}, vx::MemOperand(vx::x21, -16, vx::PreIndex)},
+        {{.modifier = Modifier::kPostIndex, .imm = 16}, vx::MemOperand(vx::x21, 16, vx::PostIndex)},
+        {{.amount = log2, .m = gpr(19)}, vx::MemOperand(vx::x21, vx::x19, vx::LSL, log2)},
+        {{.modifier = Modifier::kSxtw, .m = gpr(19)}, vx::MemOperand(vx::x21, vx::w19, vx::SXTW)}};
+    for (const auto& address : addresses) {
+      Inst inst = address.first;
+      const vx::MemOperand& at = address.second;
+      const auto with = [&](Opcode opcode, Reg data, bool narrow = false) {
+        inst.opcode = opcode;
+        inst.size = size;
+        inst.narrow = narrow;
+        inst.n = gpr(21);
+        inst.d = inst.a = data;
+        return inst;
+      };
+      CHECK(is_as_vixl(with(kLdr, vector(26)), [&](Assembler& as) { as.ldr(scalar(inst.d, size), at); }));
+      CHECK(is_as_vixl(with(kStr, vector(26)), [&](Assembler& as) { as.str(scalar(inst.d, size), at); }));
+      if (size == 1) CHECK(is_as_vixl(with(kStr, kZeroReg), [&](Assembler& as) { as.strb(vx::wzr, at); }));
+      if (size == 1) CHECK(is_as_vixl(with(kLdrs, gpr(5)), [&](Assembler& as) { as.ldrsb(vx::x5, at); }));
+      if (size == 2) CHECK(is_as_vixl(with(kLdrs, gpr(5), true), [&](Assembler& as) { as.ldrsh(vx::w5, at); }));
+      if (size == 4) CHECK(is_as_vixl(with(kLdrs, gpr(5)), [&](Assembler& as) { as.ldrsw(vx::x5, at); }));
+      if (size == 8) CHECK(is_as_vixl(with(kLdr, gpr(5)), [&](Assembler& as) { as.ldr(vx::x5, at); }));
+    }
+  }
+}
+
+TEST_CASE("pairs, sums and moves are encoded as vixl encodes them") {
+  for (const uint8_t size : {4, 8, 16}) {
+    const int64_t lowest = int64_t{-64} * size;
+    CHECK(
+        is_as_vixl({.opcode = kLdp, .size = size, .d = vector(1), .n = gpr(2), .a = vector(30), .imm = lowest},
+                   [&](Assembler& as) {
+                     as.ldp(scalar(vector(1), size), scalar(vector(30), size), vx::MemOperand(vx::x2, lowest));
+                   }));
+  }
+  for (const uint8_t size : {4, 8}) {
+    const Reg d = gpr(17);
+    const Reg n = gpr(6);
+    const Reg m = gpr(25);
+    const auto r = [&](Reg reg) { return general(reg, size); };
+    CHECK(is_as_vixl(
+        {.opcode = kStp, .size = size, .modifier = Modifier::kPreIndex, .n = n, .m = m, .a = d, .imm = -16},
+        [&](Assembler& as) { as.stp(r(d), r(m), vx::MemOperand(vx::x6, -16, vx::PreIndex)); }));
+    CHECK(is_as_vixl(
+        {.opcode = kLdp, .size = size, .modifier = Modifier::kPostIndex, .d = d, .n = n, .a = m, .imm = 16},
+        [&](Assembler& as) { as.ldp(r(d), r(m), vx::MemOperand(vx::x6, 16, vx::PostIndex)); }));
+    CHECK(is_as_vixl({.opcode = kAdd, .size = size, .d = d, .n = n, .imm = 0xabc000},
+                     [&](Assembler& as) { as.add(r(d), r(n), 0xabc000); }));
+    CHECK(is_as_vixl({.opcode = kSubs, .size = size, .d = kZeroReg, .n = n, .imm = 0xfff},
+                     [&](Assembler& as) { as.subs(r(kZeroReg), r(n), 0xfff); }));
+    CHECK(is_as_vixl(
+        {.opcode = kSub, .size = size, .modifier = Modifier::kAsr, .amount = 31, .d = d, .n = n, .m = m},
+        [&](Assembler& as) { as.sub(r(d), r(n), vx::Operand(r(m), vx::ASR, 31)); }));
+    CHECK(is_as_vixl(
+        {.opcode = kAdds, .size = size, .modifier = Modifier::kSxth, .amount = 4, .d = d, .n = n, .m = m},
+        [&](Assembler& as) { as.adds(r(d), r(n), vx::Operand(vx::w25, vx::SXTH, 4)); }));
+    CHECK(is_as_vixl({.opcode = kMove, .size = size, .d = d, .n = n},
+                     [&](Assembler& as) { as.mov(r(d), r(n)); }));
+  }
+  CHECK(is_as_vixl({.opcode = kMove, .d = vector(3), .n = vector(20)},
+                   [](Assembler& as) { as.mov(vx::v3.V16B(), vx::v20.V16B()); }));
+}
+
 TEST_CASE("an operand out of range is refused, not mis-encoded") {
   CHECK_THROWS(words_of({.opcode = kAdd, .d = gpr(0), .n = gpr(1), .imm = 0x12345}));
   CHECK_THROWS(words_of({.opcode = kAdd, .d = gpr(0), .n = kZeroReg, .imm = 1}));

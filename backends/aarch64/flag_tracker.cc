@@ -33,6 +33,13 @@ Value FlagTracker::leaf_of(Value flags, FlagMask flag) const {
 
 FlagMask FlagTracker::find_leaves(Value flags, FlagMask mask, Leaves& leaves) const {
   FlagMask defined = 0;
+  // Mostly one leaf decides them all, and then no flag has to search.
+  flags = ir::flags_source(s_.source(), flags, mask & kNzcv);
+  const Op op = s_[flags].op;
+  if (op != Op::kStoreFlags && op != Op::kUndefinedFlags && flags != kNoValue) {
+    for (unsigned flag = 0; flag < 4; ++flag) leaves[flag] = includes(mask, flag) ? flags : kNoValue;
+    return mask & kNzcv;
+  }
   for (unsigned flag = 0; flag < 4; ++flag) {
     leaves[flag] = includes(mask, flag) ? leaf_of(flags, 1 << flag) : kNoValue;
     if (leaves[flag] != kNoValue) defined |= 1 << flag;

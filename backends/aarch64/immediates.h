@@ -30,9 +30,12 @@ constexpr bool is_long_constant(uint64_t number) {
 
 constexpr bool is_unscaled_offset(int64_t offset) { return offset >= -256 && offset < 256; }
 
+constexpr bool is_scaled_offset(int64_t offset, unsigned size) {
+  return (offset & ~(int64_t{0xfff} * size)) == 0;
+}
+
 constexpr bool is_access_offset(int64_t offset, unsigned size) {
-  return is_unscaled_offset(offset) ||
-         (offset > 0 && (offset & (size - 1)) == 0 && offset < int64_t{0x1000} * size);
+  return is_scaled_offset(offset, size) || is_unscaled_offset(offset);
 }
 
 constexpr bool is_pair_offset(int64_t offset, unsigned size) {

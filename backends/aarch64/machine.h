@@ -1,12 +1,14 @@
 // Machine code before it is encoded: AArch64 instructions over virtual registers, and later over real ones.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
 #include <string_view>
-#include <vector>
 
+#include "ir/array.h"
 #include "ir/function.h"
 #include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
@@ -14,8 +16,9 @@
 
 namespace transom::aarch64 {
 
+[[noreturn, gnu::noinline, gnu::cold]] inline void fail(const char* what) { throw std::logic_error(what); }
 inline void require(bool holds, const char* what) {
-  if (!holds) throw std::logic_error(what);
+  if (!holds) fail(what);
 }
 
 enum Traits : uint16_t {
@@ -64,9 +67,18 @@ inline constexpr OpcodeInfo kOpcodes[] = {
 #undef OPCODE
 };
 
+// A table of their own is quicker to index.
+inline constexpr auto kTraits = [] {
+  std::array<uint16_t, std::size(kOpcodes)> traits = {};
+  std::ranges::transform(kOpcodes, traits.begin(), &OpcodeInfo::traits);
+  return traits;
+}();
+
 constexpr const OpcodeInfo& info(Opcode opcode) { return kOpcodes[static_cast<unsigned>(opcode)]; }
 constexpr std::string_view mnemonic(Opcode opcode) { return info(opcode).mnemonic; }
-constexpr bool has(Opcode opcode, unsigned traits) { return (info(opcode).traits & traits) != 0; }
+constexpr bool has(Opcode opcode, unsigned traits) {
+  return (kTraits[static_cast<unsigned>(opcode)] & traits) != 0;
+}
 
 // Bit 0 is set for a vector register. Real registers come first; each virtual one is defined exactly once.
 enum Reg : uint32_t { kNoReg = 0 };
@@ -160,14 +172,17 @@ struct Block {
 
 struct Function {
   uint64_t address = 0;
-  std::vector<Inst> instructions;
-  std::vector<Block> blocks;        // those of the IR, then edges and traps
-  std::vector<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
-  std::vector<ir::BlockId> layout;  // as the code will lie
+  ir::Array<Inst> instructions;
+  ir::Array<Block> blocks;        // those of the IR, then edges and traps
+  ir::Array<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
+  ir::Array<ir::BlockId> layout;  // as the code will lie
   uint32_t register_limit = kFirstVirtual;
 
   std::span<Inst> code_of(ir::BlockId id) {
-    return std::span(instructions).subspan(blocks[id].begin, blocks[id].end - blocks[id].begin);
+    return {instructions.data() + blocks[id].begin, instructions.data() + blocks[id].end};
+  }
+  [[nodiscard]] std::span<const Inst> code_of(ir::BlockId id) const {
+    return {instructions.data() + blocks[id].begin, instructions.data() + blocks[id].end};
   }
 };
 

@@ -24,7 +24,7 @@ bool can_be_passed(const Inst& inst) {
 
 void fold_writeback(std::span<Inst> code) {
   Inst& access = code.front();
-  if (!is_plain_access(access) || data_of(access) == access.n) return;
+  if (access.n == kStateReg || data_of(access) == access.n) return;
   for (Inst& update : code.subspan(1, std::min(kReach, code.size() - 1))) {
     if (update.opcode == kNop) continue;
     if (!can_be_passed(update)) return;
@@ -68,40 +68,36 @@ bool join(Inst& first, const Inst& second) {
   return true;
 }
 
+// The code runs from one plain access, unless that has just been paired, to the next.
 void pair(std::span<Inst> code, const Target& target) {
   Inst& first = code.front();
-  if (!is_plain_access(first) || first.opcode == kLdrs || first.size < 4) return;
-  for (size_t i = 1; i < std::min(kReach + 1, code.size()); ++i) {
-    Inst& second = code[i];
-    if (can_be_passed(second)) continue;
-    if (!is_plain_access(second) || second.opcode != first.opcode || second.size != first.size ||
-        second.n != first.n || is_vector(data_of(second)) != is_vector(data_of(first)) ||
-        (target.precise && second.guest != first.guest)) {
-      return;
-    }
-    const auto is_in_the_way = [&](const Inst& between) {
-      if (between.d == second.n || between.d == data_of(second)) return true;
-      return (writes_back(second) && touches(between, second.n)) ||
-             (second.opcode == kLdr && touches(between, second.d));
-    };
-    if (std::ranges::none_of(code.subspan(1, i - 1), is_in_the_way) && join(first, second)) second = {};
+  Inst& second = code.back();
+  if (second.n != first.n || second.opcode != first.opcode || second.size != first.size ||
+      first.opcode == kLdrs || first.size < 4 || code.size() > kReach + 1 ||
+      is_vector(data_of(second)) != is_vector(data_of(first)) ||
+      (target.precise && second.guest != first.guest)) {
     return;
   }
+  const auto is_in_the_way = [&](const Inst& between) {
+    if (!can_be_passed(between) || between.d == second.n || between.d == data_of(second)) return true;
+    return (writes_back(second) && touches(between, second.n)) ||
+           (second.opcode == kLdr && touches(between, second.d));
+  };
+  if (std::ranges::none_of(code.subspan(1, code.size() - 2), is_in_the_way) && join(first, second)) second = {};
 }
 
 }  // namespace
 
 void pair_accesses(Function& function, const Target& target) {
-  for (const ir::BlockId id : function.layout) {
-    const std::span<Inst> code = function.code_of(id);
-    unsigned accesses = 0;
-    for (Inst& inst : code) {
-      if (!is_plain_access(inst)) continue;
-      ++accesses;
-      fold_writeback({&inst, std::to_address(code.end())});
-    }
-    for (size_t i = 0; i < code.size() && accesses > 1; ++i) pair(code.subspan(i), target);
+  // Nothing moves above the last instruction of a block, so the blocks need not be told apart.
+  Inst* const end = function.instructions.end();
+  ir::Scratch<Inst*> accesses;
+  for (Inst& inst : function.instructions) {
+    if (!is_plain_access(inst)) continue;
+    accesses.push_back(&inst);
+    fold_writeback({&inst, end});
   }
+  for (uint32_t i = 1; i < accesses.size(); ++i) pair({accesses[i - 1], accesses[i] + 1}, target);
 }
 
 }  // namespace transom::aarch64

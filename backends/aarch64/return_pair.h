@@ -1,13 +1,11 @@
 #pragma once
 
-#include <vector>
-
 #include "ir/function.h"
 
 namespace transom::aarch64 {
 
 // For each block, whether the function's return pair is on the return stack there. A path that makes no call
 // keeps it in registers. No edge leads from a block that has saved it to one that has not.
-std::vector<bool> find_blocks_with_saved_pair(const ir::Function& function);
+void find_blocks_with_saved_pair(const ir::Function& function, ir::Array<bool>& saved);
 
 }  // namespace transom::aarch64

@@ -67,8 +67,9 @@ class Window {
     for (unsigned i = 0; i < count_; ++i) old[i] = i;
     const Order order = choose_order();
     if (order == old || cycles(order) >= cycles(old)) return covered;
-    const std::vector<Inst> before(code_.begin(), code_.begin() + static_cast<ptrdiff_t>(covered));
-    for (unsigned i = 0; i < count_; ++i) code_[nodes_[i].position] = before[nodes_[order[i]].position];
+    ir::Scratch<Inst> ordered;
+    for (unsigned i = 0; i < count_; ++i) ordered.push_back(code_[nodes_[order[i]].position]);
+    for (unsigned i = 0; i < count_; ++i) code_[nodes_[i].position] = ordered[i];
     return covered;
   }
 
@@ -221,7 +222,7 @@ class Window {
 }  // namespace
 
 void schedule(std::span<Inst> code) {
-  while (code.size() >= 3) code = code.subspan(Window(code).run());
+  while (code.size() >= 3 && std::ranges::any_of(code, can_move)) code = code.subspan(Window(code).run());
 }
 
 }  // namespace transom::aarch64

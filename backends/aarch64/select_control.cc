@@ -24,7 +24,7 @@ int64_t fixed_pointer(const Selector& s, const ir::Instruction& target) {
 }  // namespace
 
 BlockId Selector::new_block() {
-  out_->blocks.emplace_back();
+  out_->blocks.push_back({});
   return out_->blocks.size() - 1;
 }
 
@@ -85,7 +85,7 @@ ir::FlagMask Selector::flags_before_branch(BlockId id) const {
     return source_->blocks[successor].is_head() ? source_->blocks[successor].live_flags : 0;
   };
   const auto [taken, other] = source_->blocks[id].successors;
-  if (other == kNoBlock || position_[taken] <= position_[id]) return needs(taken);
+  if (other == kNoBlock || placements_[taken].position <= placements_[id].position) return needs(taken);
   return needs(taken) & needs(other);
 }
 
@@ -121,7 +121,7 @@ void Selector::select_branch(BlockId id, const ir::Instruction& instruction) {
   end_block(id);
   bequeath(id);
 
-  if (targets[1] != successors[1]) follower_[id] = targets[1];
+  if (targets[1] != successors[1]) placements_[id].follower = targets[1];
   Inheritance* const inherited = state_;
   for (unsigned side = 0; side < 2; ++side) {
     if (targets[side] == successors[side]) continue;

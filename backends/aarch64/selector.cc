@@ -14,6 +14,8 @@ namespace {
 using Form = FlagTracker::Form;
 using enum Opcode;
 
+constexpr ir::OpSet kStaysInPlace([](Op op) { return !is_pure(op) || op == Op::kLoadContext; });
+
 Reg home(ir::Slot slot) { return slot < ir::vector_slot(0) ? gpr(slot) : vector(slot - ir::vector_slot(0)); }
 
 }  // namespace
@@ -27,20 +29,20 @@ void Selector::run(const ir::Function& source, const Target& target, Function& o
   out.order.clear();
   out.blocks.assign(source.blocks.size(), {});
   out.register_limit = kFirstVirtual;
-  values_.assign(source.instructions.size(), {});
+  values_.clear();
+  values_.resize(source.instructions.size());
   definitions_.clear();
   traps_.clear();
-  follower_.assign(source.blocks.size(), kNoBlock);
   defers_flags_ = switches_defer_flags(source);
-  saves_pair_ = find_blocks_with_saved_pair(source);
+  find_blocks_with_saved_pair(source, saves_pair_);
 
-  position_.assign(source.blocks.size(), ~uint32_t{0});
-  is_loop_head_.assign(source.blocks.size(), false);
+  placements_.assign(source.blocks.size(), {});
   for (uint32_t position = 0; position < source.layout.size(); ++position) {
     const BlockId id = source.layout[position];
-    position_[id] = position;
+    placements_[id].position = position;
     for (const BlockId successor : source.blocks[id].successors) {
-      if (successor != kNoBlock && position_[successor] <= position) is_loop_head_[successor] = true;
+      if (successor != kNoBlock && placements_[successor].position <= position)
+        placements_[successor].is_loop_head = true;
     }
   }
 
@@ -62,11 +64,12 @@ void Selector::finish_layout() {
     uint32_t& parents_end = out_->blocks[block.parent].tree_end;
     parents_end = std::max(parents_end, block.tree_end);
   }
-  std::vector<bool> placed(out_->blocks.size());
+  ir::Scratch<bool> placed(out_->blocks.size());
   out_->layout.clear();
   for (const BlockId id : source_->layout) {
     out_->layout.push_back(id);
-    if (follower_[id] != kNoBlock) placed[out_->layout.emplace_back(follower_[id])] = true;
+    if (const BlockId follower = placements_[id].follower; follower != kNoBlock)
+      placed[out_->layout.push_back(follower)] = true;
   }
   for (BlockId id = source_->blocks.size(); id < out_->blocks.size(); ++id) {
     if (!placed[id]) out_->layout.push_back(id);
@@ -80,9 +83,10 @@ void Selector::begin_block(BlockId id, BlockId parent) {
 }
 
 void Selector::inherit(const Inheritance& inherited) {
-  for (; definitions_.size() > inherited.definitions; definitions_.pop_back()) {
-    values_[definitions_.back().first] = {definitions_.back().second};
-  }
+  for (const auto [value, replaced] :
+       std::views::reverse(std::span(definitions_).subspan(inherited.definitions)))
+    values_[value] = {replaced};
+  definitions_.truncate(inherited.definitions);
   flags_.state = inherited.flags;
 }
 
@@ -100,7 +104,8 @@ void Selector::begin_head(BlockId id) {
     out_->blocks[id].guest = block.guest;
     out_->blocks[id].ignores_flags = defers_flags_ && block.live_flags == 0;
   }
-  if (block.entry != ir::Entry::kNone || is_loop_head_[id]) emit({.opcode = kStatePoint, .point = kIsPoint});
+  if (block.entry != ir::Entry::kNone || placements_[id].is_loop_head)
+    emit({.opcode = kStatePoint, .point = kIsPoint});
   for (Value phi = block.last_phi; phi != kNoValue; phi = Value((*this)[phi].imm)) {
     const ir::Slot slot = (*this)[phi].aux;
     if (slot == ir::kFlagsSlot) {
@@ -125,14 +130,14 @@ void Selector::select_block(BlockId id, Inheritance& inherited) {
   if (saves_pair_[id] && !std::exchange(inherited.pair_saved, true)) emit({.opcode = kPushPair});
   if (!block.is_head() && block.live_flags != 0) look_ahead_for_flags(block.begin);
 
-  for (auto value = Value(block.begin); value < block.terminator(); value = Value(value + 1)) {
-    const ir::Instruction& instruction = (*this)[value];
+  for (const ir::Instruction& instruction :
+       std::span(&(*this)[Value(block.begin)], &(*this)[block.terminator()])) {
     if (instruction.op <= Op::kAddress) continue;
     guest_ = instruction.guest;
-    if (!is_pure(instruction.op) || instruction.op == Op::kLoadContext) {
-      select_in_place(value);
+    if (kStaysInPlace.contains(instruction.op)) {
+      select_in_place(source_->value_of(instruction));
     } else if (instruction.unstored) {
-      defer(value);
+      defer(source_->value_of(instruction));
     }
   }
   guest_ = (*this)[block.terminator()].guest;
@@ -151,8 +156,9 @@ void Selector::defer(Value value) {
     return;
   }
   if (deferred_.size() == kMostDeferred) {
-    if (!values_[deferred_.front()].absorbed || (*this)[deferred_.front()].uses > 1) use(deferred_.front());
-    deferred_.erase(deferred_.begin());
+    if (!values_[deferred_[0]].absorbed || (*this)[deferred_[0]].uses > 1) use(deferred_[0]);
+    std::shift_left(deferred_.begin(), deferred_.end(), 1);
+    deferred_.pop_back();
   }
   deferred_.push_back(value);
 }
@@ -172,16 +178,15 @@ void Selector::select_dependants(Value overwritten) {
 
 void Selector::store_context(const ir::Instruction& store) {
   const Value value = store.args[0];
-  const Value old = std::exchange(state_->bound[store.aux], kNoValue);
-  const bool loses_old = old != kNoValue && std::ranges::count(state_->bound, old) == 0;
-  state_->bound[store.aux] = old;
+  const Value old = state_->bound[store.aux];
   const auto known = constant_of(value);
   // A short one is made afresh, directly in its home.
   const Reg reg = known && !is_long_constant(*known)
                       ? emit({.opcode = kMoveImmediate, .d = new_gpr(), .imm = static_cast<int64_t>(*known)})
                       : use(value);
   if (known.value_or(0) != 0) define(value, reg);
-  if (loses_old) select_dependants(old);
+  if (!deferred_.empty() && old != kNoValue && std::ranges::count(state_->bound, old) == 1)
+    select_dependants(old);
   state_->bound[store.aux] = value;
   emit({.opcode = kAssign, .n = reg, .imm = home(store.aux)});
 }
@@ -210,10 +215,9 @@ void Selector::select_in_place(Value value) {
 
 Reg Selector::select_now(Value value) {
   const ir::Instruction& instruction = (*this)[value];
-  const Reg reg = instruction.op >= Op::kVectorConstant ? select_vector(*this, instruction)
-                  : is_pure(instruction.op) && instruction.op != Op::kLoadContext
-                      ? select_integer(*this, instruction)
-                      : select_memory(*this, instruction);
+  const Reg reg = instruction.op >= Op::kVectorConstant    ? select_vector(*this, instruction)
+                  : kStaysInPlace.contains(instruction.op) ? select_memory(*this, instruction)
+                                                           : select_integer(*this, instruction);
   return reg == kNoReg ? reg : define(value, reg);
 }
 
@@ -270,11 +274,6 @@ uint8_t Selector::state_point(const ir::Instruction& instruction) {
          ((instruction.live_flags & kNzcv) == 0 ? kNzcvIsDead : 0);
 }
 
-Reg Selector::define(Value value, Reg reg) {
-  definitions_.emplace_back(value, values_[value].reg);
-  return values_[value].reg = reg;
-}
-
 bool Selector::is_at_hand(Value value) const {
   const auto end = state_->bound.begin() + abi::kGuestRegisters;
   return constant_of(value) || std::find(state_->bound.begin(), end, value) != end;
@@ -284,17 +283,13 @@ Reg Selector::not_zero_register(Reg reg) {
   return reg == kZeroReg ? emit({.opcode = kMoveImmediate, .d = new_gpr()}) : reg;
 }
 
-Reg Selector::cached(Opcode opcode, uint64_t key, Reg base) {
-  return cached({.opcode = opcode, .n = base, .imm = static_cast<int64_t>(key)});
-}
-
 Reg Selector::cached(Inst inst) {
   const uint64_t key = inst.amount != 0 ? ~uint64_t{inst.amount} : inst.imm;
   auto& constants = state_->constants;
   for (const CachedConstant& entry : constants) {
     if (entry.key == key && entry.opcode == inst.opcode && entry.base == inst.n) return entry.reg;
   }
-  std::shift_right(constants.begin(), constants.end(), 1);
+  for (size_t i = constants.size() - 1; i > 0; --i) constants[i] = constants[i - 1];
   inst.d = new_gpr();
   constants[0] = {key, inst.opcode, inst.n, emit(inst)};
   return constants[0].reg;
@@ -309,14 +304,17 @@ Reg Selector::constant(uint64_t number) {
         return moved_base(entry.reg, static_cast<int64_t>(number - entry.key));
     }
   }
-  return cached(kMoveImmediate, number);
+  return cached({.opcode = kMoveImmediate, .imm = static_cast<int64_t>(number)});
 }
 
 Reg Selector::moved_base(Reg base, int64_t distance) {
-  return distance == 0 ? base : cached(distance < 0 ? kSub : kAdd, std::abs(distance), base);
+  return distance == 0 ? base
+                       : cached({.opcode = distance < 0 ? kSub : kAdd, .n = base, .imm = std::abs(distance)});
 }
 
-Reg Selector::page_of(uint64_t address) { return cached(kAdrp, address & ~uint64_t{0xfff}); }
+Reg Selector::page_of(uint64_t address) {
+  return cached({.opcode = kAdrp, .imm = static_cast<int64_t>(address & ~uint64_t{0xfff})});
+}
 
 Reg Selector::copy_into(Reg destination, Value value) {
   const ir::Instruction& instruction = (*this)[value];
@@ -328,7 +326,7 @@ Reg Selector::copy_into(Reg destination, Value value) {
     Inst& last = out_->instructions.back();
     const bool is_ours = reg >= first_new && last.d == reg && last.opcode != kAdrp &&
                          last.opcode != kMoveImmediate && !has(last.opcode, kTied | kEarlyResult) &&
-                         (definitions_.empty() || values_[definitions_.back().first].reg != reg);
+                         (definitions_.empty() || values_[definitions_.back().value].reg != reg);
     if (is_ours) return last.d = destination;
     define(value, reg);
   }

@@ -10,7 +10,7 @@
 
 #include <array>
 #include <optional>
-#include <vector>
+#include <utility>
 
 #include "backends/aarch64/flag_tracker.h"
 #include "backends/aarch64/machine.h"
@@ -49,7 +49,10 @@ class Selector {
   Reg cached(Inst inst);
   Reg copy_into(Reg destination, ir::Value value);
   // Says that `reg` will hold a value that its user computes in passing.
-  Reg define(ir::Value value, Reg reg);
+  Reg define(ir::Value value, Reg reg) {
+    definitions_.push_back({value, std::exchange(values_[value].reg, reg)});
+    return reg;
+  }
 
   [[nodiscard]] std::optional<uint64_t> constant_of(ir::Value value) const {
     return (*this)[value].op == ir::Op::kConstant ? std::optional((*this)[value].imm) : std::nullopt;
@@ -67,7 +70,7 @@ class Selector {
   Reg new_gpr() { return Reg((out_->register_limit += 2) - 2); }
   Reg new_vector() { return Reg(new_gpr() + 1); }
   // Appends an instruction, and gives its d.
-  Reg emit(Inst inst) {
+  [[gnu::always_inline]] Reg emit(Inst inst) {
     inst.guest = guest_;
     out_->instructions.push_back(inst);
     return inst.d;
@@ -91,6 +94,15 @@ class Selector {
     Reg reg = kNoReg;
     bool absorbed = false;
   };
+  struct Definition {
+    ir::Value value;
+    Reg replaced;
+  };
+  struct Placement {
+    uint32_t position = ~uint32_t{0};     // in the layout
+    ir::BlockId follower = ir::kNoBlock;  // the edge to lay out directly after the block
+    bool is_loop_head = false;
+  };
   struct CachedConstant {
     uint64_t key = 0;
     Opcode opcode = Opcode::kNop;
@@ -102,7 +114,7 @@ class Selector {
     std::array<ir::Value, ir::kFlagsSlot> bound = {};
     std::array<CachedConstant, 4> constants = {};
     FlagTracker::State flags;
-    size_t definitions = 0;
+    uint32_t definitions = 0;
     ir::BlockId block = ir::kNoBlock;
     bool pair_saved = false;
   };
@@ -116,7 +128,6 @@ class Selector {
   void select_in_place(ir::Value value);
   Reg select_pure(ir::Value value);
   Reg select_now(ir::Value value);
-  Reg cached(Opcode opcode, uint64_t key, Reg base = kNoReg);
   void store_context(const ir::Instruction& store);
   void defer(ir::Value value);
   void select_dependants(ir::Value overwritten);
@@ -147,14 +158,12 @@ class Selector {
   int32_t guest_ = 0;
   ir::BlockId block_ = ir::kNoBlock;
   Inheritance* state_ = nullptr;
-  mutable std::vector<ValueState> values_;
-  std::vector<std::pair<ir::Value, Reg>> definitions_;  // with what each replaced, to forget those of a sibling
-  std::vector<ir::Value> deferred_;  // results that the guest computed but nothing has asked for yet
-  std::vector<bool> saves_pair_;
-  std::vector<uint32_t> position_;  // of each block in the layout
-  std::vector<bool> is_loop_head_;
-  std::vector<ir::BlockId> follower_;  // the edge to lay out directly after a block
-  std::vector<Inst> traps_;            // each to become the block that its `a` numbers
+  mutable ir::Array<ValueState> values_;
+  ir::Array<Definition> definitions_;  // to forget those of a sibling
+  ir::Array<ir::Value> deferred_;      // results that the guest computed but nothing has asked for yet
+  ir::Array<bool> saves_pair_;
+  ir::Array<Placement> placements_;
+  ir::Array<Inst> traps_;  // each to become the block that its `a` numbers
 };
 
 // Each selects an op of its family, and gives the register of the result, if there is one.

@@ -1,7 +1,5 @@
 #include "backends/aarch64/switches.h"
 
-#include <vector>
-
 namespace transom::aarch64 {
 namespace {
 
@@ -27,7 +25,7 @@ bool switches_defer_flags(const ir::Function& function) {
   }
   if (balance <= 0) return false;
 
-  std::vector<bool> is_return_site(function.blocks.size());
+  ir::Scratch<bool> is_return_site(function.blocks.size());
   for (const ir::BlockId id : function.layout) {
     const ir::Block& block = function.blocks[id];
     if (has(function[block.terminator()].op, ir::kLeaves) && block.successors[0] != ir::kNoBlock)

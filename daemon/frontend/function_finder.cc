@@ -4,6 +4,8 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstring>
 
+#include "ir/array.h"
+
 namespace transom::frontend {
 namespace {
 
@@ -59,8 +61,8 @@ class Index {
   }
 
   uint64_t begin_ = 0;
-  std::vector<uint32_t> near_;
   boost::unordered_flat_map<uint64_t, uint32_t> far_;
+  ir::Scratch<uint32_t> near_;
 };
 
 class Finder {
@@ -83,9 +85,6 @@ class Finder {
     if (range_ != nullptr && is_optimised()) {
       limit_ = kHintedLimit;
       index_.expect(*range_);
-      marks_.reserve(std::min(range_->end - range_->begin, kHintedLimit));
-      pending_.reserve(64);
-      tables_.reserve(32);
       inside_size_ = std::min<uint64_t>(range_->end - range_->begin,
                                         bytes_at(reader_.code().executable, range_->begin).size());
       inside_begin_ = range_->begin;
@@ -137,11 +136,7 @@ class Finder {
 
   void explore(uint64_t start) {
     pending_.push_back(start);
-    while (!pending_.empty()) {
-      const uint64_t address = pending_.back();
-      pending_.pop_back();
-      decode_run(address);
-    }
+    while (!pending_.empty()) decode_run(pending_.pop_back());
   }
 
   void decode_run(uint64_t address) {
@@ -157,7 +152,7 @@ class Finder {
       // By the time control gets there, more bytes may have come.
       if (instruction.truncated && address != search_.entry) return function_.instructions.pop_back();
       found = marks_.size();
-      uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
+      uint8_t& mark = marks_.push_back(starts_block ? kStartsBlock : 0);
       note_references(instruction, mark);
       if (!falls_through(instruction)) return;
       address = instruction.next();
@@ -286,7 +281,7 @@ class Finder {
     // From the entry upwards, and then what lies below it.
     std::ranges::sort(
         blocks, {}, [&](const GuestBlock& block) { return instructions[block.first].address - search_.entry; });
-    std::vector<uint32_t> block_of(instructions.size());
+    ir::Scratch<uint32_t> block_of(instructions.size());
     for (uint32_t b = 0; b < blocks.size(); ++b) block_of[blocks[b].first] = b;
     const auto block_at = [&](uint64_t address) {
       const uint32_t found = index_[address];
@@ -311,12 +306,12 @@ class Finder {
   // The executable part of the hinted function, if control may go anywhere in it.
   uint64_t inside_begin_ = 0;
   uint64_t inside_size_ = 0;
-  Index index_;
-  std::vector<uint8_t> marks_;
-  std::vector<uint64_t> pending_;
-  std::vector<uint64_t> labels_;
-  std::vector<Table> tables_;
   bool jumps_indirectly_ = false;
+  std::vector<uint64_t> labels_;
+  ir::Scratch<uint8_t> marks_;
+  Index index_;
+  ir::Scratch<uint64_t> pending_;
+  ir::Scratch<Table> tables_;
 };
 
 }  // namespace

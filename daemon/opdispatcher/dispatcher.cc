@@ -68,12 +68,17 @@ std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {
 }
 
 Value Dispatcher::guest_address(uint64_t address) {
-  if (!position_independent_) return constant(address);
+  if (!function().is_position_independent) return constant(address);
   // `adrp` reaches 4 GiB, of which the distance between a unit and its module may take half.
   constexpr uint64_t kReach = uint64_t{1} << 30;
   const uint64_t distance = address - function().address;
   if (distance + kReach < 2 * kReach) return emit(Op::kAddress, 8, {}, 0, address);
   return offset(emit(Op::kAddress, 8, {}, 0, function().address), static_cast<int64_t>(distance));
+}
+
+void Dispatcher::set_other_compare_flags(Value ordered) {
+  store_flags(ir::kParity | ir::kAdjust, emit(Op::kParityFlags, 4, {ordered, ordered}));
+  store_flag(ir::kSign | ir::kOverflow, constant(0));
 }
 
 Value Dispatcher::effective_address(const Operand& memory) {

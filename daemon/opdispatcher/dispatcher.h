@@ -25,8 +25,7 @@ using ir::Value;
 
 class Dispatcher : public ir::Builder {
  public:
-  Dispatcher(ir::Function& function, abi::Variant variant, bool position_independent)
-      : Builder(function), variant_(variant), position_independent_(position_independent) {}
+  Dispatcher(ir::Function& function, abi::Variant variant) : Builder(function), variant_(variant) {}
 
   // Emits one instruction, if it does not transfer control. `following` is the rest of its block;
   // `needed_flags` may be read before they are set again.
@@ -54,6 +53,9 @@ class Dispatcher : public ir::Builder {
   // The low half of a general register, if this block has just set it to a constant.
   [[nodiscard]] std::optional<uint32_t> known_dword(unsigned number) const;
   Value guest_address(uint64_t address);
+  // What the comparisons of x87 and vector values do besides setting zero and carry: they clear the other
+  // flags, except that parity is set where `ordered` is 0 rather than 1.
+  void set_other_compare_flags(Value ordered);
 
   // A memory operand's address without its segment base, as `lea` computes it.
   Value effective_address(const Operand& memory);
@@ -107,7 +109,6 @@ class Dispatcher : public ir::Builder {
   const frontend::Instruction* instruction_ = nullptr;
   std::span<const frontend::Instruction> following_;
   abi::Variant variant_;
-  bool position_independent_;
   ir::FlagMask needed_flags_ = ir::kAllFlags;
   Value address_ = ir::kNoValue;
 };

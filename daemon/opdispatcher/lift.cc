@@ -26,13 +26,13 @@ class Lifter {
  public:
   Lifter(const frontend::GuestFunction& guest, frontend::CodeReader& reader, abi::Variant variant,
          ir::Function& out)
-      : guest_(guest), reader_(reader), out_(out), d_(out, variant, reader.code().position_independent) {
+      : guest_(guest), reader_(reader), out_(out), d_(out, variant) {
     if (variant.ordering != abi::Ordering::kSolo) frame_ = find_private_frame(guest);
   }
 
   void run() {
     out_.reset(guest_.instructions.front().address);
-    out_.blocks.resize(guest_.blocks.size());
+    out_.blocks.assign(guest_.blocks.size(), {});
     estimate_needed_flags();
     // The entry is a block of its own, since the guest's first may be the head of a loop.
     const BlockId entry = d_.new_block();
@@ -45,10 +45,16 @@ class Lifter {
   }
 
  private:
+  struct Exit {
+    BlockId block;
+    uint64_t target;
+  };
+
   // A cheap upper bound, which spares building most of the flags that would die later.
   void estimate_needed_flags() {
     needed_after_.resize(guest_.instructions.size());
-    std::vector<FlagMask> needed_in(guest_.blocks.size(), ir::kAllFlags);
+    ir::Scratch<FlagMask> needed_in;
+    needed_in.assign(guest_.blocks.size(), ir::kAllFlags);
     const auto at = [&](uint32_t block) { return block == kElsewhere ? ir::kAllFlags : needed_in[block]; };
     for (unsigned round = 0; round < 2; ++round) {
       for (size_t b = guest_.blocks.size(); b-- > 0;) {
@@ -60,10 +66,11 @@ class Lifter {
         if (last.flow == Flow::kBranch) needed = at(block.next) | at(block.taken);
         if (last.flow == Flow::kCall && last.has_direct_target())
           needed = reader_.flags_needed_at(last.target());
-        for (uint32_t i = block.first + block.count; i-- > block.first;) {
-          needed_after_[i] = needed;
-          needed = needed_before(guest_.instructions[i], needed);
-        }
+        const uint32_t end = block.first + block.count;
+        if (round > 0 && needed == needed_after_[end - 1]) continue;
+        FlagMask* after = &needed_after_[end];
+        for (const Instruction& instruction : std::views::reverse(guest_.instructions_of(block)))
+          needed = needed_before(instruction, *--after = needed);
         needed_in[b] = needed;
       }
     }
@@ -108,7 +115,7 @@ class Lifter {
 
   BlockId block_or_exit(uint32_t block, uint64_t address) {
     if (block != kElsewhere) return block;
-    return exits_.emplace_back(d_.new_block(), address).first;
+    return exits_.push_back({d_.new_block(), address}).block;
   }
 
   void fill_exit(BlockId block, uint64_t target) {
@@ -197,8 +204,8 @@ class Lifter {
   ir::Function& out_;
   Dispatcher d_;
   frontend::PrivateFrame frame_;
-  std::vector<FlagMask> needed_after_;
-  std::vector<std::pair<BlockId, uint64_t>> exits_;
+  ir::Scratch<FlagMask> needed_after_;
+  ir::Scratch<Exit> exits_;
 };
 
 }  // namespace

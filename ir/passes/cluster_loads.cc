@@ -2,8 +2,8 @@
 // their upper halves to memory. A CLUSTER is a vector load with the next few moved up behind it. A fault in any
 // of them is replayed from the first, so what the instructions between them leave in the context need not be
 // stored.
+#include <algorithm>
 #include <tuple>
-#include <vector>
 
 #include "ir/passes/copier.h"
 #include "ir/passes/passes.h"
@@ -16,43 +16,45 @@ namespace {
 constexpr size_t kMostLoads = 6;
 constexpr uint32_t kReach = 400;
 
-struct Cluster {
+// A load to move up, and the first of its cluster.
+struct Follower {
+  uint32_t load;
   uint32_t head;
-  std::vector<uint32_t> followers;
 };
 
-bool is_whole_load(const Instruction& instruction) {
-  return instruction.op == Op::kLoadVector && instruction.size == kVectorBytes;
-}
+constexpr OpSet kCanBePassed([](Op op) { return is_pure(op) || op == Op::kStoreFlags || is_float(op); });
 
 // Looks ahead from one load.
 class Planner {
  public:
   Planner(const Function& function, uint32_t head) : f_(function), head_(head) {}
 
-  // The loads to move up, if that saves anything.
-  std::vector<uint32_t> followers(uint32_t block_end) {
-    std::vector<uint32_t> loads;
+  // Adds the loads to move up, if that saves anything. Gives the last load of the cluster.
+  uint32_t plan(uint32_t block_end, Scratch<Follower>& followers) {
+    const uint32_t first = followers.size();
+    uint32_t last = head_;
     int saving = 0;
     int best_saving = 0;
-    size_t best_count = 0;
-    for (auto value = Value(head_ + 1); value < std::min(block_end, head_ + kReach); value = Value(value + 1)) {
+    uint32_t best_size = first;
+    const uint32_t end = std::min(block_end, head_ + kReach);
+    for (auto value = Value(head_ + 1); value < end; value = Value(value + 1)) {
       const Instruction& instruction = f_[value];
+      if (kCanBePassed.contains(instruction.op)) continue;
       if (is_whole_load(instruction) && is_known_early(instruction.args[0])) {
         // The halves of a ymm operand stay together.
-        const bool starts_operand = instruction.guest != f_[Value(loads.empty() ? head_ : loads.back())].guest;
-        if (starts_operand && loads.size() + 2 > kMostLoads) break;
-        loads.push_back(value);
+        const bool starts_operand = instruction.guest != f_[Value(last)].guest;
+        if (starts_operand && followers.size() - first + 2 > kMostLoads) break;
+        last = followers.push_back({value, head_}).load;
       } else if (instruction.op == Op::kStoreContext) {
-        saving += saving_of(instruction, loads.empty() ? head_ : loads.back());
+        saving += saving_of(instruction, last);
         stores_[instruction.aux] = value;
-        if (saving > best_saving) std::tie(best_saving, best_count) = std::pair(saving, loads.size());
-      } else if (!is_pure(instruction.op) && instruction.op != Op::kStoreFlags && !is_float(instruction.op)) {
+        if (saving > best_saving) std::tie(best_saving, best_size) = std::pair(saving, followers.size());
+      } else {
         break;
       }
     }
-    loads.resize(best_count);
-    return loads;
+    followers.truncate(best_size);
+    return best_size == first ? head_ : followers.back().load;
   }
 
  private:
@@ -88,24 +90,30 @@ class Mover {
  public:
   explicit Mover(Function& function) : code_(function), moved_(code_.old.size()) {}
 
-  void run(const std::vector<Cluster>& clusters) {
-    auto next = clusters.begin();
-    for (const BlockId id : code_.blocks()) {
+  void run(std::span<const Follower> followers) {
+    Scratch<BlockId> ids;
+    for (const BlockId id : code_.f.layout) ids.push_back(id);
+    std::ranges::sort(ids, {}, [&](BlockId id) { return code_.f.blocks[id].begin; });
+    for (const BlockId id : ids) {
       const Block block = code_.f.blocks[id];
       for (uint32_t index = block.begin; index < block.end; ++index) {
         if (!moved_[index]) code_.copy(index);
-        if (next != clusters.end() && next->head == index) gather(*next++);
+        if (!followers.empty() && followers.front().head == index) followers = gather(followers);
       }
       code_.close(id);
     }
   }
 
  private:
-  void gather(const Cluster& cluster) {
-    std::vector<Value> loads = {code_.end_before(1)};
-    for (const uint32_t follower : cluster.followers) {
+  // Takes the first cluster, and gives the rest.
+  std::span<const Follower> gather(std::span<const Follower> followers) {
+    Scratch<Value> loads;
+    loads.push_back(code_.end_before(1));
+    const uint32_t head = followers.front().head;
+    for (; !followers.empty() && followers.front().head == head; followers = followers.subspan(1)) {
+      const uint32_t follower = followers.front().load;
       const Instruction& address = code_.old[code_.old[follower].args[0]];
-      const auto twin = std::ranges::find_if(loads, [&](Value load) {
+      const Value* twin = std::ranges::find_if(loads, [&](Value load) {
         const Instruction& other = code_.f[code_.f[load].args[0]];
         return address.op <= Op::kAddress && other.op == address.op && other.imm == address.imm;
       });
@@ -113,10 +121,11 @@ class Mover {
         code_.place(follower, *twin);
         moved_[follower] = true;
       } else {
-        move_up(follower, cluster.head);
+        move_up(follower, head);
         loads.push_back(code_.end_before(1));
       }
     }
+    return followers;
   }
 
   // With what it depends on.
@@ -124,8 +133,7 @@ class Mover {
     if (index <= head || moved_[index]) return;
     for (const Value argument : code_.old[index].args) move_up(argument, head);
     moved_[index] = true;
-    code_.copy(index);
-    Instruction& moved = code_.f.instructions.back();
+    Instruction& moved = code_.copy(index);
     moved.replay = is_whole_load(moved) && (moved.guest != code_.old[head].guest || moved.replay);
     moved.guest = code_.old[head].guest;
     moved.live_flags = code_.old[head].live_flags;
@@ -133,26 +141,24 @@ class Mover {
   }
 
   Copier code_;
-  std::vector<bool> moved_;
+  Scratch<bool> moved_;
 };
 
 }  // namespace
 
 void cluster_loads(Function& function) {
   if (!function.may_replay || !function.has_vectors) return;
-  std::vector<Cluster> clusters;
+  Scratch<Follower> followers;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
+    if (!block.has_whole_loads) continue;
     for (uint32_t index = block.begin; index < block.end; ++index) {
-      if (!is_whole_load(function.instructions[index])) continue;
-      Cluster cluster = {index, Planner(function, index).followers(block.end)};
-      if (cluster.followers.empty()) continue;
-      index = cluster.followers.back();
-      clusters.push_back(std::move(cluster));
+      if (is_whole_load(function.instructions[index]))
+        index = Planner(function, index).plan(block.end, followers);
     }
   }
-  std::ranges::sort(clusters, {}, &Cluster::head);
-  if (!clusters.empty()) Mover(function).run(clusters);
+  std::ranges::sort(followers, {}, &Follower::load);
+  if (!followers.empty()) Mover(function).run(followers);
 }
 
 }  // namespace transom::ir

@@ -1,9 +1,8 @@
 // For the passes that insert instructions, and so cannot work in place. They run before there are any phis.
 #pragma once
 
-#include <algorithm>
+#include <span>
 #include <utility>
-#include <vector>
 
 #include "ir/function.h"
 
@@ -12,31 +11,30 @@ namespace transom::ir {
 // Copies the instructions of a function to a new array, and knows where each went.
 class Copier {
  public:
-  explicit Copier(Function& function)
-      : f(function), old(std::move(function.instructions)), places_(old.size()) {
-    f.instructions = {Instruction{}};
-  }
+  explicit Copier(Function& function) : f(function), old(function.take_instructions()), places_(old.size()) {}
 
   Value append(const Instruction& instruction) {
+    const Value value = end_before();
     f.instructions.push_back(instruction);
-    return end_before(1);
+    return value;
   }
   [[nodiscard]] Value end_before(uint32_t count = 0) const { return Value(f.instructions.size() - count); }
 
-  [[nodiscard]] Instruction translated(uint32_t index) const {
-    Instruction instruction = old[index];
-    for (Value& argument : instruction.args) argument = places_[argument];
-    return instruction;
-  }
   void place(uint32_t index, Value value) { places_[index] = value; }
-  void copy(uint32_t index) { place(index, append(translated(index))); }
-
-  // The blocks, in the order of their instructions.
-  [[nodiscard]] std::vector<BlockId> blocks() const {
-    std::vector<BlockId> ids = f.layout;
-    std::ranges::sort(ids, {}, [&](BlockId id) { return f.blocks[id].begin; });
-    return ids;
+  // Appends an old instruction, with its arguments in their new places.
+  [[gnu::always_inline]] Instruction& copy(uint32_t index) {
+    place(index, end_before());
+    return copy_to(f.instructions, index);
   }
+  template <typename Instructions>
+  [[gnu::always_inline]] Instruction& copy_to(Instructions& list, uint32_t index) const {
+    const auto [first, second, third] = old[index].args;
+    Instruction& copied = list.push_back(old[index]);
+    copied.args = {places_[first], places_[second], places_[third]};
+    return copied;
+  }
+  [[nodiscard]] Value place_of(Value value) const { return places_[value]; }
+
   // Gives a block all that was appended since the last one.
   void close(BlockId id) {
     f.blocks[id].begin = std::exchange(begin_, end_before());
@@ -44,11 +42,11 @@ class Copier {
   }
 
   Function& f;
-  const std::vector<Instruction> old;
+  const std::span<const Instruction> old;
 
  private:
-  std::vector<Value> places_;
   uint32_t begin_ = 1;
+  Scratch<Value> places_;
 };
 
 }  // namespace transom::ir

@@ -1,6 +1,5 @@
 #include <limits>
 #include <ranges>
-#include <vector>
 
 #include "ir/passes/passes.h"
 #include "ir/trees.h"
@@ -22,8 +21,7 @@ bool count_use(Instruction* all, Value& argument) {
 
 void eliminate_dead_code(Function& function) {
   // No value outlives its tree, so going backwards through each meets all uses before the definition.
-  std::vector<BlockId> order;
-  order.reserve(function.layout.size());
+  Scratch<BlockId> order;
   struct Nothing {};
   walk_trees<Nothing>(function, [&](BlockId id, Nothing&) { order.push_back(id); });
 

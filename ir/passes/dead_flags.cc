@@ -1,26 +1,18 @@
 #include <ranges>
-#include <vector>
 
 #include "ir/passes/passes.h"
 
 namespace transom::ir {
 namespace {
 
-constexpr auto kConcernsFlags = [] {
-  std::array<bool, std::size(kOps)> table = {};
-  for (unsigned i = 0; i < table.size(); ++i)
-    table[i] = Op(i) == Op::kLoadContext || Op(i) == Op::kStoreFlags || has(Op(i), kLeaves | kFaults);
-  return table;
-}();
+constexpr OpSet kConcernsFlags([](Op op) {
+  return op == Op::kLoadContext || op == Op::kStoreFlags || has(op, kLeaves | kFaults);
+});
 
-bool concerns_flags(const Instruction& instruction) {
-  return kConcernsFlags[static_cast<unsigned>(instruction.op)];
-}
-
+// Of an instruction that concerns flags, other than a StoreFlags.
 FlagMask flags_read(const Instruction& instruction) {
   if (instruction.op == Op::kLoadContext) return instruction.imm;
-  if (has(instruction.op, kLeaves)) return instruction.aux;
-  return has(instruction.op, kFaults) ? instruction.live_flags : 0;
+  return has(instruction.op, kLeaves) ? instruction.aux : instruction.live_flags;
 }
 
 FlagMask live_out(const Function& function, const Block& block) {
@@ -33,27 +25,33 @@ FlagMask live_out(const Function& function, const Block& block) {
 }
 
 void find_live_in(Function& function) {
-  std::vector<FlagMask> preserved(function.blocks.size(), kAllFlags);
-  for (const BlockId id : function.layout) {
+  struct Passage {
+    BlockId id;
+    FlagMask preserved;
+  };
+  Scratch<Passage> passages;  // the blocks that let some flag through to a successor
+  for (const BlockId id : std::views::reverse(function.layout)) {
     FlagMask unset = kAllFlags;
     FlagMask read = 0;
     for (const Instruction& instruction : function.code_of(id)) {
-      if (!concerns_flags(instruction)) continue;
-      read |= flags_read(instruction) & unset;
-      if (instruction.op == Op::kStoreFlags) unset &= ~instruction.aux;
-      if (unset == 0) break;
+      if (!kConcernsFlags.contains(instruction.op)) continue;
+      if (instruction.op != Op::kStoreFlags) {
+        read |= flags_read(instruction) & unset;
+      } else if ((unset &= ~instruction.aux) == 0) {
+        break;
+      }
     }
-    preserved[id] = unset;
     function.blocks[id].live_flags |= read;
+    if ((unset & ~read) != 0) passages.push_back({id, unset});
   }
   // Compiled code settles in a few rounds. For a maze that does not, all that a block preserves counts as live.
   constexpr unsigned kRounds = 16;
   bool changed = true;
   for (unsigned round = 0; changed; ++round) {
     changed = false;
-    for (const BlockId id : std::views::reverse(function.layout)) {
+    for (const auto [id, preserved] : passages) {
       Block& block = function.blocks[id];
-      const FlagMask live = preserved[id] & (round < kRounds ? live_out(function, block) : kAllFlags);
+      const FlagMask live = preserved & (round < kRounds ? live_out(function, block) : kAllFlags);
       changed |= (live & ~block.live_flags) != 0;
       block.live_flags |= live;
     }
@@ -62,20 +60,26 @@ void find_live_in(Function& function) {
 
 }  // namespace
 
-void eliminate_dead_flags(Function& function) {
-  find_live_in(function);
-  for (const BlockId id : function.layout) {
-    const Block& block = function.blocks[id];
-    FlagMask live = live_out(function, block);
-    for (Instruction& instruction : std::views::reverse(function.code_of(id))) {
-      if (concerns_flags(instruction)) live |= flags_read(instruction);
+void mark_live_flags(Function& function, BlockId id) {
+  FlagMask live = live_out(function, function.blocks[id]);
+  for (Instruction& instruction : std::views::reverse(function.code_of(id))) {
+    if (!kConcernsFlags.contains(instruction.op)) {
       instruction.live_flags = live;
-      if (instruction.op != Op::kStoreFlags) continue;
+    } else if (instruction.op != Op::kStoreFlags) {
+      instruction.live_flags = live |= flags_read(instruction);
+    } else {
+      instruction.live_flags = live;
       instruction.aux &= live;
       live &= ~instruction.aux;
       if (instruction.aux == 0) remove(instruction);
     }
   }
+  function.blocks[id].live_flags |= live;
+}
+
+void eliminate_dead_flags(Function& function) {
+  find_live_in(function);
+  for (const BlockId id : function.layout) mark_live_flags(function, id);
 }
 
 }  // namespace transom::ir

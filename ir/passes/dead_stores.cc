@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "ir/passes/passes.h"
 
 namespace transom::ir {
@@ -34,42 +36,47 @@ bool follows_stack_access(const Function& function, uint32_t store) {
   return false;
 }
 
-void sweep(Function& function, const Block block, bool may_replay) {
+constexpr OpSet kConcernsSlots([](Op op) {
+  return op == Op::kStoreContext || op == Op::kLoadContext || has(op, kSeesState | kFaults);
+});
+
+void sweep(Function& function, BlockId id) {
   uint64_t overwritten = 0;
-  uint32_t replay_start = block.end;
-  Instruction* const all = function.instructions.data();
-  for (uint32_t i = block.end; i-- > block.begin;) {
-    Instruction& instruction = all[i];
+  const Instruction* replay_start = nullptr;  // of the next op that can fault, which sees all stores before it
+  for (Instruction& instruction : std::views::reverse(function.code_of(id))) {
+    if (!kConcernsSlots.contains(instruction.op)) continue;
+    if (replay_start != nullptr && &instruction < replay_start) {
+      replay_start = nullptr;
+      overwritten = 0;
+    }
     if (instruction.op == Op::kStoreContext) {
       const uint64_t slot = bit(instruction.aux);
-      if ((overwritten & slot) != 0 && !follows_stack_access(function, i)) {
+      if ((overwritten & slot) != 0 && !follows_stack_access(function, function.value_of(instruction))) {
+        resolve_arguments(function, instruction);
         function[instruction.args[0]].unstored = true;
         remove(instruction);
       }
       overwritten |= slot;
-    } else if (overwritten == 0) {
-      continue;
     } else if (instruction.op == Op::kLoadContext) {
       overwritten &= ~bit(instruction.aux);
     } else if (has(instruction.op, kSeesState)) {
       overwritten &= ~kStateSlots;
-    } else if (has(instruction.op, kFaults)) {
-      replay_start = i;
-      if (may_replay && overwritten != 0 && !has(instruction.op, kWrites) &&
-          Access(instruction.aux) != Access::kStack) {
-        replay_start = start_of_replay(function, block, i, overwritten & ~kStateSlots);
-        instruction.replay |= replay_start != i;
-        instruction.guest = function.instructions[replay_start].guest;
-      }
+    } else if ((overwritten & ~kStateSlots) != 0 && function.may_replay && !has(instruction.op, kWrites) &&
+               Access(instruction.aux) != Access::kStack) {
+      replay_start = &function.instructions[start_of_replay(
+          function, function.blocks[id], function.value_of(instruction), overwritten & ~kStateSlots)];
+      instruction.replay |= replay_start != &instruction;
+      instruction.guest = replay_start->guest;
+    } else {
+      overwritten = 0;
     }
-    if (i == replay_start) overwritten = 0;
   }
 }
 
 }  // namespace
 
 void eliminate_dead_stores(Function& function) {
-  for (const BlockId id : function.layout) sweep(function, function.blocks[id], function.may_replay);
+  for (const BlockId id : function.layout) sweep(function, id);
 }
 
 }  // namespace transom::ir

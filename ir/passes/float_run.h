@@ -7,23 +7,35 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "ir/passes/copier.h"
+#include "ir/vector.h"
 
 namespace transom::ir {
 
+constexpr bool is_arithmetic(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatSqrt; }
+
 // Whether an op is worth a run: in a watchful function it would be computed in software, and in any other
 // checked by itself.
-bool gains_by_run(const Function& function, const Instruction& instruction);
+inline bool gains_by_run(const Function& function, const Instruction& instruction) {
+  return needs_software(instruction) && (function.is_watchful || is_arithmetic(instruction.op));
+}
 
 // How many guest instructions a run may have before its first arithmetic.
 inline constexpr unsigned kLongestLeadIn = 4;
 
+// What lies ahead of an old instruction.
+struct Outlook {
+  static constexpr uint8_t kOutOfReach = 100;
+
+  bool can_end;      // a run, just before it
+  uint8_t distance;  // how many more such places lie before an op that gains by a run
+};
+
 class FloatRun {
  public:
-  // A run may end before the old instructions that `can_end` marks.
-  FloatRun(Copier& code, uint32_t start, const std::vector<bool>& can_end);
+  FloatRun(Copier& code, uint32_t start, std::span<const Outlook> outlooks);
 
   // Appends as long a run as pays, and gives its end in the old array. If none does, it appends nothing.
   std::optional<uint32_t> extend();
@@ -44,24 +56,26 @@ class FloatRun {
   };
 
   Value emit(Op op, unsigned size, std::array<Value, 3> args);
-  Note& note(Value value) { return notes_[value < first_ ? 0 : value - first_ + 1]; }
+  Note& note(Value value) { return notes_[std::max<uint32_t>(value, first_ - 1) - (first_ - 1)]; }
   [[nodiscard]] uint8_t doubt_of_arguments(const Instruction& instruction);
-  bool add_store(const Instruction& store);
+  void make_part_of_run(Instruction& instruction, uint32_t index) const;
+  bool add_store(uint32_t index);
   void add_arithmetic(const Instruction& instruction);
+  bool add_computation(uint32_t index);
   bool add(uint32_t index);
 
   Copier& code_;
   Function& f_;
-  const std::vector<bool>& can_end_;
+  std::span<const Outlook> outlooks_;
   uint32_t start_;
   Value first_;
-  std::vector<Note> notes_ = {Note{}};  // the first is for all values from before the run
-  std::vector<Instruction> stores_;
   std::array<Value, kSlots> pending_ = {};
   std::array<bool, kSlots> waits_ = {};
   unsigned vectors_ = 0;
   unsigned integers_ = 0;
-  int saving_ = -3;  // in halves of a host instruction
+  int saving_ = -3;      // in halves of a host instruction
+  Scratch<Note> notes_;  // the first is for all values from before the run
+  Scratch<Instruction> stores_;
 };
 
 }  // namespace transom::ir

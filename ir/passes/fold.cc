@@ -4,6 +4,7 @@
 
 #include "ir/passes/passes.h"
 #include "ir/trees.h"
+#include "ir/vector.h"
 
 namespace transom::ir {
 namespace {
@@ -33,6 +34,12 @@ std::optional<uint64_t> evaluate(const Instruction& instruction, uint64_t a, uin
   }
 }
 
+// Leaves out the common ops that have no case below.
+constexpr OpSet kMayFold([](Op op) {
+  return !has(op, kEnds) && !(is_float(op) && op != Op::kFloatToInteger) && op != Op::kStoreFlags &&
+         op != Op::kStoreState && op != Op::kLoadVector && op != Op::kStoreVector && op != Op::kVectorConstant;
+});
+
 class Folder {
  public:
   explicit Folder(Function& function) : f_(function) {}
@@ -41,13 +48,16 @@ class Folder {
     bound_ = &bound;
     const Block& block = f_.blocks[id];
     for (Value phi = block.last_phi; phi != kNoValue; phi = Value(f_[phi].imm)) bound[f_[phi].aux] = phi;
-    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
-      Instruction& instruction = f_[value];
-      if (instruction.op == Op::kConstant) instruction.width = std::bit_width(instruction.imm);
-      if (instruction.op == Op::kCallHelper) std::fill(bound.begin() + kFirstStateSlot, bound.end(), kNoValue);
+    // There is room for all the constants that folding may add, so the instructions stay where they are.
+    f_.instructions.reserve(f_.instructions.size() + 3 * (block.end - block.begin));
+    for (Instruction& instruction : f_.code_of(id)) {
       if (instruction.op <= Op::kLoadContext) continue;
       resolve_arguments(f_, instruction);
-      fold(value);
+      if (instruction.op == Op::kStoreContext) {
+        fold_store(instruction);
+      } else if (kMayFold.contains(instruction.op)) {
+        fold(f_.value_of(instruction));
+      }
     }
   }
 
@@ -113,16 +123,17 @@ class Folder {
     become(value, Op::kExtract, 8, {source}, 0, 32);
   }
 
+  void fold_store(Instruction& store) {
+    Value& bound = (*bound_)[store.aux];
+    if (bound != kNoValue && is_same(bound, store.args[0])) return remove(store);
+    bound = store.args[0];
+  }
+
   void fold(Value value) {
     Instruction& instruction = f_[value];
     const unsigned bits = 8 * instruction.size;
     switch (instruction.op) {
-      case Op::kStoreContext: {
-        Value& bound = (*bound_)[instruction.aux];
-        if (bound != kNoValue && is_same(bound, instruction.args[0])) return remove(instruction);
-        bound = instruction.args[0];
-        return;
-      }
+      case Op::kCallHelper: return std::fill(bound_->begin() + kFirstStateSlot, bound_->end(), kNoValue);
       case Op::kAdd:
       case Op::kSub:
       case Op::kMul:

@@ -10,7 +10,7 @@ namespace {
 constexpr unsigned kSearchDepth = 4;
 
 uint16_t known_zeros(const Function& function, Value value, unsigned depth = kSearchDepth) {
-  return zero_bytes(function, value, [&](Value argument) {
+  return zero_bytes(function, function[value], [&](Value argument) {
     return depth == 0 ? 0 : known_zeros(function, argument, depth - 1);
   });
 }
@@ -59,15 +59,15 @@ void fold_shuffle(Function& function, Value value) {
   const Bytes pattern = pattern_of(function, shuffle);
   const std::array sources = {shuffle.args[1], shuffle.args[shuffle.args[2] == kNoValue ? 1 : 2]};
   const std::array zeros = {known_zeros(function, sources[0]), known_zeros(function, sources[1])};
+  const uint16_t result_zeros = shuffled_zeros(pattern, zeros[0] | uint32_t{zeros[1]} << kVectorBytes);
+  const auto in_place = [&](uint8_t first) {
+    return equal_bytes(halves_of(pattern), {ascending_from(first), ascending_from(first + 8)});
+  };
+  std::array kept = {in_place(0), in_place(kVectorBytes)};
+  if (sources[0] == sources[1]) kept[0] |= kept[1];
   for (unsigned side = 0; side < 2; ++side) {
-    bool unchanged = true;
-    for (unsigned i = 0; i < kVectorBytes && unchanged; ++i) {
-      const unsigned from = pattern[i] / kVectorBytes;
-      const unsigned byte = pattern[i] % kVectorBytes;
-      unchanged =
-          (sources[from] == sources[side] && byte == i) || (zeros[from] >> byte & zeros[side] >> i & 1) != 0;
-    }
-    if (unchanged) return replace(function[value], sources[side]);
+    if ((kept[side] | (result_zeros & zeros[side])) == UINT16_MAX)
+      return replace(function[value], sources[side]);
   }
   const std::array constants = {vector_constant_of(function, sources[0]),
                                 vector_constant_of(function, sources[1])};
@@ -110,8 +110,12 @@ void fold_with_same_arguments(Function& function, Value value) {
 // The size of the low lane that an instruction takes from its second vector, if that is all that it does.
 unsigned merged_bytes(const Function& function, const Instruction& instruction) {
   if (instruction.op != Op::kShuffle) return 0;
-  const Bytes pattern = pattern_of(function, instruction);
-  return pattern == merge_pattern(4) ? 4 : pattern == merge_pattern(8) ? 8 : 0;
+  const Halves pattern = halves_of(pattern_of(function, instruction));
+  const auto merges = [&](unsigned size) {
+    const auto [low, high] = halves_of(merge_pattern(size));
+    return pattern[0] == low && pattern[1] == high;
+  };
+  return merges(4) ? 4 : merges(8) ? 8 : 0;
 }
 
 }  // namespace

@@ -18,14 +18,9 @@ bool computes_the_same(const Function& function, const Instruction& a, const Ins
   return true;
 }
 
-constexpr auto kMayShare = [] {
-  std::array<bool, std::size(kOps)> table = {};
-  for (unsigned i = 0; i < table.size(); ++i) {
-    const auto op = Op(i);
-    table[i] = op > Op::kLoadContext && is_pure(op) && info(op).result != 'f' && op != Op::kTest;
-  }
-  return table;
-}();
+constexpr OpSet kMayShare([](Op op) {
+  return op > Op::kLoadContext && is_pure(op) && info(op).result != 'f' && op != Op::kTest;
+});
 
 // What its user absorbs for nothing is not worth a register.
 bool is_worth_sharing(const Function& function, const Instruction& instruction) {
@@ -40,22 +35,18 @@ void number_values(Function& function) {
   // A newer value simply takes the place of an older: one computed long ago would be spilled anyway.
   constexpr unsigned kTableBits = 6;
   std::array<Value, 1 << kTableBits> table = {};
-  bool has_any_aliases = false;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
-    bool has_aliases = !block.is_head() && has_any_aliases;
     for (Instruction& instruction : function.code_of(id)) {
-      if (has_aliases) resolve_arguments(function, instruction);
-      if (!kMayShare[static_cast<unsigned>(instruction.op)] || !is_worth_sharing(function, instruction))
-        continue;
+      if (!kMayShare.contains(instruction.op) || !is_worth_sharing(function, instruction)) continue;
+      resolve_arguments(function, instruction);
       uint64_t key = static_cast<uint64_t>(instruction.op) + instruction.aux * 251;
       for (const Value argument : instruction.args) key = key * 31 + identity(function, argument);
-      const auto value = Value(&instruction - function.instructions.data());
+      const Value value = function.value_of(instruction);
       Value& earlier = table[(key * 0x9e3779b97f4a7c15) >> (64 - kTableBits)];
       if (earlier >= block.begin && earlier < value &&
           computes_the_same(function, function[earlier], instruction)) {
         replace(instruction, earlier);
-        has_aliases = has_any_aliases = true;
       } else {
         earlier = value;
       }

@@ -7,17 +7,17 @@
 
 namespace transom::ir {
 
+// Finds which flags are live everywhere, and narrows or removes each StoreFlags accordingly. It must come
+// first: a guest instruction that restarts after a signal needs the flags that it reads, whatever
+// later folds away.
+void eliminate_dead_flags(Function& function);
+
 // Checks floating-point arithmetic once for a run of guest instructions, and adds the ways out for where the
 // host's results are not x86's.
 void speculate_floats(Function& function);
 
 // Moves vector loads up to an earlier one, where that lets stores to the context between them die.
 void cluster_loads(Function& function);
-
-// Finds which flags are live everywhere, and narrows or removes each StoreFlags accordingly. It must come
-// before those below: a guest instruction that restarts after a signal needs the flags that it reads, whatever
-// later folds away.
-void eliminate_dead_flags(Function& function);
 
 // Replaces each LoadContext by the value last stored, or by a Phi.
 void promote_context(Function& function);
@@ -38,6 +38,8 @@ void eliminate_dead_stores(Function& function);
 // Drops unused instructions, and counts the uses of the rest.
 void eliminate_dead_code(Function& function);
 
+// What eliminate_dead_flags does to one block, once the live flags of its successors are known.
+void mark_live_flags(Function& function, BlockId id);
 // The part of fold_constants that knows the vector ops.
 void fold_vector(Function& function, Value value);
 // Has a scalar op, or a merge of a low lane, look past the merges from `first` on that make no difference to
@@ -50,9 +52,9 @@ struct Pass {
 };
 
 inline constexpr Pass kPasses[] = {
+    {"dead-flags", eliminate_dead_flags},
     {"speculate", speculate_floats},
     {"cluster", cluster_loads},
-    {"dead-flags", eliminate_dead_flags},
     {"promote", promote_context},
     {"zero-lanes", find_zero_lanes},
     {"fold", fold_constants},

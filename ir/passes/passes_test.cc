@@ -1,3 +1,6 @@
+#include <ranges>
+#include <vector>
+
 #include "ir/passes/passes.h"
 
 #include <doctest/doctest.h>
@@ -38,8 +41,9 @@ struct Fixture {
   }
   [[nodiscard]] const Instruction& stored_in(Slot slot) const {
     const auto is_store = [&](const Instruction& i) { return i.op == Op::kStoreContext && i.aux == slot; };
-    const auto store = std::find_if(function.instructions.rbegin(), function.instructions.rend(), is_store);
-    REQUIRE(store != function.instructions.rend());
+    const auto backwards = std::views::reverse(function.instructions);
+    const auto store = std::ranges::find_if(backwards, is_store);
+    REQUIRE(store != backwards.end());
     return function[store->args[0]];
   }
 

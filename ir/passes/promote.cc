@@ -20,8 +20,7 @@ class Promoter {
       if (block.live_flags != 0) bound[kFlagsSlot] = phi(kFlagsSlot);
     }
     // There is room for every phi that this block may add, so the instructions stay where they are.
-    auto& all = function_.instructions;
-    if (all.capacity() < all.size() + kFirstStateSlot) all.reserve(2 * all.size() + kFirstStateSlot);
+    function_.instructions.reserve(function_.instructions.size() + kFirstStateSlot);
     auto value = Value(block.begin - 1);
     for (Instruction& instruction : function_.code_of(id)) {
       value = Value(value + 1);

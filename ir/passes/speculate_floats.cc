@@ -4,8 +4,8 @@
 //                       a run;  if a result is a NaN:        Redo, from the start of the run
 //   watchful function:  a run;  if the host raised a flag:   the same instructions, in software
 #include <algorithm>
+#include <ranges>
 #include <utility>
-#include <vector>
 
 #include "ir/passes/float_run.h"
 #include "ir/passes/passes.h"
@@ -14,67 +14,76 @@
 namespace transom::ir {
 namespace {
 
+// The commonest of the ops that no run can contain.
+constexpr OpSet kStopsRun([](Op op) { return has(op, kEnds) || op == Op::kStore || op == Op::kStoreVector; });
+
 bool depends_on_mxcsr(const Instruction& instruction) {
   return instruction.op == Op::kCompareFloat ||
          (is_float(instruction.op) && (instruction.aux & kUnchecked) == 0);
 }
 
-// The entries from which such an op can be reached, before another entry is. Only a call can change MXCSR
+// Marks the entries from which such an op can be reached, before another entry is. Only a call can change MXCSR
 // unannounced, and it returns to an entry.
-std::vector<bool> find_guarded_entries(const Function& function) {
-  std::vector<std::pair<BlockId, BlockId>> edges;  // to, from
-  std::vector<BlockId> pending;
+void find_guarded_entries(Function& function, std::span<bool> guarded) {
+  struct Edge {
+    BlockId from;
+    uint32_t next;  // into the same block, or 0
+  };
+  Scratch<Edge> edges(1);
+  Scratch<uint32_t> first_edge(function.blocks.size());
+  Scratch<BlockId> pending;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
-    for (const BlockId successor : block.successors) edges.emplace_back(successor, id);
-    if (std::any_of(&function.instructions[block.begin], &function[block.terminator()], depends_on_mxcsr))
-      pending.push_back(id);
+    for (const BlockId successor : block.successors) {
+      if (successor != kNoBlock) edges.push_back({id, std::exchange(first_edge[successor], edges.size())});
+    }
+    if (block.has_floats && std::ranges::any_of(function.code_of(id), depends_on_mxcsr)) pending.push_back(id);
   }
-  std::ranges::sort(edges);
-  std::vector<bool> seen(function.blocks.size());
-  std::vector<bool> guarded(function.blocks.size());
   while (!pending.empty()) {
-    const BlockId id = pending.back();
-    pending.pop_back();
-    if (seen[id]) continue;
-    seen[id] = true;
+    const BlockId id = pending.pop_back();
     guarded[id] = function.blocks[id].entry != Entry::kNone;
     if (guarded[id]) continue;
-    for (const auto& edge : std::ranges::equal_range(edges, id, {}, &std::pair<BlockId, BlockId>::first))
-      pending.push_back(edge.second);
+    for (uint32_t edge = std::exchange(first_edge[id], 0); edge != 0; edge = edges[edge].next)
+      pending.push_back(edges[edge].from);
   }
-  return guarded;
 }
 
 class Speculator {
  public:
-  explicit Speculator(Function& function)
-      : guarded_(function.is_watchful ? std::vector<bool>(function.blocks.size())
-                                      : find_guarded_entries(function)),
-        code_(function),
-        f_(function),
-        can_end_(code_.old.size()) {
-    uint32_t earliest = code_.old.size();  // of the values that this instruction and later ones use
-    for (uint32_t index = code_.old.size(); index-- > 0;) {
-      const Instruction& instruction = code_.old[index];
-      for (const Value argument : instruction.args) {
-        if (code_.old[argument].op > Op::kAddress) earliest = std::min<uint32_t>(earliest, argument);
-      }
-      can_end_[index] = earliest >= index && (instruction.is_first || instruction.op == Op::kJump);
-    }
-  }
+  Speculator(Function& function, std::span<const bool> guarded)
+      : guarded_(guarded), f_(function), code_(function), outlooks_(code_.old.size()) {}
 
+  // So far the layout has the blocks in the order of their instructions.
   void run() {
-    std::vector<std::vector<BlockId>> parts(f_.blocks.size());
-    for (const BlockId id : code_.blocks()) parts[id] = rebuild(id);
-    for (const BlockId id : std::exchange(f_.layout, {}))
-      f_.layout.insert(f_.layout.end(), parts[id].begin(), parts[id].end());
-    f_.layout.insert(f_.layout.end(), fallbacks_.begin(), fallbacks_.end());
+    for (const BlockId id : f_.layout) rebuild(id);
+    f_.layout.clear();
+    for (const BlockId id : usual_way_) f_.layout.push_back(id);
+    for (const BlockId id : fallbacks_) f_.layout.push_back(id);
   }
 
  private:
+  void look_ahead(const Block& block) {
+    // Values cross into later blocks only for the rest of a guest instruction.
+    uint32_t index = block.end;
+    while (index < code_.old.size() && !code_.old[index].is_first) ++index;
+    uint32_t earliest = index;  // of the values that this instruction and later ones use
+    uint8_t distance = Outlook::kOutOfReach;
+    while (index-- > block.begin) {
+      const Instruction& instruction = code_.old[index];
+      for (const Value argument : instruction.args) {
+        if (argument == kNoValue) break;
+        if (argument < earliest && code_.old[argument].op > Op::kAddress) earliest = argument;
+      }
+      if (gains_by_run(f_, instruction)) distance = 0;
+      if (kStopsRun.contains(instruction.op)) distance = Outlook::kOutOfReach;
+      const bool can_end = earliest >= index && (instruction.is_first || instruction.op == Op::kJump);
+      outlooks_[index] = {can_end, distance};
+      if (can_end && distance < Outlook::kOutOfReach) ++distance;
+    }
+  }
+
   [[nodiscard]] bool starts_run(uint32_t index, uint32_t end) const {
-    if (!code_.old[index].is_first) return false;
+    if (!code_.old[index].is_first || outlooks_[index].distance > kLongestLeadIn) return false;
     std::optional<Slot> filled;
     do {
       const Instruction& instruction = code_.old[index];
@@ -103,29 +112,36 @@ class Speculator {
     return code_.append({.op = op, .size = 8, .aux = aux, .args = args, .imm = imm, .guest = guest_});
   }
 
+  // For a part of the block that is being rebuilt.
   BlockId new_block(int32_t guest, uint32_t predecessors = 1) {
-    f_.blocks.push_back({.predecessors = predecessors, .guest = guest});
+    f_.blocks.push_back({.predecessors = predecessors,
+                         .guest = guest,
+                         .has_floats = whole_.has_floats,
+                         .has_whole_loads = whole_.has_whole_loads});
     return f_.blocks.size() - 1;
   }
 
   void close(BlockId id, std::array<BlockId, 2> successors = {kNoBlock, kNoBlock}) {
     code_.close(id);
     f_.blocks[id].successors = successors;
+    parts_.push_back(id);
   }
 
   // Ends the last part with a branch to a new part or to a fallback, which it gives.
   BlockId fork(Value truth, bool falls_back_if) {
     const BlockId usual = new_block(guest_);
-    const BlockId fallback = fallbacks_.emplace_back(new_block(guest_));
+    const BlockId fallback = fallbacks_.push_back(new_block(guest_));
     emit(Op::kBranch, {truth});
-    close(parts_.back(), falls_back_if ? std::array{fallback, usual} : std::array{usual, fallback});
-    parts_.push_back(usual);
+    close(usual_way_.back(), falls_back_if ? std::array{fallback, usual} : std::array{usual, fallback});
+    usual_way_.push_back(usual);
     return fallback;
   }
 
   void redo(BlockId fallback, FlagMask live_flags) {
-    const Op kind = f_.is_position_independent ? Op::kAddress : Op::kConstant;
-    emit(Op::kRedo, {emit(kind, {}, 0, f_.address + guest_)}, live_flags);
+    const uint64_t address = f_.address + guest_;
+    emit(Op::kRedo,
+         {f_.is_position_independent ? emit(Op::kAddress, {}, 0, address) : f_.add_constant(address)},
+         live_flags);
     close(fallback);
   }
 
@@ -134,61 +150,75 @@ class Speculator {
     const Value events = emit(Op::kFloatEvents);
     const BlockId fallback = exact == kNoValue
                                  ? fork(events, true)
-                                 : fork(emit(Op::kSelect, {events, emit(Op::kConstant), exact}), false);
+                                 : fork(emit(Op::kSelect, {events, f_.add_constant(0), exact}), false);
     const BlockId join = new_block(next, 2);
     run.commit();
     emit(Op::kJump);
-    close(parts_.back(), {join, kNoBlock});
+    close(usual_way_.back(), {join, kNoBlock});
     for (uint32_t index = start; index < end; ++index) code_.copy(index);
     emit(Op::kJump);
     close(fallback, {join, kNoBlock});
-    parts_.push_back(join);
+    usual_way_.push_back(join);
   }
 
-  // Gives the blocks of the usual way through what was this one.
-  std::vector<BlockId> rebuild(BlockId id) {
-    const Block block = f_.blocks[id];
-    parts_ = {id};
+  // Appends the run that starts here, if one pays, with its check. Gives its end in the old array.
+  std::optional<uint32_t> add_run(uint32_t start) {
+    FloatRun run(code_, start, outlooks_);
+    const auto end = run.extend();
+    if (!end) return std::nullopt;
+    guest_ = code_.old[start].guest;
+    if (f_.is_watchful) {
+      const Instruction& next = code_.old[*end];
+      finish_watchful(run, start, *end, next.is_first ? next.guest : f_.blocks[whole_.successors[0]].guest);
+    } else {
+      redo(fork(run.check_for_nans(), false), code_.old[start].live_flags);
+      run.commit();
+    }
+    return end;
+  }
+
+  void rebuild(BlockId id) {
+    whole_ = f_.blocks[id];
+    const Block& block = whole_;
+    usual_way_.push_back(id);
+    parts_.clear();
     guest_ = block.guest;
     if (guarded_[id]) redo(fork(emit(Op::kFloatIsWatched), true), block.live_flags);
-    for (uint32_t index = block.begin; index < block.end;) {
-      std::optional<FloatRun> run;
-      const auto end =
-          starts_run(index, block.end) ? run.emplace(code_, index, can_end_).extend() : std::nullopt;
-      if (!end) {
-        code_.copy(index++);
-        continue;
+    if (block.has_floats) {
+      look_ahead(block);
+      for (uint32_t index = block.begin; index < block.end;) {
+        if (const auto end = starts_run(index, block.end) ? add_run(index) : std::nullopt) {
+          index = *end;
+        } else {
+          code_.copy(index++);
+        }
       }
-      guest_ = code_.old[index].guest;
-      if (f_.is_watchful) {
-        const Instruction& next = code_.old[*end];
-        finish_watchful(*run, index, *end, next.is_first ? next.guest : f_.blocks[block.successors[0]].guest);
-      } else {
-        redo(fork(run->check_for_nans(), false), code_.old[index].live_flags);
-        run->commit();
-      }
-      index = *end;
+    } else {
+      for (uint32_t index = block.begin; index < block.end; ++index) code_.copy(index);
     }
-    close(parts_.back(), block.successors);
-    return std::move(parts_);
+    close(usual_way_.back(), block.successors);
+    if (parts_.size() == 1) return;
+    for (const BlockId part : std::views::reverse(parts_)) mark_live_flags(f_, part);
   }
 
-  std::vector<bool> guarded_;
-  Copier code_;
+  std::span<const bool> guarded_;
   Function& f_;
-  std::vector<bool> can_end_;
-  std::vector<BlockId> parts_;
-  std::vector<BlockId> fallbacks_;
+  Block whole_;  // what is being rebuilt, as it was
   int32_t guest_ = 0;
+  Copier code_;
+  Scratch<Outlook> outlooks_;
+  Scratch<BlockId> parts_;  // of that block, each before its successors
+  Scratch<BlockId> usual_way_;
+  Scratch<BlockId> fallbacks_;
 };
 
 }  // namespace
 
 void speculate_floats(Function& function) {
-  if (!function.has_vectors || std::ranges::none_of(function.instructions, depends_on_mxcsr)) return;
-  // A Redo must pass on the live flags.
-  eliminate_dead_flags(function);
-  Speculator(function).run();
+  if (!has_float_op(function, depends_on_mxcsr)) return;
+  Scratch<bool> guarded(function.blocks.size());
+  if (!function.is_watchful) find_guarded_entries(function, guarded);
+  Speculator(function, guarded).run();
 }
 
 }  // namespace transom::ir

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <vector>
+
 #include "ir/builder.h"
 #include "ir/passes/passes.h"
 #include "ir/vector.h"
@@ -111,6 +113,32 @@ TEST_CASE_FIXTURE(VectorCode, "a load stays below what it may depend on") {
   update(upper_slot(0), Op::kVAdd, 16);
   optimise();
   CHECK(all(Op::kLoadVector).back().guest == 2);
+}
+
+// Each step of the ladder computes on xmm0, and goes up or down. News from the top comes down a step a round.
+TEST_CASE_FIXTURE(VectorCode, "lanes count as zero only if they are on every way in") {
+  BlockId steps = 3;
+  unsigned loaded_at_top = kVectorBytes;
+  SUBCASE("a scalar at both ends") { loaded_at_top = 8; }
+  SUBCASE("a whole vector at the top") {}
+  SUBCASE("of a ladder too long to settle") { steps = 30; }
+  const auto load_and_jump = [&](unsigned size, BlockId target) {
+    b.store_context(vector_slot(0), b.emit(Op::kLoadVector, size, {b.constant(0x1000)}));
+    b.jump(target);
+  };
+  load_and_jump(8, 1);
+  for (BlockId step = 1; step <= steps; ++step) {
+    b.begin_block(b.new_block());
+    b.emit(Op::kFloatSqrt, 8, {b.load_context(vector_slot(0))}, kScalar);
+    b.branch(b.load_context(gpr_slot(0)), std::max(step - 1, 1U), step + 1);
+  }
+  b.begin_block(b.new_block());
+  load_and_jump(loaded_at_top, steps);
+  function.update_predecessors();
+  promote_context(function);
+  find_zero_lanes(function);
+  const Value at_bottom = all(Op::kFloatSqrt, 1).at(0).args[0];
+  CHECK(result_bytes(function[at_bottom]) == loaded_at_top);
 }
 
 }  // namespace

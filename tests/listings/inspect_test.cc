@@ -14,7 +14,7 @@ Outcome inspect(std::vector<std::string> arguments) {
 
 TEST_CASE("a snippet's first IR is constants, the context, one Syscall and an exit") {
   const Outcome outcome =
-      inspect({"--bytes", "b801000000 bf01000000 be20000000 ba01000000 0f05 f4", "--before", "speculate"});
+      inspect({"--bytes", "b801000000 bf01000000 be20000000 ba01000000 0f05 f4", "--before", "dead-flags"});
   CHECK(outcome.status == 0);
   CHECK(has(outcome.out, R"(
     1000  StoreContext rax, 1

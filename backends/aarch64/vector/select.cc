@@ -185,10 +185,8 @@ class LaneSelector {
 }  // namespace
 
 Reg select_vector(Selector& selector, const ir::Instruction& instruction) {
-  if (instruction.op == Op::kVectorConstant) {
-    return select_vector_constant(selector,
-                                  {selector[instruction.args[0]].imm, selector[instruction.args[1]].imm});
-  }
+  if (instruction.op == Op::kVectorConstant)
+    return select_vector_constant(selector, ir::halves_of(selector, instruction));
   if (instruction.op == Op::kShuffle) return select_shuffle(selector, instruction);
   if (instruction.op >= Op::kFloatAdd && instruction.op <= Op::kWriteFloatStatus) {
     return select_float(selector, instruction);

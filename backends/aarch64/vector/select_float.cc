@@ -56,8 +56,7 @@ class FloatSelector {
   Reg select() {
     constexpr std::array kRoundings = {kVFrintn, kVFrintm, kVFrintp, kVFrintz, kVFrinti, kVFrintx};
     const auto [a, b, c] = args_;
-    if (s_.source().is_watchful && ir::is_float(i_.op) && !ir::compares_floats(i_.op) && !has(ir::kUnchecked))
-      return in_software();
+    if (s_.source().is_watchful && ir::needs_software(i_)) return in_software();
     switch (i_.op) {
       case Op::kFloatAdd:
       case Op::kFloatMul:
