@@ -11,7 +11,7 @@ constexpr auto kCurrentRounding = static_cast<uint64_t>(ir::Rounding::kCurrent);
 
 void scalar_from_integer(Vectors& v) {
   const Value converted = v.emit(kFloatFromInteger, v.size, {v.d.read(v.second())}, 0, v.second().size);
-  v.write_scalar(converted, v.size, v.first());
+  v.write_scalar(converted, v.size);
 }
 
 void scalar_to_integer(Vectors& v) {
@@ -23,7 +23,7 @@ void scalar_to_integer(Vectors& v) {
 
 void resize_scalar(Vectors& v) {
   const Value converted = v.emit(v.row.op, v.size, {v.read(v.second())}, kScalar, kCurrentRounding);
-  v.write_scalar(converted, v.row.op == kFloatWiden ? 8 : 4, v.first());
+  v.write_scalar(converted, v.row.op == kFloatWiden ? 8 : 4);
 }
 
 void widen(Vectors& v) {
@@ -53,9 +53,7 @@ void narrow_to_halves(Vectors& v) {
   narrow_by(v, (v.immediate() & 4) != 0 ? kCurrentRounding : v.immediate() & 3);
 }
 
-void two_singles_from_integers(Vectors& v) {
-  v.write_scalar(v(kFloatFromLanes, {v.read(v.second())}), 8, v.first());
-}
+void two_singles_from_integers(Vectors& v) { v.write_scalar(v(kFloatFromLanes, {v.read(v.second())}), 8); }
 
 void two_singles_to_integers(Vectors& v) {
   v.write({v(kFloatToLanes, {v.keep_low(8, v.read(v.second()))}, v.row.options)});

@@ -149,7 +149,7 @@ void fused_multiply_add(Vectors& v) {
   const Pair result = v.each_half([&](unsigned half) {
     return v(kFloatMulAdd, {sources[0][half], sources[1][half], sources[2][half]}, v.row.options);
   });
-  is_scalar ? v.write_scalar(result[0], v.size, v.destination()) : v.write(result);
+  is_scalar ? v.write_scalar(result[0], v.size, v.read(v.destination())) : v.write(result);
 }
 
 // clang-format off

@@ -12,12 +12,13 @@ void move_low(Vectors& v) {
   if (source.kind == OperandKind::kGpr) return v.write({v(kVectorFromInteger, {v.d.read(source)})});
   const Value value = v.read(source);
   if (v.destination().kind == OperandKind::kGpr) return v.d.write(0, v(kExtractLane, {value}));
-  v.write({v.destination().kind == OperandKind::kVector ? v.keep_low(v.size, value) : value});
+  const bool has_more = v.destination().kind == OperandKind::kVector && !source.is_memory();
+  v.write({has_more ? v.keep_low(v.size, value) : value});
 }
 
 void merge_low(Vectors& v) {
   if (v.destination().is_memory()) return move_low(v);
-  v.write_scalar(v.read(v.second()), v.size, v.first());
+  v.write_scalar(v.read(v.second()), v.size);
 }
 
 void move_scalar(Vectors& v) { v.d.operand(1).is_memory() ? move_low(v) : merge_low(v); }

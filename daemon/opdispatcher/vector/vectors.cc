@@ -117,14 +117,13 @@ void Vectors::write(const Operand& target, Pair value) {
   }
 }
 
-void Vectors::write_scalar(Value value, unsigned bytes, const Operand& rest) {
-  write({shuffle({read(rest), value}, ir::merge_pattern(bytes))});
+void Vectors::write_scalar(Value value, unsigned bytes, Value rest) {
+  write({shuffle({rest, value}, ir::merge_pattern(bytes))});
 }
 
 void Vectors::set_flags_if_zero(Value for_zero, Value for_carry) {
   const Value one = d.constant(1);
-  d.store_flags(ir::kParity | ir::kAdjust, emit(kParityFlags, 4, {one, one}));
-  d.store_flag(ir::kSign | ir::kOverflow, d.constant(0));
+  d.set_other_compare_flags(one);
   d.store_flags(ir::kZero, emit(kSubFlags, 8, {for_zero, d.constant(0)}));
   d.store_flags(ir::kCarry, emit(kSubFlags, 8, {for_carry, one}));
 }
@@ -134,7 +133,8 @@ void Vectors::apply(Kernel kernel, Pair a, Pair b) {
 }
 
 Value Vectors::constant(ir::Halves halves) {
-  return emit(kVectorConstant, kVectorBytes, {d.constant(halves[0]), d.constant(halves[1])});
+  const Value low = d.constant(halves[0]);
+  return emit(kVectorConstant, kVectorBytes, {low, halves[1] == halves[0] ? low : d.constant(halves[1])});
 }
 
 Value Vectors::splat(unsigned lane_size, uint64_t lane) {
@@ -198,7 +198,7 @@ void packing_form(Vectors& v, Kernel kernel) {
 void scalar_form(Vectors& v, Kernel kernel) {
   const Value b = v.read(v.second());
   const Value a = v.read(v.first());
-  v.write_scalar(kernel(v, a, b), v.size, v.first());
+  v.write_scalar(kernel(v, a, b), v.size, a);
 }
 
 Value op_of_neighbours(Vectors& v, Value a, Value b) {

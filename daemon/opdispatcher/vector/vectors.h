@@ -74,8 +74,9 @@ class Vectors {
   // With VEX, writing an xmm register clears the rest of its ymm register.
   void write(const Operand& target, Pair value);
   void write(Pair value) { write(destination(), value); }
-  // The destination takes the low bytes of a value, and the rest from another operand.
-  void write_scalar(Value value, unsigned bytes, const Operand& rest);
+  // The destination takes the low bytes of a value, and the rest from another.
+  void write_scalar(Value value, unsigned bytes, Value rest);
+  void write_scalar(Value value, unsigned bytes) { write_scalar(value, bytes, read(first())); }
   // Zero and carry say whether an integer is zero. All other flags are cleared.
   void set_flags_if_zero(Value for_zero, Value for_carry);
 

@@ -65,11 +65,9 @@ void compare_into_flags(Dispatcher& d) {
   compute(d);
   const Value rflags = d.load_state(8, kOperand);
   const auto bit = [&](uint64_t flag) { return d.extract(rflags, std::countr_zero(flag), 1); };
-  d.store_flag(ir::kSign | ir::kOverflow, d.constant(0));
+  d.set_other_compare_flags(d.bit_xor(4, bit(abi::kParityFlag), d.constant(1)));
   d.store_flag(ir::kCarry, bit(abi::kCarryFlag));
   d.store_flag(ir::kZero, bit(abi::kZeroFlag));
-  const Value odd_if_ordered = d.bit_xor(4, bit(abi::kParityFlag), d.constant(1));
-  d.store_flags(ir::kParity | ir::kAdjust, d.emit(Op::kParityFlags, 4, {odd_if_ordered, odd_if_ordered}));
 }
 
 // clang-format off

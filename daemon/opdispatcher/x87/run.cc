@@ -22,7 +22,8 @@ enum class Step : uint8_t {
   kCompare,
   kPush,  // its operand
   kPushConstant,
-  kCopy,  // the top of the stack to its operand
+  kCopy,   // the top of the stack to another register
+  kStore,  // or to memory, which ends the run
   kExchange,
   kSign,
 };
@@ -50,10 +51,10 @@ Form form_of(const Instruction& instruction) {
       case 070:
       case 075: return {.step = Step::kPush, .is_integer = true};
       case 012:
-      case 052: return {Step::kCopy};
+      case 052: return {Step::kStore};
       case 013:
       case 037:
-      case 053: return {.step = Step::kCopy, .pops = true};
+      case 053: return {.step = Step::kStore, .pops = true};
       default: return {};
     }
   }
@@ -74,10 +75,6 @@ Form form_of(const Instruction& instruction) {
   }
 }
 
-bool stores(const Instruction& instruction) {
-  return form_of(instruction).step == Step::kCopy && memory_operand_of(instruction) != nullptr;
-}
-
 // Registers are numbered from the top of the stack at the start of the run. Until it commits, the unit is as
 // it was then.
 class Run {
@@ -92,7 +89,7 @@ class Run {
     d_.begin(instruction);
     d_.begin_guest_instruction(start_);
     const Form form = form_of(instruction);
-    if (stores(instruction)) return store(form);
+    if (form.step == Step::kStore) return store(form);
     const abi::X87Opcode opcode = opcode_of(instruction);
     if (form.step != Step::kCompare) rounded_up_ = e_.k(0);
     switch (form.step) {
@@ -267,8 +264,7 @@ class Run {
     d_.store_state(8, kLastInstruction, d_.guest_address(last_->address));
     if (last_operand_ != ir::kNoValue) d_.store_state(8, kLastOperand, last_operand_);
     if (const Value relation = std::exchange(relation_, ir::kNoValue); relation != ir::kNoValue) {
-      d_.store_flags(ir::kParity | ir::kAdjust, d_.emit(kParityFlags, 4, {e_.k(1), e_.k(1)}));
-      d_.store_flag(ir::kSign | ir::kOverflow, e_.k(0));
+      d_.set_other_compare_flags(e_.k(1));
       d_.store_flags(ir::kCarry | ir::kZero, e_(kSubFlags, {relation, e_.k(1)}));
     }
   }
@@ -300,18 +296,20 @@ class Run {
 
 size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, ir::FlagMask needed_flags) {
   size_t count = 0;
-  while (count < std::min(instructions.size(), kLongestRun) &&
-         form_of(instructions[count]).step != Step::kNone) {
-    if (stores(instructions[count++])) break;
+  bool computes = false;
+  for (const Instruction& instruction : instructions.first(std::min(instructions.size(), kLongestRun))) {
+    const Step step = form_of(instruction).step;
+    if (step == Step::kNone) break;
+    ++count;
+    computes |= step == Step::kArithmetic;
+    if (step == Step::kStore) break;
   }
   if (count == 0 || !d.may_replay()) return 0;
   instructions = instructions.first(count);
   const Instruction& first = instructions.front();
   d.begin(first);
   if (!d.is_watchful()) {
-    if (std::ranges::none_of(instructions,
-                             [](const Instruction& each) { return form_of(each).step == Step::kArithmetic; }))
-      return 0;
+    if (!computes) return 0;
     d.end_block(kRedo, d.guest_address(first.address), needed_flags);
     return count;
   }
