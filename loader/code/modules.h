@@ -46,7 +46,8 @@ inline constinit abi::Variant variant = {};
 Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
                       uint64_t offset);
 
-// The same, for a file that may be anything, and need not be known. `header` is where its first page may be mapped.
+// The same, for a file that may be anything, and need not be known. `header` is where its first page may be
+// mapped.
 Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header);
 
 // Without the lock: finds the image of a module that was just noticed.

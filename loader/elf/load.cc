@@ -69,8 +69,7 @@ class Mapper {
         std::memset(to_pointer(file_end), 0, from_file.end - file_end);
       }
       if (abi::Layout::holds_code(segment)) {
-        module_ = code::notice_module(file_.status, headers_.fixed(),
-                                      headers_.segments(), from_file, offset);
+        module_ = code::notice_module(file_.status, headers_.fixed(), headers_.segments(), from_file, offset);
       }
     }
     if (pages.end > from_file.end)

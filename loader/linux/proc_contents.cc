@@ -68,7 +68,8 @@ class MapsWriter {
     if (range_.empty()) return;
     if (text_.size() >= kBatch) flush();
     const size_t start = text_.size();
-    text_.append(Hex{range_.begin, 8}, '-', Hex{range_.end, 8}, ' ', access_, ' ', Hex{offset_, 8}, ' ', identity_, ' ');
+    text_.append(Hex{range_.begin, 8}, '-', Hex{range_.end, 8}, ' ', access_, ' ', Hex{offset_, 8}, ' ',
+                 identity_, ' ');
     constexpr std::string_view kSpaces = "                                        ";
     if (const size_t column = text_.size() - start; !name_.empty() && column < kNameColumn) {
       text_.append(std::string_view(kSpaces.data(), std::min(kSpaces.size(), kNameColumn - column)));

@@ -46,7 +46,7 @@ struct SignalState {
 struct ThreadData {
   SignalState signals;
   Array<epoll_event> epoll_events;
-  bool freed_by_parent;  // a vfork child
+  bool freed_by_parent;     // a vfork child
   bool shares_descriptors;  // another task may have its table
 };
 static_assert(sizeof(ThreadData) <= sizeof(runtime::Thread::os_data));

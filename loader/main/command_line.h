@@ -9,7 +9,7 @@ namespace transom {
 
 // What to run. The options themselves go to runtime::process and cache::location().
 struct Invocation {
-  const char* name = nullptr;  // as execve was given it
+  const char* name = nullptr;     // as execve was given it
   const char* program = nullptr;  // the same, unless the last loader has followed its #! lines
   elf::HandedFile program_file = {};
   elf::HandedFile linker_file = {};

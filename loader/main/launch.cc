@@ -43,7 +43,8 @@ constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
         here ? invocation.program : "");
 }
 
-[[noreturn, gnu::noinline]] void refuse(const char* name, const elf::Executable& executable, const elf::Failure& failure) {
+[[noreturn, gnu::noinline]] void refuse(const char* name, const elf::Executable& executable,
+                                        const elf::Failure& failure) {
   Message line(name, ": ");
   if (executable.script_count != 0) {
     line.append("interpreter ", executable.scripts[executable.script_count - 1].interpreter, ": ");
@@ -75,8 +76,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   executable.program.adopt(invocation.program_file);
   executable.linker.adopt(invocation.linker_file);
   if (!executable.program.fd.valid()) executable.program.fd = executable.open_file(path);
-  if (const elf::Failure failure = executable.follow(path, rootfs))
-    refuse(name, executable, failure);
+  if (const elf::Failure failure = executable.follow(path, rootfs)) refuse(name, executable, failure);
   runtime::set_program(executable.program.path.c_str(), executable.program.fd.get());
   if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.name + (slash + 1));
 

@@ -1,9 +1,9 @@
 // Saves four system calls for each library that a dynamic linker maps.
 //
-// The linker asks for the file's status, maps the whole file, maps each segment over that, and closes the file. The
-// status serves to find the image too. The host never runs guest code, so a read-only segment that already lies in
-// its place needs to change only in the table. All that is sound while the descriptor cannot have changed: in a
-// solo process that has only read and mapped the file since.
+// The linker asks for the file's status, maps the whole file, maps each segment over that, and closes the file.
+// The status serves to find the image too. The host never runs guest code, so a read-only segment that already
+// lies in its place needs to change only in the table. All that is sound while the descriptor cannot have
+// changed: in a solo process that has only read and mapped the file since.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,8 @@ class LibraryMapping {
   // Maps at a fixed address, as map_over does.
   long map_part(Range range, const Source& source);
 
-  // Call it before any system call but mmap, or pread of the file. Says whether it has closed `closing`, along with the image's file.
+  // Call it before any system call but mmap, or pread of the file. Says whether it has closed `closing`, along
+  // with the image's file.
   bool finish(int closing = -1);
 
  private:

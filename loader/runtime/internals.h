@@ -18,7 +18,8 @@ void transom_system_call_stub();
 void transom_helper_stub();
 void transom_link_stub();
 [[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
-[[noreturn]] void transom_start_thread(transom::runtime::Thread& thread, void* argument, transom::runtime::ThreadEntry entry);
+[[noreturn]] void transom_start_thread(transom::runtime::Thread& thread, void* argument,
+                                       transom::runtime::ThreadEntry entry);
 [[noreturn]] void transom_restore_interrupted();
 [[noreturn]] void transom_unmap_and_exit(uint64_t address, uint64_t size, int status);
 void transom_read_vectors(void* vectors);
@@ -62,8 +63,8 @@ struct Interrupted {
 };
 
 struct ThreadInternals {
-  Range memory;        // empty for the main thread, whose memory is static, and for a borrower
-  Range return_stack;  // with its guard page, which is the lowest
+  Range memory;               // empty for the main thread, whose memory is static, and for a borrower
+  Range return_stack;         // with its guard page, which is the lowest
   uint64_t lookup_table = 0;  // the second way follows it
   uint32_t second_way_wanted = 0;
 

@@ -71,8 +71,8 @@ Thread& lay_out(uint64_t bottom, uint64_t top) {
   return thread;
 }
 
-// Nearly every thread touches most pages of its lookup table, first to read and then to write: one call saves two
-// faults a page. It takes in as much of the loader stack as is asked for.
+// Nearly every thread touches most pages of its lookup table, first to read and then to write: one call saves
+// two faults a page. It takes in as much of the loader stack as is asked for.
 Thread* settle_in(uint64_t memory, uint64_t stack_depth) {
   const uint64_t bottom = align_up(memory, kLargestPage);
   if (failed(sys(SYS_mprotect, bottom, host.page_size, PROT_NONE))) return nullptr;
@@ -137,14 +137,15 @@ Thread* create_vfork_child(const Thread& parent) {
   child.borrows_memory = true;
   child.second_way = parent.second_way;
   child.reader.seen_epoch = parent.reader.seen_epoch.load();
-  // If the parent is very deep it loses some return pairs to the child's, which only makes those returns slower.
+  // If the parent is very deep it loses some return pairs to the child's, which only makes those returns
+  // slower.
   child.return_stack_top = std::max(parent.return_stack_pointer, bottom + (kReturnStackSize / 2));
   inherit(child, parent);
   return &child;
 }
 
-long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
-                  ThreadEntry entry, void* argument) {
+long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid, ThreadEntry entry,
+                  void* argument) {
   ThreadInternals& internals = *child.internals;
   if ((flags & CLONE_FILES) == 0) {
     internals.own_held = *internals.held;

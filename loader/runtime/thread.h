@@ -40,7 +40,7 @@ struct Thread {
   abi::ThreadState state;
 
   code::Reader reader;
-  Range signal_stack;  // for the host's sigaltstack
+  Range signal_stack;           // for the host's sigaltstack
   bool borrows_memory = false;  // see create_vfork_child
   ThreadInternals* internals = nullptr;
   alignas(16) std::byte os_data[2048] = {};  // loader/linux's part; zeros at first
@@ -73,8 +73,8 @@ Thread* create_vfork_child(const Thread& parent);
 
 // The host's clone, with `flags` in the host's terms; CLONE_SETTLS is added. The child starts on its own loader
 // stack with the caller's vector registers, as current_thread(), and calls entry(child, argument).
-long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid,
-                  ThreadEntry entry, void* argument);
+long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t child_tid, ThreadEntry entry,
+                  void* argument);
 
 // A child with CLONE_THREAD calls this before it runs the guest, so that it can be paused.
 void learn_own_id(Thread& thread);

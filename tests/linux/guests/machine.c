@@ -168,8 +168,8 @@ CASE(proc_self_maps_may_be_long) {
   const char* text = get_file("/proc/self/maps", NULL);
   for (long i = 1; i < kCount - 1; ++i) {
     char line[64];
-    snprintf(line, sizeof line, "\n%lx-%lx %s ", (uintptr_t)pages + i * kPage, (uintptr_t)pages + (i + 1) * kPage,
-             i % 2 == 1 ? "r--p" : "---p");
+    snprintf(line, sizeof line, "\n%lx-%lx %s ", (uintptr_t)pages + i * kPage,
+             (uintptr_t)pages + (i + 1) * kPage, i % 2 == 1 ? "r--p" : "---p");
     CHECK((text = strstr(text, line)) != NULL);
   }
 }

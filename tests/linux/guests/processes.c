@@ -112,7 +112,8 @@ static void vfork_a_busy_child(void) {
 }
 
 static void* vfork_at_many_depths(void* unused) {
-  for (long depth = 10; depth < 17000; depth += 5456) CHECK(descend(depth, vfork_a_busy_child) == depth * (depth + 1) / 2);
+  for (long depth = 10; depth < 17000; depth += 5456)
+    CHECK(descend(depth, vfork_a_busy_child) == depth * (depth + 1) / 2);
   return unused;
 }
 

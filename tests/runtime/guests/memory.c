@@ -245,7 +245,8 @@ CASE(segments_over_a_whole_file) {
   EXPECT(base[0] == 0 && base[kPage] == 5);
 }
 
-// The loader finds a library's image by the status that the linker has asked for, which must still be the file's.
+// The loader finds a library's image by the status that the linker has asked for, which must still be the
+// file's.
 CASE(library_changes_after_its_status) {
   void* library = dlopen("libtwo.so", RTLD_NOW);
   Dl_info info;
