@@ -217,9 +217,16 @@ class Finder {
   // The code that no direct jump reaches.
   void explore_gaps(AddressRange range) {
     range.end = std::min(range.end, range.begin + bytes_at(reader_.code().executable, range.begin).size());
+    // An invalid instruction has no known length, so nothing tells where the next one starts.
+    bool is_lost = false;
     for (uint64_t address = range.begin; address < range.end && !is_full();) {
       if (const uint32_t found = index_[address]; found != kElsewhere) {
         address = function_.instructions[found].next();
+        is_lost = function_.instructions[found].mnemonic == ZYDIS_MNEMONIC_INVALID;
+        continue;
+      }
+      if (is_lost) {
+        ++address;
         continue;
       }
       Instruction instruction;

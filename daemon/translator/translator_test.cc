@@ -65,6 +65,22 @@ TEST_CASE("a cold part is translated once, with its function, and not at all by 
   CHECK(demanded.guest_instructions == 22);
 }
 
+TEST_CASE("the bytes of an AVX-512 instruction are not taken for further code") {
+  Module module;
+  module.add(module.cold, {0xc3});
+  module.branch(module.hot, kHot + 12);
+  const uint64_t foreign = module.hot;
+  module.add(module.hot, {0x62, 0xf1, 0x7c, 0x48, 0x58, 0xc0});  // vaddps zmm0, zmm0, zmm0
+  module.add(module.hot, {0xc3});
+  const uint64_t landing_pad = module.hot;
+  module.add(module.hot, {0xc3});
+
+  const Unit unit = module.translate({.variant = {}, .whole_module = true});
+  CHECK_FALSE(has_entry(unit, foreign + 1));
+  CHECK(has_entry(unit, landing_pad));
+  CHECK(unit.guest_instructions == module.instructions);
+}
+
 TEST_CASE("a ladder of clean-ups is not repeated for each landing pad that leads into it") {
   Module module;
   module.add(module.hot, {0xc3});
