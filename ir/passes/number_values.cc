@@ -5,7 +5,7 @@ namespace {
 
 // Constants are not shared, so they count by what they are.
 uint64_t identity(const Function& function, Value value) {
-  return function[value].op == Op::kConstant ? function[value].imm : uint64_t{value} << 8;
+  return function[value].op == Op::kConstant ? function[value].imm : uint64_t{value};
 }
 
 bool computes_the_same(const Function& function, const Instruction& a, const Instruction& b) {
@@ -35,14 +35,24 @@ void number_values(Function& function) {
   // A newer value simply takes the place of an older: one computed long ago would be spilled anyway.
   constexpr unsigned kTableBits = 6;
   std::array<Value, 1 << kTableBits> table = {};
+  // Where a constant or an address lies among the values depends on the host's compiler, so the hash must not
+  // count those.
+  Scratch<uint32_t> ordinals(function.instructions.size());
+  uint32_t ordinal = 0;
+  const auto hash_of = [&](Value value) -> uint64_t {
+    const Instruction& source = function[value];
+    return source.op <= Op::kAddress ? source.imm : uint64_t{ordinals[value] + source.aux} << 8;
+  };
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
     for (Instruction& instruction : function.code_of(id)) {
+      if (instruction.op <= Op::kAddress) continue;
+      const Value value = function.value_of(instruction);
+      ordinals[value] = ordinal += kSlots;
       if (!kMayShare.contains(instruction.op) || !is_worth_sharing(function, instruction)) continue;
       resolve_arguments(function, instruction);
       uint64_t key = static_cast<uint64_t>(instruction.op) + instruction.aux * 251;
-      for (const Value argument : instruction.args) key = key * 31 + identity(function, argument);
-      const Value value = function.value_of(instruction);
+      for (const Value argument : instruction.args) key = key * 31 + hash_of(argument);
       Value& earlier = table[(key * 0x9e3779b97f4a7c15) >> (64 - kTableBits)];
       if (earlier >= block.begin && earlier < value &&
           computes_the_same(function, function[earlier], instruction)) {
