@@ -165,6 +165,24 @@ bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
   }
 }
 
+// Other registers make no other instruction, if ModRM's reg is an operand and not a part of the opcode. Left
+// out are those that the fields number in another way, and gathers, whose registers must differ.
+void find_register_operands(const ZydisDecodedInstruction& decoded,
+                            std::span<const ZydisDecodedOperand> operands, Shape& shape) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand& operand = shape.example.operands[i];
+    if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && operands[i].mem.type == ZYDIS_MEMOP_TYPE_VSIB) return;
+    if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER) continue;
+    if (operand.kind != OperandKind::kVector && (operand.kind != OperandKind::kGpr || operand.size == 1))
+      return;
+    const ZydisOperandEncoding encoding = operands[i].encoding;
+    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG) shape.operand_of[kModrmReg] = static_cast<int8_t>(i);
+    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM) shape.operand_of[kModrmRm] = static_cast<int8_t>(i);
+    if (encoding == ZYDIS_OPERAND_ENCODING_NDSNDD) shape.operand_of[kVvvv] = static_cast<int8_t>(i);
+  }
+  if (shape.operand_of[kModrmReg] >= 0) shape.modrm_offset = decoded.raw.modrm.offset;
+}
+
 Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDecodedOperand> operands,
                const Instruction& instruction) {
   const auto& raw = decoded.raw;
@@ -189,13 +207,65 @@ Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDeco
                                    immediate.is_relative != 0};
     }
   }
+  find_register_operands(decoded, operands, shape);
   return shape;
+}
+
+// The plain member of an instruction's family, and the registers that tell the two apart.
+struct Relative {
+  std::array<uint8_t, kShapeReach> bytes;
+  RegisterFields fields;
+
+  explicit Relative(std::span<const uint8_t> instruction) {
+    std::ranges::copy(instruction.first<kShapeReach>(), bytes.begin());
+    fields = take_register_fields(bytes);
+  }
+
+  // Whether the fields are where this member of the family has them, and those that it ignores are clear.
+  [[nodiscard]] bool fits(const Shape& shape) const {
+    for (unsigned field = 0; field < kRegisterFields; ++field) {
+      if (shape.operand_of[field] < 0 && fields.numbers[field] != 0) return false;
+    }
+    return shape.modrm_offset == fields.modrm_offset;
+  }
+};
+
+// Makes a shape that of another member of its family.
+void set_registers(Shape& shape, std::span<const uint8_t> bytes, const RegisterFields& fields) {
+  shape.example.modrm = bytes[shape.modrm_offset];
+  for (unsigned field = 0; field < kRegisterFields; ++field) {
+    if (shape.operand_of[field] >= 0)
+      shape.example.operands[shape.operand_of[field]].number = fields.numbers[field];
+  }
+}
+
+void remember_with_family(std::span<const uint8_t> bytes, Shape shape) {
+  remember_shape(bytes, shape);
+  if (shape.modrm_offset == 0) return;
+  const Relative plain(bytes);
+  if (!plain.fits(shape)) return;
+  set_registers(shape, plain.bytes, {});
+  remember_shape(plain.bytes, shape);
+}
+
+[[gnu::noinline]] void decode_new_shape(std::span<const uint8_t> bytes, uint64_t address,
+                                        Instruction& instruction) {
+  const Relative plain(bytes);
+  const Shape* known = find_shape(plain.bytes);
+  if (known == nullptr || !plain.fits(*known)) return decode_afresh(bytes, address, instruction);
+  Shape shape = *known;
+  set_registers(shape, bytes, plain.fields);
+  remember_shape(bytes, shape);
+  shape.decode(bytes, address, instruction);
 }
 
 }  // namespace
 
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
-  if (!decode_by_shape(bytes, address, instruction)) return decode_afresh(bytes, address, instruction);
+  if (bytes.size() < kShapeReach) return decode_afresh(bytes, address, instruction);
+  const Shape* shape = find_shape(bytes);
+  if (shape == nullptr) return decode_new_shape(bytes, address, instruction);
+  shape->decode(bytes, address, instruction);
   // A shift's depend on its count.
   if (instruction.opcode == 0xc0 || instruction.opcode == 0xc1)
     instruction.flags_written = flags_overwritten(instruction);
@@ -236,7 +306,8 @@ void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction
   if (decoded.address_width == 32) mend_missing_base(decoded, instruction);
   instruction.flags_read = flags_tested(decoded);
   instruction.flags_written = flags_overwritten(instruction);
-  remember_shape(bytes, shape_of(decoded, std::span(operands, count), instruction));
+  if (bytes.size() >= kShapeReach)
+    remember_with_family(bytes, shape_of(decoded, std::span(operands, count), instruction));
 }
 
 }  // namespace transom::frontend

@@ -9,7 +9,6 @@ namespace transom::frontend {
 namespace {
 
 constexpr unsigned kLongestShape = 7;
-constexpr size_t kBytesRead = 24;  // a word from anywhere in an instruction
 constexpr unsigned kTableBits = 16;
 constexpr unsigned kProbes = 4;
 
@@ -40,7 +39,10 @@ auto slots_for(uint64_t key) {
   return std::span(table).subspan((key * 0x9e37'79b9'7f4a'7c15) >> (64 - kTableBits)).first<kProbes>();
 }
 
-const Shape* find_shape(uint64_t first_bytes) {
+}  // namespace
+
+const Shape* find_shape(std::span<const uint8_t> bytes) {
+  const uint64_t first_bytes = word_at(bytes, 0);
   const unsigned least = least_sizes[first_bytes & 0xffff].load(std::memory_order_relaxed);
   for (unsigned size = std::max(least, 1U); size <= kLongestShape; ++size) {
     const uint64_t key = key_of(first_bytes, size);
@@ -53,10 +55,8 @@ const Shape* find_shape(uint64_t first_bytes) {
   return nullptr;
 }
 
-}  // namespace
-
 void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
-  if (shape.size > kLongestShape || bytes.size() < kBytesRead) return;
+  if (shape.size > kLongestShape) return;
   // If a race leaves this too high, the shorter shape is decoded afresh and lowers it again.
   std::atomic<uint8_t>& least = least_sizes[word_at(bytes, 0) & 0xffff];
   if (const uint8_t known = least.load(std::memory_order_relaxed); known == 0 || known > shape.size)
@@ -70,12 +70,10 @@ void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
   }
 }
 
-bool decode_by_shape(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
-  const Shape* shape = bytes.size() < kBytesRead ? nullptr : find_shape(word_at(bytes, 0));
-  if (shape == nullptr) return false;
-  instruction = shape->example;
+void Shape::decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const {
+  instruction = example;
   instruction.address = address;
-  for (const Shape::Field& field : shape->fields) {
+  for (const Field& field : fields) {
     if (field.bits == 0) break;
     const unsigned unused = 64 - field.bits;
     const uint64_t high = word_at(bytes, field.offset) << unused;
@@ -83,7 +81,6 @@ bool decode_by_shape(std::span<const uint8_t> bytes, uint64_t address, Instructi
     instruction.operands[field.operand].value =
         static_cast<int64_t>(value + (field.is_relative ? instruction.next() : 0));
   }
-  return true;
 }
 
 }  // namespace transom::frontend

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "daemon/frontend/instruction.h"
+#include "daemon/frontend/register_fields.h"
 
 namespace transom::frontend {
 
@@ -25,11 +26,19 @@ struct Shape {
   Instruction example;
   std::array<Field, 2> fields = {};
   uint8_t size = 0;  // in bytes
+  // If other registers would give the same instruction: where ModRM is, or else 0, and each field's operand.
+  uint8_t modrm_offset = 0;
+  std::array<int8_t, kRegisterFields> operand_of = {-1, -1, -1};
+
+  // `bytes` begin with this shape.
+  void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const;
 };
+
+// These read a word from anywhere in an instruction, so they need this many bytes.
+inline constexpr size_t kShapeReach = 24;
 
 // Both are safe to call from many threads. The memory is bounded: once it is full, nothing more is kept.
 void remember_shape(std::span<const uint8_t> bytes, const Shape& shape);
-// False if the shape is unknown, or the bytes are about to run out.
-bool decode_by_shape(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
+const Shape* find_shape(std::span<const uint8_t> bytes);
 
 }  // namespace transom::frontend
