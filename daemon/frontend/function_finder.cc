@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kUnhintedLimit = 2000;
 constexpr size_t kHintedLimit = 500'000;
 constexpr size_t kPreciseBlockLimit = 64;
+constexpr size_t kMostColdParts = 2;
 
 bool falls_through(const Instruction& instruction) {
   return instruction.flow != Flow::kJump && instruction.flow != Flow::kReturn &&
@@ -40,29 +41,52 @@ bool may_store(const Instruction& instruction) {
   }
 }
 
-// The instructions found so far, by address. Nearly all lie in one range, where an array is quicker than a
-// hash.
+// The instructions found so far, by address. Nearly all lie in a few known ranges, where an array is quicker
+// than a hash.
 class Index {
  public:
+  // Before any instruction there is found. The function's own range comes first.
   void expect(AddressRange range) {
     constexpr uint64_t kLongestArray = 1 << 22;
-    begin_ = range.begin;
-    near_.assign(std::min(range.end - range.begin, kLongestArray), kElsewhere);
+    Table& table = tables_.at(table_count_++);
+    table.begin = range.begin;
+    table.numbers.assign(std::min(range.end - range.begin, kLongestArray), kElsewhere);
   }
 
   // kElsewhere, until it is set.
   uint32_t& operator[](uint64_t address) {
-    return address - begin_ < near_.size() ? near_[address - begin_] : far(address);
+    return tables_[0].holds(address) ? tables_[0].at(address) : far(address);
+  }
+
+  // Steps over addresses of the first range at which no instruction was found.
+  [[nodiscard]] uint64_t skip_unknown(uint64_t address) {
+    Table& table = tables_[0];
+    if (!table.holds(address)) return address;
+    uint32_t* first = &table.at(address);
+    return address +
+           (std::find_if(first, table.numbers.end(), [](uint32_t found) { return found != kElsewhere; }) -
+            first);
   }
 
  private:
+  struct Table {
+    uint64_t begin = 0;
+    ir::Scratch<uint32_t> numbers;
+
+    [[nodiscard]] bool holds(uint64_t address) const { return address - begin < numbers.size(); }
+    uint32_t& at(uint64_t address) { return numbers[address - begin]; }
+  };
+
   [[gnu::noinline]] uint32_t& far(uint64_t address) {
-    return far_.try_emplace(address, kElsewhere).first->second;
+    for (Table& table : tables_) {
+      if (table.holds(address)) return table.at(address);
+    }
+    return others_.try_emplace(address, kElsewhere).first->second;
   }
 
-  uint64_t begin_ = 0;
-  boost::unordered_flat_map<uint64_t, uint32_t> far_;
-  ir::Scratch<uint32_t> near_;
+  std::array<Table, 1 + kMostColdParts> tables_;
+  unsigned table_count_ = 0;
+  boost::unordered_flat_map<uint64_t, uint32_t> others_;
 };
 
 class Finder {
@@ -115,6 +139,8 @@ class Finder {
     if (!is_optimised() && (from.flow != Flow::kNext || may_store(from))) return false;
     if (is_in_range(to) || to == search_.entry) return reader_.is_executable(to);
     if (!reader_.is_executable(to)) return false;
+    const auto holds_it = [&](const AddressRange* part) { return to >= part->begin && to < part->end; };
+    if (std::ranges::any_of(cold_parts_, holds_it)) return true;
     const AddressRange* other = reader_.function_around(to);
     const bool falls = to == from.next();
     if (other == nullptr) {
@@ -122,15 +148,14 @@ class Finder {
       if (falls) return from.flow != Flow::kCall || reader_.function_around(from.address) == nullptr;
       return from.flow == Flow::kBranch || !search_.starts_function || !search_.starts_function(to);
     }
-    if (std::ranges::find(cold_parts_, other) != cold_parts_.end()) return true;
     // Compilers split unlikely code off into a part with unwind data of its own.
-    constexpr size_t kMostColdParts = 2;
     if (falls) return false;
     function_.rejoins_later_code |= other->begin > search_.entry && to != other->begin;
     if (!search_.with_cold_parts || (from.flow != Flow::kBranch && !is_known_cold(*other)) ||
         cold_parts_.size() == kMostColdParts)
       return false;
     cold_parts_.push_back(other);
+    index_.expect(*other);
     return true;
   }
 
@@ -226,7 +251,7 @@ class Finder {
         continue;
       }
       if (is_lost) {
-        ++address;
+        address = index_.skip_unknown(address + 1);
         continue;
       }
       Instruction instruction;

@@ -152,7 +152,10 @@ void cluster_loads(Function& function) {
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
     if (!block.has_whole_loads) continue;
-    for (uint32_t index = block.begin; index < block.end; ++index) {
+    // The last has nothing to gather.
+    uint32_t last = block.end - 1;
+    while (last > block.begin && !is_whole_load(function.instructions[last])) --last;
+    for (uint32_t index = block.begin; index < last; ++index) {
       if (is_whole_load(function.instructions[index]))
         index = Planner(function, index).plan(block.end, followers);
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <span>
-#include <vector>
+#include <utility>
 
 namespace transom::aarch64 {
 namespace {
@@ -65,27 +65,48 @@ constexpr std::array<Permute, kCount> kPermutes = [] {
 using Words = unsigned;
 constexpr std::array<Words, 2> kSources = {03210, 07654};
 
-Words permute_words(const Permute& permute, Words first, Words second) {
+constexpr Words permute_words(const Permute& permute, Words first, Words second) {
   const unsigned both = first | second << 12;
   Words result = 0;
   for (unsigned i = 0; i < 4; ++i) result |= (both >> permute.pattern[4 * i] / 4 * 3 & 7) << 3 * i;
   return result;
 }
 
+// A Step with no pointer, which a table would need relocated.
+struct ListedStep {
+  uint8_t permute = kCount;
+  std::array<uint8_t, 2> inputs = {};
+
+  [[nodiscard]] Step step() const { return {&kPermutes[permute], inputs}; }
+};
+
 // Calls `visit` with each step on 32-bit lanes that can be taken from these inputs, and its result.
 template <typename Visit>
-void for_each_step(std::span<const Words> inputs, Visit visit) {
+constexpr void for_each_step(std::span<const Words> inputs, Visit visit) {
   const auto count = static_cast<uint8_t>(inputs.size());
-  for (const Permute& permute : kPermutes) {
+  for (uint8_t index = 0;; ++index) {
+    const Permute& permute = kPermutes[index];
     if (permute.size < 4) return;
     if (permute.operands == Permute::kOneAndZeros) continue;
     for (uint8_t x = 0; x < count; ++x) {
       for (uint8_t y = 0; y < count; ++y) {
-        visit(Step{&permute, {x, y}}, permute_words(permute, inputs[x], inputs[y]));
+        visit(ListedStep{index, {x, y}}, permute_words(permute, inputs[x], inputs[y]));
       }
     }
   }
 }
+
+constexpr auto kPlans = [] {
+  std::array<std::array<ListedStep, 2>, 010000> plans = {};
+  std::array<bool, 010000> is_tried = {};
+  for_each_step(kSources, [&](ListedStep first, Words made) {
+    if (std::exchange(is_tried[made], true)) return;
+    for_each_step(std::array{kSources[0], kSources[1], made}, [&](ListedStep second, Words result) {
+      if (plans[result][0].permute == kCount) plans[result] = {first, second};
+    });
+  });
+  return plans;
+}();
 
 }  // namespace
 
@@ -115,19 +136,11 @@ std::optional<Step> find_one_step(const ir::Bytes& pattern, bool second_is_zero)
 
 std::optional<std::array<Step, 2>> find_two_steps(const ir::Bytes& pattern) {
   if (!ir::moves_lanes(pattern, 4)) return std::nullopt;
-  static const auto kPlans = [] {
-    std::vector<std::array<Step, 2>> plans(010000);
-    for_each_step(kSources, [&](Step first, Words made) {
-      for_each_step(std::array{kSources[0], kSources[1], made}, [&](Step second, Words result) {
-        if (plans[result][0].permute == nullptr) plans[result] = {first, second};
-      });
-    });
-    return plans;
-  }();
   Words wanted = 0;
   for (unsigned i = 0; i < 4; ++i) wanted |= pattern[4 * i] / 4 << 3 * i;
-  if (kPlans[wanted][0].permute == nullptr) return std::nullopt;
-  return kPlans[wanted];
+  const auto [first, second] = kPlans[wanted];
+  if (first.permute == kCount) return std::nullopt;
+  return std::array{first.step(), second.step()};
 }
 
 }  // namespace transom::aarch64
