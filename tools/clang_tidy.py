@@ -40,7 +40,9 @@ def flags_by_source() -> dict[str, list[str]]:
 
 
 def is_clean(source: str, flags: list[str]) -> bool:
-    command = ["clang-tidy-19", "--quiet", source, "--", "-w", "-fno-caret-diagnostics", *flags]
+    # Clang gives up on a table that is made at compile time long before GCC does.
+    command = ["clang-tidy-19", "--quiet", source, "--", "-w", "-fno-caret-diagnostics", "-fconstexpr-steps=33554432",
+               *flags]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if result.returncode != 0:
         print(result.stdout, end="", flush=True)
