@@ -25,23 +25,6 @@ int reach(decltype(&connect) call, const Descriptor& socket, std::string path) {
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
 }
 
-struct Message {
-  Message(void* data, size_t size) : part{.iov_base = data, .iov_len = size} {
-    header.msg_iov = &part;
-    header.msg_iovlen = 1;
-  }
-
-  // Space for exactly one descriptor: the kernel drops any others.
-  void add_control() {
-    header.msg_control = control.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));
-  }
-
-  iovec part;
-  msghdr header = {};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
-};
-
 }  // namespace
 
 Descriptor listen_at(const std::string& path) {
@@ -60,29 +43,43 @@ Descriptor connect_to(const std::string& path) {
   return {};
 }
 
+Message::Message(std::span<const uint8_t> bytes, int passed)
+    : part_{const_cast<uint8_t*>(bytes.data()), bytes.size()} {
+  if (passed < 0) return;
+  add_control();
+  cmsghdr* rights = CMSG_FIRSTHDR(&header_);
+  rights->cmsg_len = CMSG_LEN(sizeof passed);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+}
+
+Message::Message(std::span<uint8_t> bytes, const Descriptor& received) : part_{bytes.data(), bytes.size()} {
+  if (!received) add_control();
+}
+
+// Space for exactly one descriptor: the kernel drops any others.
+void Message::add_control() {
+  header_.msg_control = control_.data();
+  header_.msg_controllen = CMSG_LEN(sizeof(int));
+}
+
+void Message::take_descriptor(Descriptor& received) {
+  const cmsghdr* rights = CMSG_FIRSTHDR(&header_);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(sizeof(int))) return;
+  int number = -1;
+  std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+  received = Descriptor(number);
+}
+
 ssize_t send_some(const Descriptor& socket, std::span<const uint8_t> bytes, int passed, int flags) {
-  Message message(const_cast<uint8_t*>(bytes.data()), bytes.size());
-  if (passed >= 0) {
-    message.add_control();
-    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-    rights->cmsg_len = CMSG_LEN(sizeof passed);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
-  }
-  return sendmsg(socket.get(), &message.header, flags | MSG_NOSIGNAL);
+  return sendmsg(socket.get(), Message(bytes, passed).header(), flags | MSG_NOSIGNAL);
 }
 
 ssize_t receive_some(const Descriptor& socket, std::span<uint8_t> bytes, Descriptor& received, int flags) {
-  Message message(bytes.data(), bytes.size());
-  if (!received) message.add_control();
-  const ssize_t count = recvmsg(socket.get(), &message.header, flags | MSG_CMSG_CLOEXEC);
-  const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
-    int number = -1;
-    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-    received = Descriptor(number);
-  }
+  Message message(bytes, received);
+  const ssize_t count = recvmsg(socket.get(), message.header(), flags | MSG_CMSG_CLOEXEC);
+  if (count > 0) message.take_descriptor(received);
   return count;
 }
 

@@ -1,20 +1,15 @@
 #include "daemon/service/server.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include "daemon/posix/files.h"
-#include "daemon/posix/socket.h"
 
 namespace transom::service {
 namespace {
 
-// At one go, so that a flood of connections cannot starve those already open.
-constexpr int kAcceptBatch = 16;
-
-bool would_block(ssize_t result) { return result < 0 && (errno == EAGAIN || errno == EINTR); }
+using Operation = IoQueue::Operation;
 
 bool is_unix_stream(const posix::Descriptor& socket) {
   const auto option = [&](int name) {
@@ -27,46 +22,63 @@ bool is_unix_stream(const posix::Descriptor& socket) {
 
 }  // namespace
 
-Server::Server(std::unique_ptr<Poller> poller, Handler& handler, UserLimits limits)
-    : poller_(std::move(poller)),
-      handler_(handler),
+Server::Server(std::unique_ptr<IoQueue> queue, Handler& handler, UserLimits limits)
+    : handler_(handler),
       limits_(limits),
-      doorbell_(posix::check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {
-  poller_->watch(doorbell_.get(), POLLIN);
+      doorbell_(posix::check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
+      queue_(std::move(queue)) {
+  queue_->start({Operation::kAwaitInput, doorbell_.get()});
 }
 
-void Server::listen(posix::Descriptor listener) {
-  posix::check(fcntl(listener.get(), F_SETFL, O_NONBLOCK), "fcntl");
-  poller_->watch(listener.get(), POLLIN);
-  listeners_.push_back(std::move(listener));
+int Server::listen(posix::Descriptor listener) {
+  const int number = listener.get();
+  posix::check(fcntl(number, F_SETFL, O_NONBLOCK), "fcntl");
+  listeners_[number].socket = std::move(listener);
+  queue_->start({Operation::kAccept, number});
+  return number;
+}
+
+void Server::stop_listening(int listener) {
+  listeners_.at(listener).closing = true;
+  if (std::erase(resting_listeners_, listener) != 0) {
+    listeners_.erase(listener);
+  } else {
+    queue_->cancel(listener);
+  }
 }
 
 void Server::step(std::chrono::milliseconds timeout) {
-  const std::vector<int> ready = poller_->wait(timeout);
-  for (const int listener : std::exchange(resting_listeners_, {})) poller_->watch(listener, POLLIN);
-  for (const int descriptor : ready) {
+  const std::vector<IoQueue::Completion> completions = queue_->wait(timeout);
+  for (const int listener : std::exchange(resting_listeners_, {}))
+    queue_->start({Operation::kAccept, listener});
+  for (const auto [descriptor, result] : completions) {
     if (const auto found = connections_.find(descriptor); found != connections_.end()) {
-      found->second.response.payload.empty() ? read(found->second) : write(found->second);
+      found->second.response.payload.empty() ? received(found->second, result) : sent(found->second, result);
     } else if (descriptor == doorbell_.get()) {
-      eventfd_t rings = 0;
-      eventfd_read(descriptor, &rings);
-      poller_->watch(descriptor, POLLIN);
-      auto finished = (std::scoped_lock(mutex_), std::exchange(finished_, {}));
-      for (auto& [socket, response] : finished) reply(connections_.at(socket), std::move(response));
+      send_finished();
     } else {
-      accept_from(descriptor);
+      accepted(descriptor, result);
     }
   }
 }
 
-void Server::accept_from(int listener) {
-  for (int count = 0; count < kAcceptBatch; ++count) {
-    posix::Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket && (errno == EMFILE || errno == ENFILE)) return resting_listeners_.push_back(listener);
-    if (!socket) break;
-    welcome(std::move(socket));
+void Server::send_finished() {
+  eventfd_t rings = 0;
+  eventfd_read(doorbell_.get(), &rings);
+  queue_->start({Operation::kAwaitInput, doorbell_.get()});
+  auto finished = (std::scoped_lock(mutex_), std::exchange(finished_, {}));
+  for (auto& [socket, response] : finished) reply(connections_.at(socket), std::move(response));
+}
+
+void Server::accepted(int listener, int result) {
+  if (result >= 0) welcome(posix::Descriptor(result));
+  if (listeners_.at(listener).closing) {
+    listeners_.erase(listener);
+  } else if (result < 0) {
+    resting_listeners_.push_back(listener);
+  } else {
+    queue_->start({Operation::kAccept, listener});
   }
-  poller_->watch(listener, POLLIN);
 }
 
 void Server::welcome(posix::Descriptor socket) {
@@ -76,7 +88,6 @@ void Server::welcome(posix::Descriptor socket) {
     adopt(std::move(socket), peer.uid, true);
 }
 
-// A client may share the socket's open file and change its flags, so every call on it says MSG_DONTWAIT.
 void Server::adopt(posix::Descriptor socket, uid_t user, bool may_keep) {
   Connection& connection = connections_[socket.get()];
   connection.socket = std::move(socket);
@@ -85,37 +96,43 @@ void Server::adopt(posix::Descriptor socket, uid_t user, bool may_keep) {
   if (++usage_[user].connections > limits_.connections) {
     return refuse(connection, abi::Status::kBusy, "too many connections from this user");
   }
-  poller_->watch(connection.socket.get(), POLLIN);
+  read(connection);
 }
 
 void Server::read(Connection& connection) {
-  Usage& usage = usage_[connection.user];
-  if (!connection.in_request && usage.requests >= limits_.requests) {
-    abi::Request next;
-    if (would_block(recv(connection.socket.get(), &next, sizeof next, MSG_PEEK | MSG_DONTWAIT))) {
-      return poller_->watch(connection.socket.get(), POLLIN);
-    }
-    // A connection that carries others cannot be made again, so it is they that are refused.
-    if (next.op != abi::Op::kConnect) {
-      return refuse(connection, abi::Status::kBusy, "too many requests from this user at once");
-    }
-  }
   if (!connection.incoming) connection.incoming = std::make_shared<Incoming>();
   Incoming& incoming = *connection.incoming;
   const std::span header(reinterpret_cast<uint8_t*>(&incoming.request), sizeof incoming.request);
-  while (connection.done < header.size() + incoming.payload.size()) {
-    const auto rest = connection.done < header.size()
-                          ? header.subspan(connection.done)
-                          : std::span(incoming.payload).subspan(connection.done - header.size());
-    const ssize_t count = posix::receive_some(connection.socket, rest, incoming.descriptor, MSG_DONTWAIT);
-    if (would_block(count)) return poller_->watch(connection.socket.get(), POLLIN);
-    if (count <= 0)
-      return connection.in_request ? refuse(connection, abi::Status::kRefused, "the request is cut short")
-                                   : drop(connection);
-    if (!std::exchange(connection.in_request, true)) ++usage.requests;
-    connection.done += count;
-    if (connection.done == header.size() && !admit_payload(connection)) return;
+  const auto rest = connection.done < header.size()
+                        ? header.subspan(connection.done)
+                        : std::span(incoming.payload).subspan(connection.done - header.size());
+  connection.message.emplace(rest, incoming.descriptor);
+  queue_->start({Operation::kReceive, connection.socket.get(), connection.message->header()});
+}
+
+void Server::received(Connection& connection, int count) {
+  if (count <= 0) {
+    return connection.in_request ? refuse(connection, abi::Status::kRefused, "the request is cut short")
+                                 : drop(connection);
   }
+  Incoming& incoming = *connection.incoming;
+  connection.message->take_descriptor(incoming.descriptor);
+  if (!connection.in_request) {
+    Usage& usage = usage_[connection.user];
+    // A connection that carries others cannot be made again, so it is they that are refused.
+    if (usage.requests >= limits_.requests && incoming.request.op != abi::Op::kConnect) {
+      return refuse(connection, abi::Status::kBusy, "too many requests from this user at once");
+    }
+    connection.in_request = true;
+    ++usage.requests;
+  }
+  connection.done += count;
+  if (connection.done == sizeof incoming.request && !admit_payload(connection)) return;
+  connection.done < sizeof incoming.request + incoming.payload.size() ? read(connection) : dispatch(connection);
+}
+
+void Server::dispatch(Connection& connection) {
+  Incoming& incoming = *connection.incoming;
   incoming.user = connection.user;
   if (incoming.request.op != abi::Op::kConnect) {
     return handler_.handle(std::move(connection.incoming), responder(connection));
@@ -130,7 +147,7 @@ void Server::read(Connection& connection) {
   }
   connection.incoming.reset();
   end_request(connection);
-  poller_->watch(connection.socket.get(), POLLIN);
+  read(connection);
 }
 
 bool Server::admit_payload(Connection& connection) {
@@ -178,18 +195,19 @@ void Server::reply(Connection& connection, Response response) {
 }
 
 void Server::write(Connection& connection) {
-  Response& response = connection.response;
-  while (connection.done < response.payload.size()) {
-    const auto rest = std::span(response.payload).subspan(connection.done);
-    const ssize_t count = posix::send_some(connection.socket, rest, response.descriptor.get(), MSG_DONTWAIT);
-    if (would_block(count)) return poller_->watch(connection.socket.get(), POLLOUT);
-    if (count < 0) return drop(connection);
-    response.descriptor = {};
-    connection.done += count;
-  }
+  const Response& response = connection.response;
+  connection.message.emplace(std::span(response.payload).subspan(connection.done), response.descriptor.get());
+  queue_->start({Operation::kSend, connection.socket.get(), connection.message->header()});
+}
+
+void Server::sent(Connection& connection, int count) {
+  if (count < 0) return drop(connection);
+  connection.response.descriptor = {};
+  connection.done += count;
+  if (connection.done < connection.response.payload.size()) return write(connection);
   if (connection.closing) return drop(connection);
   end_request(connection);
-  poller_->watch(connection.socket.get(), POLLIN);
+  read(connection);
 }
 
 void Server::set_buffered(Connection& connection, size_t bytes) {

@@ -9,10 +9,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
+#include "daemon/posix/socket.h"
+#include "daemon/service/io_queue.h"
 #include "daemon/service/messages.h"
-#include "daemon/service/poller.h"
 
 namespace transom::service {
 
@@ -41,9 +43,12 @@ class Server {
     virtual void discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) = 0;
   };
 
-  Server(std::unique_ptr<Poller> poller, Handler& handler, UserLimits limits = {});
+  Server(std::unique_ptr<IoQueue> queue, Handler& handler, UserLimits limits = {});
 
-  void listen(posix::Descriptor listener);
+  // Gives the listener's number, which names it until stop_listening().
+  int listen(posix::Descriptor listener);
+  // Closes the listener within the next steps. Its connections stay.
+  void stop_listening(int listener);
   // Takes on a connection that a listener gave, to this daemon or to an earlier one.
   void welcome(posix::Descriptor socket);
   // Has `keep` called with each such connection that says it will carry others, which its client may be unable
@@ -60,42 +65,54 @@ class Server {
     size_t buffered_bytes = 0;
   };
 
+  struct Listener {
+    posix::Descriptor socket;
+    bool closing = false;
+  };
+
   struct Connection {
     posix::Descriptor socket;
     uid_t user = 0;
-    std::shared_ptr<Incoming> incoming;  // while reading
-    Response response;                   // while writing, when its payload starts with the Reply
-    size_t done = 0;                     // bytes of either
+    std::shared_ptr<Incoming> incoming;     // while reading
+    Response response;                      // while writing, when its payload starts with the Reply
+    size_t done = 0;                        // bytes of either
+    std::optional<posix::Message> message;  // the part of it that the queue is moving
     bool in_request = false;
     size_t buffered_bytes = 0;
     bool closing = false;
     bool may_keep = false;  // the kernel knows its user, so a later daemon would too
   };
 
-  void accept_from(int listener);
+  void send_finished();
+  void accepted(int listener, int result);
   void adopt(posix::Descriptor socket, uid_t user, bool may_keep = false);
   void read(Connection& connection);
+  void received(Connection& connection, int count);
+  void dispatch(Connection& connection);
   bool admit_payload(Connection& connection);
   void refuse(Connection& connection, abi::Status status, std::string_view cause);
   Respond responder(const Connection& connection);
   void reply(Connection& connection, Response response);
   void write(Connection& connection);
+  void sent(Connection& connection, int count);
   void set_buffered(Connection& connection, size_t bytes);
   void end_request(Connection& connection);
   void drop(Connection& connection);
 
-  std::unique_ptr<Poller> poller_;
   Handler& handler_;
   UserLimits limits_;
   std::function<void(const posix::Descriptor&)> keep_;
-  std::vector<posix::Descriptor> listeners_;
-  std::vector<int> resting_listeners_;  // for want of descriptors
+  std::unordered_map<int, Listener> listeners_;
+  std::vector<int> resting_listeners_;  // for one step, after a failure such as want of descriptors
   std::unordered_map<int, Connection> connections_;
   std::unordered_map<uid_t, Usage> usage_;
 
   posix::Descriptor doorbell_;
   std::mutex mutex_;  // for finished_
   std::vector<std::pair<int, Response>> finished_;
+
+  // Last, so that its operations end before what they use.
+  std::unique_ptr<IoQueue> queue_;
 };
 
 }  // namespace transom::service

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <thread>
 
 #include "daemon/posix/files.h"
@@ -21,17 +22,28 @@ void send_header(const Client& client, const abi::Request& request, int descript
   REQUIRE(posix::send_some(client.socket(), posix::bytes_of(request), descriptor) == sizeof request);
 }
 
-// A server that answers every request with its payload.
+// A server that answers every request with its payload and its descriptor.
 class Echo : Server::Handler {
  public:
-  Echo(std::unique_ptr<Poller> poller, UserLimits limits, std::vector<posix::Descriptor> inherited = {})
-      : server_(std::move(poller), *this, limits) {
+  Echo(std::unique_ptr<IoQueue> queue, UserLimits limits, std::vector<posix::Descriptor> inherited = {})
+      : server_(std::move(queue), *this, limits) {
     server_.listen(posix::listen_at(folder_ / "socket"));
     server_.on_carrier([this](const posix::Descriptor& socket) { kept_.emplace_back(dup(socket.get())); });
     for (posix::Descriptor& socket : inherited) server_.welcome(std::move(socket));
     loop_ = std::jthread([this](const std::stop_token& stop) {
-      while (!stop.stop_requested()) server_.step(std::chrono::milliseconds(5));
+      while (!stop.stop_requested()) {
+        server_.step(std::chrono::milliseconds(5));
+        if (errand_ == nullptr) continue;
+        (*errand_)(server_);
+        errand_ = nullptr;
+        errand_.notify_one();
+      }
     });
+  }
+
+  void between_steps(const std::function<void(Server&)>& work) {
+    errand_ = &work;
+    errand_.wait(&work);
   }
 
   [[nodiscard]] Client connect() const { return Client(posix::connect_to(folder_ / "socket")); }
@@ -52,39 +64,40 @@ class Echo : Server::Handler {
 
  private:
   void handle(std::shared_ptr<Incoming> incoming, Respond respond) override {
-    respond({Status::kDone, incoming->payload});
+    respond({Status::kDone, incoming->payload, std::move(incoming->descriptor)});
   }
   void discard(std::shared_ptr<Incoming>, std::function<void()> done) override { done(); }
 
   test::ScratchFolder folder_;
   std::vector<posix::Descriptor> kept_;
   Server server_;
+  std::atomic<const std::function<void(Server&)>*> errand_ = nullptr;
   std::jthread loop_;
 };
 
-void with_each_poller(UserLimits limits, const std::function<void(Echo&)>& body) {
-  for (const auto make : {Poller::on_poll, Poller::on_io_uring}) {
-    if (auto poller = make()) {
-      Echo echo(std::move(poller), limits);
+void with_each_queue(UserLimits limits, const std::function<void(Echo&)>& body) {
+  for (const auto make : {IoQueue::on_poll, IoQueue::on_io_uring}) {
+    if (auto queue = make()) {
+      Echo echo(std::move(queue), limits);
       body(echo);
     }
   }
 }
 
 TEST_CASE("a connection that will carry others is kept once, and the next server serves it") {
-  std::optional<Echo> echo(std::in_place, Poller::on_poll(), UserLimits{});
+  std::optional<Echo> echo(std::in_place, IoQueue::on_poll(), UserLimits{});
   const Client ordinary = echo->connect();
   Client carrier = echo->connect();
   for (int count = 0; count < 2; ++count) send_header(carrier, {.op = abi::Op::kConnect});
   REQUIRE(carrier.call({}).status == Status::kDone);
   std::vector<posix::Descriptor> kept = echo->stop();
   REQUIRE(kept.size() == 1);
-  echo.emplace(Poller::on_poll(), UserLimits{}, std::move(kept));
+  echo.emplace(IoQueue::on_poll(), UserLimits{}, std::move(kept));
   CHECK(carrier.call({}).status == Status::kDone);
 }
 
 TEST_CASE("stalled readers and writers hold up nobody") {
-  with_each_poller({}, [](Echo& echo) {
+  with_each_queue({}, [](Echo& echo) {
     std::vector<uint8_t> big(abi::kMaxRequestPayload);
     for (size_t index = 0; index < big.size(); ++index) big[index] = index % 251;
     std::vector<Client> stalled;
@@ -100,7 +113,7 @@ TEST_CASE("stalled readers and writers hold up nobody") {
 }
 
 TEST_CASE("each limit is refused by name, and passes when the user lets go") {
-  with_each_poller({.connections = 4, .requests = 2, .buffered_bytes = 1000}, [](Echo& echo) {
+  with_each_queue({.connections = 4, .requests = 2, .buffered_bytes = 1000}, [](Echo& echo) {
     const Client idle = echo.connect();
     Client oversized = echo.connect();
     send_header(oversized, {.payload_size = abi::kMaxRequestPayload + 1});
@@ -122,7 +135,7 @@ TEST_CASE("each limit is refused by name, and passes when the user lets go") {
 }
 
 TEST_CASE("fuzz: whatever a stream holds, the server answers or hangs up, and serves the next") {
-  with_each_poller({.requests = 4, .buffered_bytes = 4096}, [](Echo& echo) {
+  with_each_queue({.requests = 4, .buffered_bytes = 4096}, [](Echo& echo) {
     const std::array<abi::Request, 3> stream = {{{.payload_size = 80}, {.abi = 1}, {.op = abi::Op::kConnect}}};
     const posix::Descriptor file = posix::open_file("/", O_RDONLY);
     test::Mutator mutator;
@@ -137,11 +150,52 @@ TEST_CASE("fuzz: whatever a stream holds, the server answers or hangs up, and se
   });
 }
 
+TEST_CASE("listeners come and go while the server runs, and their connections stay") {
+  with_each_queue({}, [](Echo& echo) {
+    const test::ScratchFolder folder;
+    for (int round = 0; round < 20; ++round) {
+      int listener = -1;
+      echo.between_steps([&](Server& server) { listener = server.listen(posix::listen_at(folder / "more")); });
+      Client client(posix::connect_to(folder / "more"));
+      CHECK(client.call({}).status == Status::kDone);
+      echo.between_steps([&](Server& server) {
+        server.stop_listening(listener);
+        server.stop_listening(server.listen(posix::listen_at(folder / "unused")));
+      });
+      while (posix::connect_to(folder / "more") || posix::connect_to(folder / "unused")) continue;
+      CHECK(client.call({}).status == Status::kDone);
+    }
+  });
+}
+
+TEST_CASE("descriptors travel both ways, also to a client that is slow to read") {
+  with_each_queue({}, [](Echo& echo) {
+    const posix::Descriptor file = posix::open_file("/", O_RDONLY);
+    Client client = echo.connect();
+    // These replies overfill the socket, so some of them have to wait.
+    constexpr int kRequests = 8;
+    const std::vector<uint8_t> payload(200'000, 7);
+    const std::jthread writer([&] {
+      for (int count = 0; count < kRequests; ++count) {
+        send_header(client, {.payload_size = static_cast<uint32_t>(payload.size())}, file.get());
+        posix::write_all(client.socket(), payload);
+      }
+    });
+    for (int count = 0; count < kRequests; ++count) {
+      REQUIRE(echo.connect().call({}).status == Status::kDone);
+      const Response response = client.receive();
+      CHECK(response.payload == payload);
+      CHECK(posix::same_file(posix::status_of(response.descriptor), posix::status_of(file)));
+    }
+  });
+}
+
 TEST_CASE("a connection can carry new ones") {
-  with_each_poller({}, [](Echo& echo) {
+  with_each_queue({}, [](Echo& echo) {
     Client carrier = echo.connect();
     std::array<int, 2> pair = {};
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+    REQUIRE(fcntl(pair[1], F_SETFL, O_NONBLOCK) == 0);
     Client carried{posix::Descriptor(pair[0])};
     send_header(carrier, {.op = abi::Op::kConnect}, posix::Descriptor(pair[1]).get());
     CHECK(carried.call({}, std::vector<uint8_t>{7}).payload == std::vector<uint8_t>{7});

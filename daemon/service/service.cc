@@ -44,7 +44,7 @@ Service::Service(const Place& place, const Settings& settings, std::function<boo
       cache_({place.root, place.system, settings.cache_size, settings.user_cache_size, std::move(is_writer)}),
       generated_code_(counters_),
       library_(cache_, background_, counters_),
-      server_(choose_poller(), *this),
+      server_(choose_io_queue(), *this),
       background_(settings.worker_count()),
       demands_(settings.worker_count()) {
   library_.schedule_sweep();
@@ -143,10 +143,10 @@ void Service::serve(const std::shared_ptr<Incoming>& incoming, const Respond& re
   }
 }
 
-std::unique_ptr<Poller> Service::choose_poller() {
-  std::unique_ptr<Poller> poller = Poller::on_io_uring();
-  uses_io_uring_ = poller != nullptr;
-  return poller ? std::move(poller) : Poller::on_poll();
+std::unique_ptr<IoQueue> Service::choose_io_queue() {
+  std::unique_ptr<IoQueue> queue = IoQueue::on_io_uring();
+  uses_io_uring_ = queue != nullptr;
+  return queue ? std::move(queue) : IoQueue::on_poll();
 }
 
 Counters Service::counters() {

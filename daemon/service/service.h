@@ -31,7 +31,7 @@ class Service final : private Server::Handler {
   void discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) override;
   bool handle_control(const Incoming& incoming, const Respond& respond);
   void serve(const std::shared_ptr<Incoming>& incoming, const Respond& respond);
-  std::unique_ptr<Poller> choose_poller();
+  std::unique_ptr<IoQueue> choose_io_queue();
   [[nodiscard]] Counters counters();
 
   const Place place_;
