@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
-DOCTEST_SUMMARY = re.compile(r"^\[doctest\] test cases: +\d+ \| +(\d+) passed \| +(\d+) failed", re.MULTILINE)
+CASES_SUMMARY = re.compile(r"^(?:\[doctest\] test cases: +\d+ \||guest cases:) +(\d+) passed \| +(\d+) failed", re.M)
 UNITTEST_SUMMARY = re.compile(r"^Ran (\d+) tests? in .*\n\nOK(?: \(skipped=(\d+)\))?$", re.MULTILINE)
 
 
@@ -19,7 +19,7 @@ def count_cases(result: dict[str, Any]) -> tuple[int, int]:
     logs = [output["uri"] for output in result.get("testActionOutput", []) if output["name"] == "test.log"]
     log = "".join(Path(unquote(urlparse(uri).path)).read_text(errors="replace") for uri in logs)
     succeeded = result.get("status") == "PASSED"
-    if summaries := DOCTEST_SUMMARY.findall(log):
+    if summaries := CASES_SUMMARY.findall(log):
         passed, failed = map(int, summaries[-1])
         return passed, max(failed, int(not succeeded))
     if succeeded and (summary := UNITTEST_SUMMARY.search(log)):

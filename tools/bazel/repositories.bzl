@@ -1,4 +1,4 @@
-"""External repositories: Debian's vixl, and stand-ins for those that Bazel would download."""
+"""External repositories: Debian's vixl and arm64 kernel, and stand-ins for those that Bazel would download."""
 
 _VIXL_LIBRARY = """
 cc_library(
@@ -38,6 +38,15 @@ def _vixl(ctx):
     ctx.file("BUILD.bazel", build + _VIXL_CHOICE.format(choices = choices))
 
 vixl_repository = repository_rule(_vixl, environ = ["HOME"], local = True)
+
+def _arm_kernel(ctx):
+    names = ["busybox", "initrd", "vmlinuz"]
+    for name in names:
+        ctx.symlink(ctx.os.environ["HOME"] + "/.cache/transom-build/kernel-4k/" + name, name)
+    ctx.file("BUILD.bazel", 'filegroup(name = "files", srcs = %s, visibility = ["//visibility:public"])' % names)
+
+# What tools/fetch_kernel unpacks.
+arm_kernel_repository = repository_rule(_arm_kernel, environ = ["HOME"], local = True)
 
 def _stub(ctx):
     for path, text in ctx.attr.files.items():

@@ -85,6 +85,12 @@ static int run_case(const struct Case* entry) {
 
 int main(int count, char** words) {
   arguments = words;
+  if (count == 2 && strcmp(words[1], "--list") == 0) {
+    for (const struct Case* entry = __start_cases; entry != __stop_cases; ++entry) {
+      if (!entry->is_role) puts(entry->name);
+    }
+    return 0;
+  }
   if (realpath("/proc/self/exe", program) == NULL) program[0] = '\0';
   int ran = 0;
   int failed = 0;

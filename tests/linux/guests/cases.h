@@ -2,6 +2,7 @@
 //
 //   PROGRAM           runs every case, each in a child
 //   PROGRAM NAME...   runs one
+//   PROGRAM --list    names them
 #pragma once
 
 #include <errno.h>
