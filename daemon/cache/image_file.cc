@@ -7,16 +7,18 @@
 #include <cstring>
 
 #include "daemon/cache/record.h"
+#include "daemon/elf/elf_file.h"
 
 namespace transom::cache {
 namespace {
 
 namespace interprocess = boost::interprocess;
 
-// Boost's file_mapping opens a path, which by then might name another file.
+// A MemoryMappable for a file that is open. Boost's file_mapping opens a path, which might name another by
+// then.
 struct OpenFile {
   [[nodiscard]] interprocess::mapping_handle_t get_mapping_handle() const {
-    return interprocess::ipcdetail::mapping_handle_from_file_handle(number);
+    return {.handle = number, .is_xsi = false};
   }
   int number;
 };
@@ -26,6 +28,14 @@ bool is_sealed(const struct stat& status) {
 }
 
 }  // namespace
+
+bool is_only_a_log(const std::string& image_path) {
+  // Looking is not using: the access time decides eviction.
+  const posix::Descriptor file(open(image_path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME));
+  if (!file) return false;
+  const auto header = elf::read<abi::ImageHeader>(posix::read_start(file, sizeof(abi::ImageHeader)).bytes());
+  return header.main == 0 && header.size > sizeof header;
+}
 
 ImageFile::ImageFile(std::string path, posix::Descriptor file, size_t room)
     : path_(std::move(path)),

@@ -16,6 +16,9 @@ class mapped_region;  // NOLINT(readability-identifier-naming)
 
 namespace transom::cache {
 
+// Whether the image holds code from demands, and has never been compiled.
+bool is_only_a_log(const std::string& image_path);
+
 class ImageFile {
  public:
   // Null if there is no sound image at `path` that began as `empty`. One that was `checked` during this boot,

@@ -47,6 +47,12 @@ std::string describe_module(const cache::Store& store, const abi::ModuleId& modu
   return origin.empty() ? cache::name_of(module) : origin;
 }
 
+std::string describe_eviction(size_t images) {
+  return std::to_string(images) +
+         " images were evicted to make room for the rest; raise cache_size or user_cache_size in " +
+         service::kSettingsPath;
+}
+
 void complain(std::string_view message) {
   std::fprintf(stderr, "transomctl: %s\n", posix::printable(message).c_str());
 }

@@ -27,6 +27,8 @@ std::string describe(abi::Variant variant);
 std::string describe_size(uint64_t bytes);
 // The path from which the module was first loaded, or else its id.
 std::string describe_module(const cache::Store& store, const abi::ModuleId& module);
+// For a command that has added more than the cache can hold.
+std::string describe_eviction(size_t images);
 void complain(std::string_view message);
 
 // $TRANSOM_DAEMON, or transomd beside this program.

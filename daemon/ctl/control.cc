@@ -1,6 +1,7 @@
 // wait, stop and gc.
 #include <cstdio>
 
+#include "daemon/cache/image_file.h"
 #include "daemon/cache/inventory.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
@@ -8,12 +9,35 @@
 #include "daemon/service/settings.h"
 
 namespace transom::ctl {
+namespace {
+
+// A daemon that was stopped or killed leaves its queue to the next one.
+bool has_uncompiled_images(const service::Place& place) {
+  for (const cache::Holding& holding : cache::list_holdings(cache::list_stores(place.root, place.system))) {
+    for (const cache::Holding::Image& image : holding.images) {
+      if (cache::is_only_a_log(holding.store.image_path(holding.module, image.variant))) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 int wait() {
-  auto client = service::Client::connect(service::Place::from_environment());
-  if (!client) return 0;
+  const service::Place place = service::Place::from_environment();
+  auto client = service::Client::connect(place);
+  if (!client && !has_uncompiled_images(place)) return 0;
+  if (!client) client = service::Client::connect_or_start(place, daemon_program());
+  const auto failures = [&] {
+    return service::Report::in(client->call({.op = abi::Op::kStatus})).counters.failures;
+  };
+  const uint64_t before = failures();
   const service::Response response = client->call({.op = abi::Op::kWait});
   if (response.failed()) throw std::runtime_error(response.text());
+  if (const uint64_t failed = failures() - before; failed != 0) {
+    throw std::runtime_error(std::to_string(failed) + " of the daemon's tasks failed; the causes are in " +
+                             (place.system ? "`journalctl -u transomd`" : place.daemon_directory() + "/log"));
+  }
   return 0;
 }
 

@@ -117,24 +117,34 @@ Finder find_modules(const PrewarmOptions& options, const service::Settings& sett
   return finder;
 }
 
-// Looks as a loader would, which spares the daemon reading the module.
-bool is_current(const service::Place& place, const posix::Descriptor& file, abi::Variant variant) {
-  return std::ranges::any_of(
-      cache::Cache({place.root, place.system}).stores_for(geteuid()), [&](const cache::Store& store) {
-        const posix::Descriptor image(
-            open(store.memo_path(cache::identify(file), variant).c_str(), O_RDONLY | O_CLOEXEC));
-        if (!image || posix::status_of(image).st_mtime != abi::kSealTime) return false;
-        const posix::Buffer start =
-            posix::read_start(image, sizeof(abi::ImageHeader) + sizeof(abi::RecordHeader));
-        const auto first = elf::read<abi::RecordHeader>(elf::slice(start.bytes(), sizeof(abi::ImageHeader)));
-        return static_cast<cache::RecordKind>(first.kind) == cache::RecordKind::kWholeModule;
-      });
+// The first store's file that passes `test`, or nothing.
+std::string find_in_stores(const service::Place& place,
+                           const std::function<std::string(const cache::Store&)>& path_in,
+                           bool (*test)(const std::string&)) {
+  for (const cache::Store& store : cache::Cache({place.root, place.system}).stores_for(geteuid())) {
+    if (std::string path = path_in(store); test(path)) return path;
+  }
+  return {};
 }
 
-// False if there was nothing to do.
-bool compile(const service::Place& place, const std::string& path, abi::Variant variant, bool idle) {
+bool is_whole_image(const std::string& path) {
+  const posix::Descriptor image(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!image || posix::status_of(image).st_mtime != abi::kSealTime) return false;
+  const posix::Buffer start = posix::read_start(image, sizeof(abi::ImageHeader) + sizeof(abi::RecordHeader));
+  const auto first = elf::read<abi::RecordHeader>(elf::slice(start.bytes(), sizeof(abi::ImageHeader)));
+  return static_cast<cache::RecordKind>(first.kind) == cache::RecordKind::kWholeModule;
+}
+
+struct Compiled {
+  bool was_current;
+  std::string image;  // a path that leads to it, or nothing if this user has none
+};
+
+Compiled compile(const service::Place& place, const std::string& path, abi::Variant variant, bool idle) {
   const posix::Descriptor file = posix::open_file(path, O_RDONLY | O_NONBLOCK);
-  if (is_current(place, file, variant)) return false;
+  // Looking as a loader would spares the daemon reading the module.
+  const auto memo = [&](const cache::Store& store) { return store.memo_path(cache::identify(file), variant); };
+  if (std::string link = find_in_stores(place, memo, is_whole_image); !link.empty()) return {true, link};
   for (int attempt = 1;; ++attempt) {
     try {
       const abi::Request request = {
@@ -142,7 +152,9 @@ bool compile(const service::Place& place, const std::string& path, abi::Variant 
       const service::Response response =
           service::Client::connect_or_start(place, daemon_program()).call(request, {}, file.get());
       if (response.failed()) throw std::runtime_error(response.text());
-      return response.payload.at(0) != service::kAlreadyCurrent;
+      const auto module = elf::read<abi::ModuleId>(elf::slice(response.payload, 1));
+      const auto image = [&](const cache::Store& store) { return store.image_path(module, variant); };
+      return {response.payload.at(0) == service::kAlreadyCurrent, find_in_stores(place, image, posix::exists)};
     } catch (const service::Disconnected&) {
       if (attempt == kAttempts) throw;
     }
@@ -178,31 +190,44 @@ int prewarm(const PrewarmOptions& options) {
   const size_t total = finder.modules.size() * variants.size();
   const bool show_progress = isatty(STDERR_FILENO) != 0;
   std::mutex mutex;  // for the counts and the terminal
-  size_t translated = 0;
-  size_t current = 0;
+  std::vector<Compiled> finished;
   size_t failed = 0;
+  // Set if the daemon is stuck, when each further module would only wait as long again.
+  std::exception_ptr fatal_error;
   parallel_for(total, settings.worker_count(), [&](size_t index) {
+    if ((std::scoped_lock(mutex), fatal_error != nullptr)) return;
     const std::string& path = finder.modules[index / variants.size()].path;
-    size_t* outcome = &failed;
+    std::unique_lock lock(mutex, std::defer_lock);
     std::string error_text;
     try {
-      outcome = compile(place, path, variants[index % variants.size()], options.idle) ? &translated : &current;
+      Compiled result = compile(place, path, variants[index % variants.size()], options.idle);
+      lock.lock();
+      finished.push_back(std::move(result));
+    } catch (const service::Unresponsive&) {
+      lock.lock();
+      fatal_error = std::current_exception();
     } catch (const std::exception& error) {
+      lock.lock();
       error_text = path + ": " + error.what();
+      ++failed;
     }
-    const std::scoped_lock lock(mutex);
-    ++*outcome;
     if (show_progress) fmt::print(stderr, "\r\x1b[K");
     if (!error_text.empty()) complain(error_text);
-    if (const size_t done = translated + current + failed; show_progress && done < total) {
+    if (const size_t done = finished.size() + failed; show_progress && done < total) {
       fmt::print(stderr, "[{}/{}] {:.50}", done, total, posix::printable(posix::last_component(path)));
     }
   });
-  failed += finder.failures;
-  if (translated + current > 0) {
+  if (fatal_error) std::rethrow_exception(fatal_error);
+  if (!finished.empty()) {
     for (const abi::Ordering ordering : options.orderings)
       compile_vdso(place, {*level, ordering}, options.idle);
   }
+  const size_t evicted = std::erase_if(
+      finished, [](const Compiled& result) { return !result.image.empty() && !posix::exists(result.image); });
+  if (evicted != 0) complain(describe_eviction(evicted));
+  failed += finder.failures + evicted;
+  const size_t current = std::ranges::count(finished, true, &Compiled::was_current);
+  const size_t translated = finished.size() - current;
   if (options.json) {
     fmt::print("{{\"modules\": {}, \"translated\": {}, \"current\": {}, \"failed\": {}}}\n",
                finder.modules.size(), translated, current, failed);

@@ -7,7 +7,6 @@
 #include "daemon/cache/inventory.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
-#include "daemon/elf/elf_file.h"
 #include "daemon/posix/files.h"
 #include "daemon/service/client.h"
 
@@ -54,10 +53,8 @@ Status gather() {
   status.size_limit = cache_options(status.place).size_limit;
   status.report.counters = status.place.saved_counters();
   if (auto client = service::Client::connect(status.place)) {
-    const service::Response response = client->call({.op = abi::Op::kStatus});
-    if (response.failed()) throw std::runtime_error(response.text());
+    status.report = service::Report::in(client->call({.op = abi::Op::kStatus}));
     status.running = true;
-    status.report = elf::read<service::Report>(response.payload);
   }
   status.holdings = cache::list_holdings(cache::list_stores(status.place.root, status.place.system));
   for (const cache::Holding& holding : status.holdings) {

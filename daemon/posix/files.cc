@@ -91,9 +91,8 @@ Draft::~Draft() {
   if (!draft_path_.empty()) unlink(draft_path_.c_str());
 }
 
-void Draft::publish() {
-  // Who may read it is the directory's decision.
-  check(fchmod(file_.get(), 0644), path_);
+void Draft::publish(mode_t mode) {
+  check(fchmod(file_.get(), mode), path_);
   check(rename(draft_path_.c_str(), path_.c_str()), path_);
   draft_path_.clear();
 }

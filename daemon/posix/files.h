@@ -67,7 +67,8 @@ class Draft {
 
   [[nodiscard]] const Descriptor& file() const { return file_; }
   [[nodiscard]] const std::string& draft_path() const { return draft_path_; }
-  void publish();
+  // By default, who may read it is the directory's decision.
+  void publish(mode_t mode = 0644);
 
  private:
   std::string path_;

@@ -38,6 +38,9 @@ Descriptor listen_at(const std::string& path) {
 
 Descriptor connect_to(const std::string& path) {
   Descriptor connection(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  // A listener that has stopped accepting holds connect() up once its queue is full.
+  constexpr timeval kPatience = {.tv_sec = 20, .tv_usec = 0};
+  check(setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof kPatience), "setsockopt");
   if (reach(connect, connection, path) == 0) return connection;
   if (errno != ENOENT && errno != ECONNREFUSED) check(-1, "cannot connect to " + path);
   return {};

@@ -14,7 +14,7 @@ namespace transom::posix {
 
 // Replaces whatever is at `path`. Anyone who can reach the socket may connect.
 Descriptor listen_at(const std::string& path);
-// Empty if nobody listens there.
+// Empty if nobody listens there. Fails with EAGAIN if the listener has stopped accepting.
 Descriptor connect_to(const std::string& path);
 
 // The argument of one sendmsg or recvmsg: some bytes, and one descriptor at most.

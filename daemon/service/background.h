@@ -11,8 +11,11 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace transom::service {
@@ -26,9 +29,11 @@ class Background {
     // Returns false if it gave up because ShouldStop said so, and is then run again later. It must not throw.
     std::function<bool(const ShouldStop&)> run;
     uid_t user = 0;
-    // A task with a name is a chore: it is dropped if it is already queued, or if its user has too many.
+    // A task is dropped if one of the same name is waiting.
     std::string name = {};
     bool urgent = false;
+    // So is an optional one, if its user has too many of those. They may hold something scarce.
+    bool optional = false;
     Clock::time_point not_before = Clock::now();
   };
 
@@ -48,9 +53,14 @@ class Background {
 
   // Tasks waiting or running.
   [[nodiscard]] size_t size() const;
+  // A number that keeps changing unless every running task is stuck, or there is no work.
+  [[nodiscard]] uint64_t progress() const { return progress_; }
 
  private:
   using Tasks = std::list<Task>;
+  // One user's urgent tasks or other tasks, by not_before. If the first may not start, nor may the rest.
+  using Lane = std::multimap<Clock::time_point, Task>;
+  using Lanes = std::map<std::pair<uid_t, bool>, Lane>;
 
   [[nodiscard]] bool is_quiet(Clock::duration period) const {
     return Clock::now() - last_demand_.load() >= period;
@@ -58,8 +68,10 @@ class Background {
   [[nodiscard]] bool is_overdue(const Task& task, Clock::time_point now) const {
     return now - task.not_before >= overdue_after_;
   }
+  void enqueue(Task task);
+  Task dequeue(Lanes::iterator lane);
   void advance();
-  Tasks::iterator choose();
+  Lanes::iterator choose();
   void run(Tasks::iterator task, bool urgent);
 
   const unsigned workers_;
@@ -68,10 +80,13 @@ class Background {
   std::atomic<Clock::time_point> last_demand_ = Clock::now();
   std::atomic<bool> draining_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<uint64_t> progress_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable ended_;
-  Tasks waiting_;
+  Lanes waiting_;  // none is empty
+  std::unordered_multiset<std::string> waiting_names_;
+  std::unordered_map<uid_t, size_t> waiting_optional_;
   Tasks running_;
   std::vector<std::function<void()>> waiters_;
 };

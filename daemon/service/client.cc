@@ -1,5 +1,7 @@
 #include "daemon/service/client.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -18,10 +20,34 @@ ucred peer_of(const posix::Descriptor& socket) {
   return peer;
 }
 
+bool is_stopped(pid_t process) {
+  const posix::Descriptor file(
+      open(("/proc/" + std::to_string(process) + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return false;
+  std::array<char, 128> start = {};
+  const std::string_view line(start.data(), std::max<ssize_t>(0, read(file.get(), start.data(), start.size())));
+  // The state follows the name, which is in brackets.
+  return line.substr(line.rfind(')') + 1).starts_with(" T");
+}
+
+Unresponsive stuck(pid_t daemon, const std::string& symptom, std::chrono::milliseconds period) {
+  // Behind systemd's socket the peer is process 1, and from a container it is 0.
+  const std::string remedy =
+      daemon > 1 ? "kill -KILL " + std::to_string(daemon) : "sudo systemctl restart transomd";
+  return Unresponsive("the daemon has " + symptom + " for " + std::to_string(period.count() / 1000) +
+                      " seconds; end it with `" + remedy + "`");
+}
+
 }  // namespace
 
 std::optional<Client> Client::connect(const Place& place) {
-  posix::Descriptor socket = posix::connect_to(place.socket);
+  posix::Descriptor socket;
+  try {
+    socket = posix::connect_to(place.socket);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again) throw;
+    throw Unresponsive("the daemon at " + place.socket + " accepts no connections; it is stopped or stuck");
+  }
   if (!socket) return std::nullopt;
   return Client(std::move(socket));
 }
@@ -36,10 +62,13 @@ Client Client::connect_or_start(const Place& place, const std::string& daemon) {
 }
 
 Response Client::call(abi::Request request, std::span<const uint8_t> payload, int descriptor) {
-  request.abi = cache::abi_id();
-  request.payload_size = payload.size();
-  send(posix::bytes_of(request), descriptor);
-  send(payload, -1);
+  if (request.op == abi::Op::kWait || request.op == abi::Op::kPrewarm) {
+    Client monitor = open_another();
+    send_request(request, payload, descriptor);
+    await_work(monitor);
+  } else {
+    send_request(request, payload, descriptor);
+  }
   return receive();
 }
 
@@ -58,12 +87,57 @@ void Client::await_close() {
   while (read(socket_.get(), &byte, 1) > 0) continue;
 }
 
-pid_t Client::daemon_pid() const { return peer_of(socket_).pid; }
+pid_t Client::daemon_pid() const { return daemon_ ? *daemon_ : peer_of(socket_).pid; }
+
+void Client::send_request(abi::Request request, std::span<const uint8_t> payload, int descriptor) {
+  request.abi = cache::abi_id();
+  request.payload_size = payload.size();
+  send(posix::bytes_of(request), descriptor);
+  send(payload, -1);
+}
+
+// Not by the socket's name, which by now may be gone or another daemon's.
+Client Client::open_another() {
+  std::array<int, 2> ends = {};
+  posix::check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+  Client other(posix::Descriptor{ends[0]}, patience_);
+  other.daemon_ = daemon_pid();
+  send_request({.op = abi::Op::kConnect}, {}, posix::Descriptor(ends[1]).get());
+  return other;
+}
+
+void Client::await_work(Client& monitor) {
+  uint64_t progress = 0;
+  for (unsigned idle_intervals = 0; !becomes_ready(POLLIN);) {
+    monitor.send_request({.op = abi::Op::kStatus}, {}, -1);
+    const uint64_t before = std::exchange(progress, Report::in(monitor.receive()).progress);
+    idle_intervals = progress == before ? idle_intervals + 1 : 0;
+    if (idle_intervals == patience_.for_progress)
+      throw stuck(daemon_pid(), "made no progress", patience_.interval * idle_intervals);
+  }
+}
+
+void Client::await_ready(int16_t events) const {
+  for (unsigned intervals = 1; !becomes_ready(events); ++intervals) {
+    if (is_stopped(daemon_pid())) {
+      throw Unresponsive("the daemon is stopped by a signal; resume it with `kill -CONT " +
+                         std::to_string(daemon_pid()) + "`");
+    }
+    if (intervals == patience_.for_answer)
+      throw stuck(daemon_pid(), "not answered", patience_.interval * intervals);
+  }
+}
+
+bool Client::becomes_ready(int16_t events) const {
+  pollfd wanted = {socket_.get(), events, 0};
+  return poll(&wanted, 1, static_cast<int>(patience_.interval.count())) > 0;
+}
 
 // A daemon that refuses a request may hang up before it has all been sent. Its reply still says why.
 void Client::send(std::span<const uint8_t> bytes, int descriptor) {
   while (!bytes.empty()) {
-    const ssize_t count = posix::send_some(socket_, bytes, std::exchange(descriptor, -1));
+    await_ready(POLLOUT);
+    const ssize_t count = posix::send_some(socket_, bytes, std::exchange(descriptor, -1), MSG_DONTWAIT);
     if (count < 0) return;
     bytes = bytes.subspan(count);
   }
@@ -71,6 +145,7 @@ void Client::send(std::span<const uint8_t> bytes, int descriptor) {
 
 void Client::fill(std::span<uint8_t> bytes, posix::Descriptor& received) {
   while (!bytes.empty()) {
+    await_ready(POLLIN);
     const ssize_t count = posix::receive_some(socket_, bytes, received);
     if (count <= 0) throw Disconnected();
     bytes = bytes.subspan(count);

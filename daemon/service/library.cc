@@ -37,14 +37,6 @@ class CrashCount {
   bool exhausted_;
 };
 
-bool is_only_a_log(const std::string& image_path) {
-  // Looking is not using: the access time decides eviction.
-  const posix::Descriptor file(::open(image_path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME));
-  if (!file) return false;
-  const auto header = elf::read<abi::ImageHeader>(posix::read_start(file, sizeof(abi::ImageHeader)).bytes());
-  return header.main == 0 && header.size > sizeof header;
-}
-
 }  // namespace
 
 Response Library::open_file(const std::shared_ptr<Incoming>& incoming) {
@@ -68,7 +60,9 @@ void Library::prewarm(const std::shared_ptr<Incoming>& incoming, const Respond& 
     try {
       const Module::Compiled result = module->compile(request.variant, true, should_stop);
       if (result == Module::Compiled::kStopped) return false;
-      respond({abi::Status::kDone, {static_cast<uint8_t>(result)}});
+      std::vector<uint8_t> reply(1 + sizeof(abi::ModuleId), static_cast<uint8_t>(result));
+      std::ranges::copy(module->id(), reply.begin() + 1);
+      respond({abi::Status::kDone, std::move(reply)});
     } catch (const std::exception& error) {
       count(counters_.failures);
       respond(Response::failure(abi::Status::kFailed, posix::printable(error.what())));
@@ -89,7 +83,7 @@ void Library::schedule_sweep() {
     }
     for (const cache::Holding& holding : cache::list_holdings(stores)) {
       for (const cache::Holding::Image& image : holding.images) {
-        if (!is_only_a_log(holding.store.image_path(holding.module, image.variant))) continue;
+        if (!cache::is_only_a_log(holding.store.image_path(holding.module, image.variant))) continue;
         schedule_compilation(holding.store, holding.module, image.variant);
       }
     }
@@ -195,6 +189,7 @@ void Library::schedule_memo(const std::shared_ptr<Incoming>& incoming, const abi
   schedule({.run = memoise,
             .user = later->user,
             .name = cache_.store_of(later->user).memo_path(identity, later->request.variant),
+            .optional = true,
             .not_before = Clock::now() + (settled - std::chrono::system_clock::now().time_since_epoch())});
 }
 

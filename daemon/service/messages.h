@@ -1,8 +1,10 @@
 // Replies as the daemon and transomctl hold them. loader/abi/protocol.h says how they travel.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,11 +50,21 @@ struct Report {
   uint64_t connections = 0;
   uint64_t demand_queue = 0;
   uint64_t background_queue = 0;
+  uint64_t progress = 0;  // Background::progress()
+
+  // An older daemon's report is shorter.
+  static Report in(const Response& response) {
+    if (response.failed()) throw std::runtime_error(response.text());
+    Report report;
+    std::copy_n(response.payload.begin(), std::min(response.payload.size(), sizeof report),
+                reinterpret_cast<uint8_t*>(&report));
+    return report;
+  }
 };
 
 // Op::kPrewarm is kOpenFile, answered once the whole module is compiled. This in `address` makes it idle work.
 inline constexpr uint64_t kPrewarmWhenIdle = 1;
-// Its reply has one byte, which is this if there was nothing to do.
+// Its reply has one byte, which is this if there was nothing to do, and then the ModuleId.
 inline constexpr uint8_t kAlreadyCurrent = 0;
 
 }  // namespace transom::service

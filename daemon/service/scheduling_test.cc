@@ -56,6 +56,49 @@ TEST_CASE("background work waits for quiet, unless somebody waits for it") {
   CHECK(runs == 2);
 }
 
+TEST_CASE("only optional tasks are dropped from a long queue") {
+  constexpr int kTasks = 3000;
+  std::atomic<int> runs = 0;
+  std::atomic<int> optional_runs = 0;
+  Background background(2, kNeverQuiet);
+  for (int index = 0; index < kTasks; ++index) {
+    background.submit(counting_task(runs, std::to_string(index)));
+    Background::Task optional = counting_task(optional_runs);
+    optional.optional = true;
+    background.submit(std::move(optional));
+  }
+  drain(background);
+  CHECK(runs == kTasks);
+  CHECK(optional_runs == 1024);
+}
+
+TEST_CASE("a task that works or waits for its time shows progress, and one that is stuck does not") {
+  std::latch working(1);
+  std::latch release(1);
+  uint64_t steps = 0;
+  Background background(1, kNeverQuiet);
+  std::atomic<int> runs = 0;
+  background.submit(counting_task(runs));
+  background.tick();
+  CHECK(background.progress() == 1);
+  background.submit({.run =
+                         [&](const ShouldStop& should_stop) {
+                           const uint64_t before = background.progress();
+                           for (int step = 0; step < 5; ++step) should_stop();
+                           steps = background.progress() - before;
+                           working.count_down();
+                           release.wait();
+                           return true;
+                         },
+                     .urgent = true});
+  working.wait();
+  CHECK(steps == 5);
+  const uint64_t stuck_at = background.progress();
+  background.tick();
+  CHECK(background.progress() == stuck_at);
+  release.count_down();
+}
+
 TEST_CASE("overdue work runs although guests never fall quiet") {
   std::latch done(1);
   bool stopped = true;

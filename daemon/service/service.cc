@@ -104,8 +104,8 @@ void Service::discard(std::shared_ptr<Incoming> incoming, std::function<void()> 
 bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
   switch (incoming.request.op) {
     case Op::kStatus: {
-      const Report report = {counters(), uses_io_uring_, server_.connections() - 1, demands_.size(),
-                             background_.size()};
+      const Report report = {counters(),      uses_io_uring_,     server_.connections() - 1,
+                             demands_.size(), background_.size(), background_.progress()};
       const auto bytes = posix::bytes_of(report);
       respond({Status::kDone, {bytes.begin(), bytes.end()}});
       return true;

@@ -1,6 +1,10 @@
 // transomctl's commands, on private caches.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <csignal>
+
+#include "daemon/cache/image_file.h"
 #include "daemon/cache/record.h"
 #include "daemon/cache/store.h"
 #include "daemon/elf/guest_code.h"
@@ -48,6 +52,74 @@ TEST_CASE("prewarm names what it cannot use, and does the rest") {
         "transomctl: /no/such\\x1b: no such file or folder\ntransomctl: " + daemon.folder / "settings" +
             ": not an x86-64 program or library\ntransomctl: " + cut + ": it ends inside a segment\n");
   CHECK(outcome.out == "1 modules: 1 images translated, 0 already current, 3 failed.\n");
+}
+
+// Copies of a guest that differ in their last bytes, and so are different modules.
+std::vector<std::string> distinct_modules(const Daemon& daemon, int count, size_t padding = 0) {
+  const std::string program = read_file(guest_path("tiny1")) + std::string(padding, ' ');
+  std::vector<std::string> paths;
+  for (int index = 0; index < count; ++index) {
+    write_file(paths.emplace_back(daemon.folder / ("module" + std::to_string(index))),
+               program + std::to_string(index));
+  }
+  return paths;
+}
+
+// Runs the module's first function, as it were, and gives the path of its image.
+std::string demand_entry(const Daemon& daemon, const std::string& module) {
+  const OpenImage image = daemon.open(module);
+  REQUIRE(daemon.call(image.demand(image.entry)).status == abi::Status::kInImage);
+  return cache::Store{daemon.place.root}.image_path(image.module, {});
+}
+
+TEST_CASE("prewarm fails if the cache cannot hold what it made") {
+  const Daemon daemon(Daemon::Kind::kPrivate, "cache_size = 1M");
+  const Outcome outcome = prewarm(daemon, distinct_modules(daemon, 8, 200'000));
+  CHECK(outcome.status == 1);
+  CHECK(text(outcome.err) == Contains("evicted to make room for the rest; raise cache_size"));
+}
+
+TEST_CASE("wait leaves no module uncompiled, however many there are") {
+  const Daemon daemon;
+  std::vector<std::string> images;
+  for (const std::string& module : distinct_modules(daemon, 1100))
+    images.push_back(demand_entry(daemon, module));
+  CHECK(daemon.control({"wait"}).status == 0);
+  CHECK(std::ranges::count_if(images, cache::is_only_a_log) == 0);
+}
+
+TEST_CASE("wait finishes what an earlier daemon left, and says when that fails") {
+  const Daemon daemon;
+  const std::string image = demand_entry(daemon, guest_path("tiny1"));
+  daemon.stop();
+  // Where the daemon counts its attempts.
+  const std::string obstacle = image + ".attempts";
+  posix::make_directories(obstacle, 0700);
+  if (cache::is_only_a_log(image)) {
+    const Outcome outcome = daemon.control({"wait"});
+    CHECK(outcome.status == 1);
+    CHECK(text(outcome.err) == Contains("1 of the daemon's tasks failed"));
+  }
+  daemon.stop();
+  REQUIRE(rmdir(obstacle.c_str()) == 0);
+  CHECK(daemon.control({"wait"}).status == 0);
+  CHECK(!cache::is_only_a_log(image));
+}
+
+TEST_CASE("a stopped daemon hangs no command") {
+  const Daemon daemon;
+  const pid_t pid = service::Client::connect(daemon.place)->daemon_pid();
+  std::vector<std::string> prewarm_all = distinct_modules(daemon, 500);
+  prewarm_all.insert(prewarm_all.begin(), {"prewarm", "--level", "base"});
+  REQUIRE(kill(pid, SIGSTOP) == 0);
+  for (const std::vector<std::string>& command : {{"status"}, {"doctor"}, {"wait"}, prewarm_all, {"stop"}}) {
+    CAPTURE(command.front());
+    const Outcome outcome = daemon.control(command);
+    CHECK(outcome.status == 1);
+    CHECK(text(outcome.out + outcome.err) ==
+          Contains(("stopped by a signal; resume it with `kill -CONT " + std::to_string(pid)).c_str()));
+  }
+  kill(pid, SIGCONT);
 }
 
 TEST_CASE("exported images serve another cache, and a damaged archive does not") {
