@@ -59,13 +59,21 @@ unsigned field_bits(const Inst& inst) {
 void Emitter::add_instruction(const Inst& inst) { write(inst); }
 
 void Emitter::mark_point(const Inst& inst) {
-  // Of two at one address, the later is the instruction that can fault there.
-  if (!tables.points.empty() && tables.points.back().host == offset()) tables.points.pop_back();
-  tables.points.push_back({function_address_ + inst.guest, offset(), inst.point});
+  uint8_t bits = inst.point;
+  // Of two at one address, the later is the instruction that can fault there. The earlier is an entry or the
+  // head of a loop, where a signal must be able to stop the thread.
+  if (!tables.points.empty() && tables.points.back().host == offset()) {
+    tables.points.pop_back();
+    bits &= ~kMidway;
+  }
+  tables.points.push_back({function_address_ + inst.guest, offset(), bits});
 }
 
 void Emitter::atomic_sequence(const Inst& inst) {
-  emit_atomic_sequence(*this, inst, [&] { mark_point(inst); });
+  // An exclusive loop cannot be stepped through, and need not be: after a signal its store fails.
+  Inst stop = inst;
+  stop.point &= ~kMidway;
+  emit_atomic_sequence(*this, inst, [&] { mark_point(stop); });
 }
 
 void Emitter::page_address(const Inst& inst) {

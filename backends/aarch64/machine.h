@@ -113,7 +113,7 @@ enum class Modifier : uint8_t {
 
 // The bits of a state point, as loader/abi/unit.h describes them. The last is only for passes: no guest flag
 // that NZCV would hold is live there.
-enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4, kNzcvIsDead = 8 };
+enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4, kMidway = 8, kNzcvIsDead = 16 };
 
 struct Inst {
   Opcode opcode = Opcode::kNop;

@@ -99,6 +99,8 @@ void Selector::bequeath(BlockId id) {
 void Selector::begin_head(BlockId id) {
   const ir::Block& block = source_->blocks[id];
   state_->pair_saved = saves_pair_[id];
+  // The blocks of one guest instruction may meet here.
+  state_->begun = block.guest;
   if (block.entry == ir::Entry::kOuter || block.entry == ir::Entry::kInner) {
     out_->blocks[id].entry = state_->pair_saved ? ir::Entry::kInner : ir::Entry::kOuter;
     out_->blocks[id].guest = block.guest;
@@ -136,6 +138,7 @@ void Selector::select_block(BlockId id, Inheritance& inherited) {
     guest_ = instruction.guest;
     if (kStaysInPlace.contains(instruction.op)) {
       select_in_place(source_->value_of(instruction));
+      state_->begun = instruction.guest;
     } else if (instruction.unstored) {
       defer(source_->value_of(instruction));
     }
@@ -271,6 +274,7 @@ uint8_t Selector::state_point(const ir::Instruction& instruction) {
   flags_.provide(instruction.live_flags, Form::kEither);
   const bool direct = (instruction.live_flags & ir::kCarry) != 0 && flags_.state.form == Form::kDirect;
   return kIsPoint | (instruction.replay ? kReplay : 0) | (direct ? kDirectCarry : 0) |
+         (instruction.guest == state_->begun ? kMidway : 0) |
          ((instruction.live_flags & kNzcv) == 0 ? kNzcvIsDead : 0);
 }
 

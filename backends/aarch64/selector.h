@@ -116,6 +116,7 @@ class Selector {
     FlagTracker::State flags;
     uint32_t definitions = 0;
     ir::BlockId block = ir::kNoBlock;
+    int32_t begun = 0;  // the guest instruction, or fused run, that may have had an effect already
     bool pair_saved = false;
   };
 

@@ -32,14 +32,15 @@ void encode_map(std::span<const Tables::StatePoint> points, uint64_t guest_base,
     const auto point_guest = static_cast<uint32_t>(point.guest - guest_base);
     if (i % kPointsInRegion == 0) {
       host = point.host - 4;
-      guest = point_guest;
+      guest = point_guest - 1;
       regions.push_back({host, guest, static_cast<uint32_t>(map.size())});
     }
     const uint32_t instructions = (point.host - host) / 4;
     const uint32_t bytes = point_guest - guest;
     const uint8_t bits = ((point.bits & kReplay) != 0 ? abi::kPointReplay : 0) |
-                         ((point.bits & kDirectCarry) != 0 ? abi::kPointDirectCarry : 0);
-    if (bits == 0 && instructions <= 8 && bytes < 16) {
+                         ((point.bits & kDirectCarry) != 0 ? abi::kPointDirectCarry : 0) |
+                         ((point.bits & kMidway) != 0 ? abi::kPointMidway : 0);
+    if (bits == abi::bits_of_short_point(bytes) && instructions <= 8 && bytes < 16) {
       map.push_back((instructions - 1) << 4 | bytes);
     } else {
       map.push_back(abi::kLongPoint | bits);

@@ -3,14 +3,18 @@
 //
 //   unit    = UnitHeader  Entry*  MapRegion*  map  padding  code
 //   map     = point*                              each relative to the one before, restarting at every region
-//   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes
-//           | 100000cr  varint(host instructions)  varint(zigzag(guest bytes))
+//   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes; m if g
+//   is 0
+//           | 10000mcr  varint(host instructions)  varint(zigzag(guest bytes))
 //
 // A STATE POINT is a host address at which all guest registers are in their homes, and the live flags in the
 // form of flags.h, as they are just before some guest instruction. Every host instruction that can fault on
-// guest memory is one, as is every trap and entry, and every cycle of control flow passes through one. At any
-// of them the thread may be stopped and resumed by guest address. Two bits qualify a point:
+// guest memory is one, as is every trap and entry. From any of them the thread may be resumed by guest address.
+// Three bits qualify a point:
 //
+//   m  Midway: the instruction may have loaded, stored or changed the thread state already, so a signal must
+//      wait. At any other point the guest is exactly between two instructions, and no temporary holds what a
+//      later one loads. Every cycle of control flow passes through such a BOUNDARY.
 //   c  C holds CF itself, not its complement.
 //   r  The host instruction does the work of several guest instructions, of which this is the first. A fault
 //      here may belong to a later one: replay from this point with Scope::kPreciseBlock to see it exactly.
@@ -60,11 +64,15 @@ struct MapRegion {
 inline constexpr uint8_t kLongPoint = 0x80;
 inline constexpr uint8_t kPointReplay = 1;
 inline constexpr uint8_t kPointDirectCarry = 2;
+inline constexpr uint8_t kPointMidway = 4;
+
+constexpr uint8_t bits_of_short_point(uint32_t guest_bytes) { return guest_bytes == 0 ? kPointMidway : 0; }
 
 struct StatePoint {
   uint32_t guest_offset;
   bool replay;
   bool direct_carry;
+  bool midway;
 };
 
 // Reads a unit whose sizes are known to be sound.
@@ -110,9 +118,10 @@ class UnitView {
         } else {
           host += 4 * ((bits >> 4) + 1);
           guest += bits & 15;
-          bits = 0;
+          bits = bits_of_short_point(bits & 15);
         }
-        const StatePoint point = {guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0};
+        const StatePoint point = {guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0,
+                                  (bits & kPointMidway) != 0};
         if (host >= from && !visit(host, point)) return;
       }
     }

@@ -159,12 +159,11 @@ Site locate(uint64_t host_address) {
   abi::UnitView(site.unit).for_each_state_point(
       host_address - base, [&](uint32_t offset, abi::StatePoint point) {
         if (base + offset == host_address) {
-          site.point =
-              GuestPoint{bias + site.unit->guest_base + point.guest_offset, point.replay, point.direct_carry};
-        } else {
-          site.next_point = base + offset;
+          site.point = GuestPoint{bias + site.unit->guest_base + point.guest_offset, point.replay,
+                                  point.direct_carry, point.midway};
         }
-        return false;
+        if (!point.midway) site.next_boundary = base + offset;
+        return point.midway;
       });
   return site;
 }

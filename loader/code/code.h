@@ -28,6 +28,7 @@ struct GuestPoint {
   uint64_t rip;
   bool replay = false;
   bool direct_carry = false;
+  bool midway = false;
 };
 
 // What lies at a host address.
@@ -36,7 +37,7 @@ struct Site {
   PrivateUnit* private_unit = nullptr;
   bool in_gate = false;
   std::optional<GuestPoint> point = std::nullopt;
-  uint64_t next_point = UINT64_MAX;  // the first state point above the address, if it is not one itself
+  uint64_t next_boundary = UINT64_MAX;  // the first state point from the address on that is not midway
 };
 
 Site locate(uint64_t host_address);

@@ -112,7 +112,7 @@ void resume_after_signal(Thread& thread) {
   const Interrupted& before = thread.internals->interrupted;
   if (before.valid && !signal_pending(thread) && left_alone(thread, before) && thread.reader.enter_guest() &&
       before.epoch == thread.reader.seen_epoch) {
-    transom_restore_interrupted();
+    transom_restore_interrupted(before.vectors, before.fpsr);
   }
   resume(thread);
 }

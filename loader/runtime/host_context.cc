@@ -5,9 +5,9 @@
 namespace transom::runtime {
 
 // The kernel's first record is always fpsimd_context: a header, FPSR and FPCR, then the registers.
-void* HostContext::float_status() const { return machine_.__reserved + 8; }
+const void* HostContext::float_status() const { return machine_.__reserved + 8; }
 
-void* HostContext::vectors() const { return machine_.__reserved + 16; }
+const void* HostContext::vectors() const { return machine_.__reserved + 16; }
 
 void HostContext::empty_return_stack() {
   machine_.sp = reset_return_stack(thread_);
@@ -50,9 +50,6 @@ void HostContext::restore() {
   machine_.pstate = kept.pstate;
   machine_.sp = reset_return_stack(thread_);
   std::memcpy(machine_.regs, kept.host_registers, sizeof kept.host_registers);
-  // Watchful code may be yet to look at it.
-  std::memcpy(float_status(), &kept.fpsr, sizeof kept.fpsr);
-  std::memcpy(vectors(), kept.vectors, sizeof kept.vectors);
   const auto& state = *reinterpret_cast<const abi::ThreadState*>(kept.state);
   std::memcpy(thread_.state.operands, state.operands, sizeof state.operands);
   std::memcpy(thread_.state.spills, state.spills, sizeof state.spills);

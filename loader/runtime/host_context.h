@@ -39,11 +39,12 @@ class HostContext {
   void leave_guest(const code::GuestPoint& point);
   // The same, keeping enough that restore() can come back to this very instruction.
   void interrupt_guest(const code::GuestPoint& point);
+  // The vector registers and FPSR are left to transom_restore_interrupted.
   void restore();
 
  private:
-  [[nodiscard]] void* vectors() const;
-  [[nodiscard]] void* float_status() const;
+  [[nodiscard]] const void* vectors() const;
+  [[nodiscard]] const void* float_status() const;
 
   mcontext_t& machine_;
   Thread& thread_;

@@ -79,18 +79,6 @@ void conclude(HostContext& context, const code::GuestPoint& point, Finish finish
   if (finish == Finish::kLoaded) steer(context);
 }
 
-void steer(HostContext& context) {
-  const std::optional<code::GuestPoint> point = step_to_state_point(context);
-  if (!point) return;
-  if (context.internals().stepping.exclusive) {
-    conclude(context, *point, finish_exclusive(context));
-  } else if (code::locate(context.pc()).in_gate) {
-    context.leave_guest(*point);
-  } else {
-    context.interrupt_guest(*point);
-  }
-}
-
 // The thread goes on by guest address, and its lookup table must not bring it back here.
 void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
   constexpr abi::LookupSlot kEmpty = {};
@@ -99,25 +87,43 @@ void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
   context.leave_guest(point);
 }
 
+// The thread is at a `brk` that is a state point.
+void take_trap(HostContext& context, const code::Site& site) {
+  const uint32_t number = code::field(instruction_at(context.pc()), 5, 16);
+  if (number == TRANSOM_TRAP_STALE) {
+    if (site.in_gate || !code::revalidate(*site.private_unit)) leave_stale_code(context, *site.point);
+    return;
+  }
+  const auto trap = static_cast<abi::Trap>(number);
+  context.internals().fault = trap_fault(trap, site.point->rip, context.thread().state);
+  // The rest of the instruction may be there next time.
+  if (trap == abi::Trap::kTruncatedCode) code::discard_units({site.point->rip, site.point->rip + 1});
+  context.leave_guest(*site.point);
+}
+
+void steer(HostContext& context) {
+  while (const std::optional<code::Site> site = step_to_boundary(context)) {
+    if (code::is_brk(instruction_at(context.pc()))) {
+      // It belongs to an instruction that has begun, so it comes before the signal.
+      context.internals().stepping.exclusive = false;
+      take_trap(context, *site);
+    } else if (context.internals().stepping.exclusive) {
+      return conclude(context, *site->point, finish_exclusive(context));
+    } else if (site->in_gate) {
+      context.leave_guest(*site->point);
+    } else {
+      context.interrupt_guest(*site->point);
+    }
+  }
+}
+
 void handle_trap(const siginfo_t& info, HostContext& context) {
-  const code::Site site = code::locate(context.pc());
   const uint32_t word = instruction_at(context.pc());
-  const uint32_t number = code::field(word, 5, 16);
   // Another thread may have lifted the trap since.
   if (!code::is_brk(word)) return;
-  if (number == TRANSOM_TRAP_PENDING) {
-    context.skip();
-  } else if (!site.point) {
-    crash(info, context);
-  } else if (number == TRANSOM_TRAP_STALE) {
-    if (site.in_gate || !code::revalidate(*site.private_unit)) leave_stale_code(context, *site.point);
-  } else {
-    const auto trap = static_cast<abi::Trap>(number);
-    context.internals().fault = trap_fault(trap, site.point->rip, context.thread().state);
-    // The rest of the instruction may be there next time.
-    if (trap == abi::Trap::kTruncatedCode) code::discard_units({site.point->rip, site.point->rip + 1});
-    context.leave_guest(*site.point);
-  }
+  if (word == code::encode_brk(TRANSOM_TRAP_PENDING)) return context.skip();
+  const code::Site site = code::locate(context.pc());
+  site.point ? take_trap(context, site) : crash(info, context);
 }
 
 // An x86-64 kernel gives no address for one that is not canonical, so nor does qemu-user there.
@@ -172,7 +178,9 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
   const bool was_stepping = context.internals().stepping.origin != 0;
   leave_copy(context);
   const bool stepped = was_stepping && info.si_signo == SIGTRAP;
-  if (context.pc() == to_address(transom_restore_interrupted)) {
+  // A compare-and-swap that failed has left its loop without the store.
+  if (!stepped || !context.in_guest()) context.internals().stepping.exclusive = false;
+  if (context.pc() == to_address(transom_restore_trap)) {
     context.restore();
   } else if (!context.in_guest()) {
     if (!stepped) handle_in_loader(info, context);

@@ -15,8 +15,8 @@ namespace transom::runtime {
 void handle_fault(const siginfo_t& info, ucontext_t& context);
 
 // For any other signal, after setting Thread::signal_pending. If the thread was in the guest, this steers it to
-// the next state point and from there to os::deliver_signals. It does nothing to a thread in the loader, and
-// never touches the context's signal mask.
+// the next boundary between guest instructions, and from there to os::deliver_signals. It does nothing to a
+// thread in the loader, and never touches the context's signal mask.
 void interrupt(ucontext_t& context);
 
 }  // namespace transom::runtime

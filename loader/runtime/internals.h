@@ -20,7 +20,8 @@ void transom_link_stub();
 [[noreturn]] void transom_enter_guest(transom::runtime::Thread& thread, uint64_t host_address);
 [[noreturn]] void transom_start_thread(transom::runtime::Thread& thread, void* argument,
                                        transom::runtime::ThreadEntry entry);
-[[noreturn]] void transom_restore_interrupted();
+[[noreturn]] void transom_restore_interrupted(const void* vectors, uint64_t fpsr);
+void transom_restore_trap();
 [[noreturn]] void transom_unmap_and_exit(uint64_t address, uint64_t size, int status);
 void transom_read_vectors(void* vectors);
 void transom_write_vectors(const void* vectors);

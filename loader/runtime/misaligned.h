@@ -13,14 +13,14 @@ bool writes_memory(uint32_t word);
 
 enum class Finish : uint8_t {
   kDone,       // the thread can go on
-  kLoaded,     // a load-exclusive was done: step to the next state point, and call finish_exclusive there
+  kLoaded,     // a load-exclusive was done: step to the next boundary, and call finish_exclusive there
   kFaulted,    // ThreadInternals::fault says how
   kStepAside,  // it writes to code: run the guest's instruction by itself
 };
 
 Finish finish_misaligned(HostContext& context);
 
-// The thread has reached the state point after a misaligned load-exclusive. If that is the store, does it: the
+// The thread has reached the boundary after a misaligned load-exclusive. If that is the store, does it: the
 // host might only fail it, for ever.
 Finish finish_exclusive(HostContext& context);
 

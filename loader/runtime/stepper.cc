@@ -100,15 +100,15 @@ void run_copy(HostContext& context, uint64_t limit) {
 
 }  // namespace
 
-std::optional<code::GuestPoint> step_to_state_point(HostContext& context) {
+std::optional<code::Site> step_to_boundary(HostContext& context) {
   // A jump to guest address 0 is left to fault.
   while (context.in_guest() && context.pc() != 0) {
     const code::Site site = code::locate(context.pc());
-    if (site.point) return site.point;
     const uint32_t word = instruction_at(context.pc());
+    if (site.point && (!site.point->midway || code::is_brk(word))) return site;
     const Kind kind = kind_of(word);
     if (kind == Kind::kMovable) {
-      run_copy(context, site.next_point);
+      run_copy(context, site.next_boundary);
       break;
     }
     carry_out(context, word, kind);

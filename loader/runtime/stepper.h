@@ -1,5 +1,5 @@
-// Brings a thread that was stopped at any instruction to the next state point, with no help from translated
-// code.
+// Brings a thread that was stopped at any instruction to the next boundary between guest instructions (see
+// abi/unit.h), with no help from translated code.
 //
 // Branches are carried out here. Each run of other instructions is copied to a private page, followed by a
 // trap, and run there; the trap brings the thread back for more. Hold space.mutex.
@@ -11,9 +11,9 @@
 
 namespace transom::runtime {
 
-// The state point, if the thread is at one now. Otherwise the handler must return: the thread either traps
-// again, or is in the loader.
-std::optional<code::GuestPoint> step_to_state_point(HostContext& context);
+// The state point, if the thread is now at a boundary or a trap. Otherwise the handler must return: the thread
+// either traps or faults again, or is in the loader.
+std::optional<code::Site> step_to_boundary(HostContext& context);
 
 // If the thread is in a copy, moves it to the same place in the original.
 void leave_copy(HostContext& context);

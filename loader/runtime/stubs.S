@@ -197,9 +197,6 @@ function transom_start_thread
 	mov	sp, x3
 	br	x2
 
-function transom_restore_interrupted
-	brk	#TRANSOM_TRAP_RESTORE
-
 // (address, size, status): the stack is in that memory.
 function transom_unmap_and_exit
 	mov	x8, #__NR_munmap
@@ -222,5 +219,15 @@ function transom_read_vectors
 
 function transom_write_vectors
 	guest_vectors ld1
+
+// (all 32 vectors, FPSR). The trap's handler restores the rest. These go through the registers themselves, because a
+// signal frame has them in more than one record on a host with SVE or SME.
+function transom_restore_interrupted
+	msr	fpsr, x1
+	.irp	four, v0.2d-v3.2d, v4.2d-v7.2d, v8.2d-v11.2d, v12.2d-v15.2d, v16.2d-v19.2d, v20.2d-v23.2d, v24.2d-v27.2d, v28.2d-v31.2d
+	ld1	{\four}, [x0], #64
+	.endr
+function transom_restore_trap
+	brk	#TRANSOM_TRAP_RESTORE
 
 	.section .note.GNU-stack, "", %progbits

@@ -52,7 +52,8 @@ TEST_CASE("only the functions that are meant to touch the guest's vector registe
     if (line.starts_with('<')) function = line;
     if (names_guest_vector(line)) users.insert(function);
   }
-  CHECK(users == std::set<std::string>{"<transom_read_vectors>:", "<transom_write_vectors>:"});
+  CHECK(users == std::set<std::string>{
+                     "<transom_read_vectors>:", "<transom_restore_interrupted>:", "<transom_write_vectors>:"});
 }
 
 }  // namespace
