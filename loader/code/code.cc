@@ -184,6 +184,7 @@ uint64_t replaced_site(uint64_t host_address) {
 void forget(Range range) {
   detach_modules(range, [](Range span) { discard_units(span); });
   discard_units(range);
+  allow_watching(range);
   dispose_of_unreachable();
 }
 

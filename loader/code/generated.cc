@@ -37,6 +37,7 @@ struct Page {
 };
 
 constinit Array<Page*> pages;  // ascending
+constinit memory::RegionTable unwatchable;
 constinit uint64_t next_expiry = UINT64_MAX;
 
 uint64_t milliseconds() {
@@ -128,15 +129,27 @@ void for_each_writable_view(const Page& page, Visit visit) {
   for_each_alias(own, visit_if_writable);
 }
 
+void unwatch(Page& page) {
+  if (!std::exchange(page.watched, false)) return;
+  for_each_writable_view(
+      page, [](uint64_t address, int protection) { sys(SYS_mprotect, address, host.page_size, protection); });
+  // Only now, since a system call that finds no watch does not wait for the lock.
+  --watched_pages;
+}
+
 bool watch(Page& page) {
   if (page.watched) return true;
   bool protected_all = true;
   for_each_writable_view(page, [&](uint64_t address, int /*protection*/) {
     if (!std::exchange(page.watched, true)) ++watched_pages;
-    if (failed(sys(SYS_mprotect, address, host.page_size, PROT_READ))) protected_all = false;
+    const Range view = {address, address + host.page_size};
+    protected_all = protected_all && unwatchable.is_free(view) && !kernel_may_write(view) &&
+                    !failed(sys(SYS_mprotect, address, host.page_size, PROT_READ));
   });
-  if (!protected_all) start_checking(page);
-  return protected_all;
+  if (protected_all) return true;
+  start_checking(page);
+  unwatch(page);
+  return false;
 }
 
 // Calls visit for each page in `range`, and for each that shows the same bytes.
@@ -164,12 +177,7 @@ void stop_watching(Range range) {
   });
   if (!any) return;
   synchronise_threads();
-  for_each_page_showing(range, [](Page& page) {
-    if (!std::exchange(page.watched, false)) return;
-    --watched_pages;
-    for_each_writable_view(
-        page, [](uint64_t address, int protection) { sys(SYS_mprotect, address, host.page_size, protection); });
-  });
+  for_each_page_showing(range, unwatch);
 }
 
 bool unchanged(const PrivateUnit& unit) {
@@ -267,6 +275,15 @@ bool allow_writes(Range range) {
   });
   if (any) stop_watching(range);
   return any;
+}
+
+void keep_unwatched(Range range) {
+  unwatchable.assign({range.widened(kGuestPageSize)});
+  allow_writes(range);
+}
+
+void allow_watching(Range range) {
+  if (!unwatchable.is_free(range)) unwatchable.erase(range);
 }
 
 void suspend_units(Range range) {

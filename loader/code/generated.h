@@ -6,7 +6,7 @@
 //
 // Where that cannot work, code is CHECKED instead: it is translated a block at a time, and each block compares
 // its bytes on entry. That is so for shared memory (but see aliases.h), for stacks, and for a while for a page
-// that is written too often.
+// that is written too often, or that the kernel may be about to write.
 #pragma once
 
 #include <atomic>
@@ -41,6 +41,13 @@ bool revalidate(PrivateUnit& unit);
 
 // Lifts the watch from the range, and says whether there was any.
 bool allow_writes(Range range);
+// The same, and no watch starts there until the range is mapped anew.
+void keep_unwatched(Range range);
+void allow_watching(Range range);
+// Whether the kernel may be about to write there. loader/linux defines it. It is asked once
+// watched_pages has risen, so a call that it does not see yet will see that, and lift the watch.
+bool kernel_may_write(Range range);
+
 // The range's protection is about to change.
 void suspend_units(Range range);
 // Its bytes are about to go.

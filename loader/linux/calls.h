@@ -112,6 +112,11 @@ long sys_clone3(Address arguments, uint64_t size);
 long sys_exit(int status);
 long sys_exit_group(int status);
 
+// kernel_writes.cc
+long sys_set_tid_address(Address word);
+long sys_set_robust_list(Address head, uint64_t size);
+long sys_io_submit(uint64_t context, long count, Address requests);
+
 // exec.cc
 long sys_execve(Address path, Address argv, Address envp);
 long sys_execveat(int directory, Address path, Address argv, Address envp, int flags);

@@ -56,10 +56,10 @@ long sys_clock_gettime(int clock, Address time) {
 }
 
 long sys_gettimeofday(Address time, Address zone) {
-  if (time == 0 || zone != 0) return sys(SYS_gettimeofday, time, zone);
   timespec now;
   read_clock(CLOCK_REALTIME, now);
-  return write_guest(time, timeval{now.tv_sec, now.tv_nsec / 1000}) ? 0 : -EFAULT;
+  if (time != 0 && !write_guest(time, timeval{now.tv_sec, now.tv_nsec / 1000})) return -EFAULT;
+  return zone == 0 ? 0 : sys(SYS_gettimeofday, nullptr, zone);
 }
 
 long sys_time(Address seconds) {

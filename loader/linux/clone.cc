@@ -5,6 +5,7 @@
 #include "loader/linux/confinement.h"
 #include "loader/linux/extensible.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/kernel_writes.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/process.h"
 
@@ -27,6 +28,9 @@ struct Request {
     if (stack != 0) child.registers.gpr[abi::kRsp] = stack;
     if ((flags & CLONE_SETTLS) != 0) child.state.fs_base = tls;
     thread_data(child).shares_descriptors = (flags & CLONE_FILES) != 0;
+    thread_data(child).thread_id_word =
+        (flags & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) != 0 ? child_tid : 0;
+    thread_data(child).robust_list = 0;
   }
 };
 
@@ -184,6 +188,7 @@ long sys_exit(int status) {
   if (host_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all) == kRestart) return kRestart;
   Thread& thread = runtime::current_thread();
   if (thread_data(thread).freed_by_parent) return sys(SYS_exit, status);
+  prepare_for_exit_writes();
   release_data(thread);
   runtime::exit_thread(status);
 }

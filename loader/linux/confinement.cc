@@ -69,6 +69,7 @@ long sys_prlimit64(int process, int resource, Address limit, Address old_limit) 
     if (wanted && wanted->rlim_cur < current.rlim_cur) cache::secure_access();
     if (wanted && resource == RLIMIT_NOFILE) cache::prepare_for_descriptor_limit(wanted->rlim_max);
   }
+  if (limit != 0 && resource == RLIMIT_STACK) memory::stacks_may_grow = true;
   return sys(SYS_prlimit64, process, resource, limit, old_limit);
 }
 

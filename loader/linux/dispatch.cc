@@ -5,6 +5,7 @@
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/kernel_writes.h"
 #include "loader/linux/procfs.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/strace.h"
@@ -19,9 +20,9 @@ namespace {
 using runtime::Thread;
 
 constexpr uint64_t kSyscallInstructionSize = 2;
-constexpr uint32_t kClose = 3;
-constexpr uint32_t kMmap = 9;
-constexpr uint32_t kPread = 17;
+constexpr uint32_t kClose = number_of("close");
+constexpr uint32_t kMmap = number_of("mmap");
+constexpr uint32_t kPread = number_of("pread64");
 
 // The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
 constexpr auto kHostNumbers = [] {
@@ -33,11 +34,6 @@ constexpr auto kHostNumbers = [] {
 #include "loader/linux/syscalls.def"
   return table;
 }();
-
-[[gnu::always_inline]] inline Arguments arguments_of(const Thread& thread) {
-  const uint64_t* gpr = thread.registers.gpr;
-  return {gpr[abi::kRdi], gpr[abi::kRsi], gpr[abi::kRdx], gpr[abi::kR10], gpr[abi::kR8], gpr[abi::kR9]};
-}
 
 [[gnu::always_inline]] inline long pass(long host_number, const Arguments& words) {
   return host_call(host_number, words[0], words[1], words[2], words[3], words[4], words[5]);
@@ -93,7 +89,7 @@ bool closes_library(uint32_t number, int fd) {
   PathStorage paths;
   if (number < kSyscallLimit) {
     if (options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
-    if (memory::protects_code()) unprotect_results(kSyscalls[number], words);
+    if (memory::hinders_kernel()) clear_way_for_kernel(number, words);
   }
   const long result = perform(number, words);
   if (own_memory_is_writable) note_memory_write(number, words, result);
@@ -102,7 +98,6 @@ bool closes_library(uint32_t number, int fd) {
 }
 
 bool should_repeat(Thread& thread, long result) {
-  if (result == -EFAULT) return memory::allow_kernel_writes({0, kGuestAddressLimit});
   return result == kRestart || (result == -EINTR && woken_for_nothing(thread));
 }
 
@@ -111,10 +106,13 @@ bool should_repeat(Thread& thread, long result) {
 void system_call(Thread& thread) {
   const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
   const runtime::Options& options = runtime::process.options;
+  std::atomic<bool>& in_call = thread_data(thread).in_call;
+  in_call = true;
   const bool careful = options.strace || options.rootfs != nullptr || own_memory_is_writable ||
-                       memory::protects_code() || memory::library_mapping.is_under_way();
+                       memory::hinders_kernel() || memory::library_mapping.is_under_way();
   const long result =
       careful ? perform_with_care(number, arguments_of(thread)) : perform(number, arguments_of(thread));
+  in_call.store(false, std::memory_order_release);
   if (result < 0) [[unlikely]] {
     if (result == kNoResult) runtime::resume_after_signal(thread);
     if (should_repeat(thread, result)) {

@@ -35,7 +35,7 @@ TEST_CASE("argument letters are well formed") {
     const std::string letters = call.letters;
     INFO(std::string(call.name));
     CHECK(letters.size() <= Arguments().size());
-    CHECK(letters.find_first_not_of("duxsplaobvmw") == std::string::npos);
+    CHECK(letters.find_first_not_of("duxsplaonbvmwr*") == std::string::npos);
     CHECK(std::ranges::count_if(letters, [](char letter) { return letter == 'p' || letter == 'l'; }) <= 2);
     CHECK_FALSE((letters.ends_with('b') || letters.ends_with('v')));
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace transom::os {
 
@@ -24,5 +25,11 @@ inline constexpr auto kSyscalls = [] {
 #include "loader/linux/syscalls.def"
   return table;
 }();
+
+consteval uint32_t number_of(std::string_view name) {
+  uint32_t number = 0;
+  while (kSyscalls[number].name != name) ++number;
+  return number;
+}
 
 }  // namespace transom::os

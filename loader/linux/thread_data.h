@@ -46,6 +46,11 @@ struct SignalState {
 struct ThreadData {
   SignalState signals;
   Array<epoll_event> epoll_events;
+  // See kernel_writes.h.
+  std::atomic<bool> in_call;
+  std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends
+  uint64_t robust_list;
+
   bool freed_by_parent;     // a vfork child
   bool shares_descriptors;  // another task may have its table
 };

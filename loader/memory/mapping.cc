@@ -140,6 +140,7 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
     result = map(address, size, flags, source);
     if (failed(result)) return result;
     const Range range = {to_word(result), result + size};
+    if (source.grows_down) note_growing_mapping();
     if (source.shared()) {
       if (source.file()) code::notice_view(fd, range, offset);
       if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
@@ -250,7 +251,6 @@ long madvise(uint64_t address, uint64_t size, int advice) {
         continue;
       }
       next = run.end;
-      if (advice == MADV_POPULATE_WRITE) code::allow_writes(run);
       if (discards_contents(advice)) code::discard_units(run);
       if (discards_contents(advice) && has_large_pages()) {
         if (const long result = discard_in_large_pages(run, advice); failed(result)) return result;

@@ -53,13 +53,28 @@ void after_vfork() {
   code::catch_up_with_ordering();
 }
 
-bool allow_kernel_writes(Range range) {
-  if (!protects_code()) return false;
+void allow_kernel_access(uint64_t address) {
+  if (!may_grow_to(address)) return;
   const Lock lock(space.mutex);
-  return code::allow_writes(range.end < range.begin ? Range{range.begin, kGuestAddressLimit} : range);
+  grow_stack(address);
 }
 
-bool protects_code() { return code::watched_pages.load(std::memory_order_relaxed) != 0; }
+Range writable_part(Range buffer) {
+  return buffer.begin == 0 ? buffer : Range{buffer.begin, space.regions.reach(buffer, PROT_WRITE)};
+}
+
+void allow_kernel_writes(Range buffer) {
+  allow_kernel_access(buffer.begin);
+  if (code::watched_pages == 0) return;
+  const Lock lock(space.mutex);
+  if (const Range part = writable_part(buffer); !part.empty()) code::allow_writes(part);
+}
+
+void lend_to_kernel(Range buffer) {
+  allow_kernel_access(buffer.begin);
+  const Lock lock(space.mutex);
+  if (const Range part = writable_part(buffer); !part.empty()) code::keep_unwatched(part);
+}
 
 void code_changed(Range range) {
   const Lock lock(space.mutex);

@@ -19,6 +19,8 @@ constexpr int kStackFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_ST
 
 constinit Range stack;
 constinit Range heap;  // up to the break
+constinit std::atomic<uint64_t> first_stack_begin = 0;
+constinit std::atomic<bool> has_growing_mapping = false;
 
 uint64_t stack_limit() {
   rlimit limit = {};
@@ -40,11 +42,15 @@ bool grow_down(const Region& region, uint64_t address) {
 Range map_main_stack(uint64_t needed, int protection) {
   const Source source = {.protection = protection, .flags = kStackFlags, .role = Role::kStack};
   const uint64_t least = align_up(needed + (32 * kKiB), host.page_size);
+  const uint64_t limit = stack_limit();
   // RLIMIT_AS may leave no room for all of it.
-  for (uint64_t size = std::max(std::min(stack_limit(), kLargestFirstStack), least); size >= least;
+  for (uint64_t size = std::max(std::min(limit, kLargestFirstStack), least); size >= least;
        size = align_down(size / 4, host.page_size)) {
     const long result = map_anywhere(size, source, {.hint = space.top - size});
-    if (!failed(result)) return stack = {to_word(result), result + size};
+    if (failed(result)) continue;
+    first_stack_begin = result;
+    stacks_may_grow = size < limit;
+    return stack = {to_word(result), result + size};
   }
   return {};
 }
@@ -64,6 +70,13 @@ bool grow_stack(uint64_t address) {
   stack.begin = more.begin;
   return true;
 }
+
+bool may_grow_to(uint64_t address) {
+  if (has_growing_mapping.load(std::memory_order_relaxed)) return address >= kStackGuardGap;
+  return address >= space.area.end && address < first_stack_begin.load(std::memory_order_relaxed);
+}
+
+void note_growing_mapping() { stacks_may_grow = has_growing_mapping = true; }
 
 void start_break(uint64_t address) { heap = {address, address}; }
 

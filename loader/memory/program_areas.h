@@ -1,6 +1,7 @@
 // What grows: the main stack and the break, which execve would set up, and other stacks. Hold space.mutex.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "loader/base/bits.h"
@@ -12,6 +13,13 @@ Range map_main_stack(uint64_t needed, int protection);
 // For a fault below the main stack, whose limit the guest may have raised, or below a MAP_GROWSDOWN mapping:
 // says whether that has now grown so far.
 bool grow_stack(uint64_t address);
+
+// While this is false, grow_stack would refuse every address. It may be read without the lock.
+inline constinit std::atomic<bool> stacks_may_grow = false;
+// Without the lock: a quick test that most addresses fail.
+bool may_grow_to(uint64_t address);
+// The guest has mapped something with MAP_GROWSDOWN.
+void note_growing_mapping();
 
 // How near to another mapping Linux lets a stack grow.
 inline constexpr uint64_t kStackGuardGap = kMiB;

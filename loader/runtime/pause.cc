@@ -14,14 +14,13 @@ constexpr int kYieldsBeforeSleeping = 100;
 
 bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thread.internals->parked; }
 
-template <typename Visit>
-void for_each_other_thread(Visit visit) {
+}  // namespace
+
+void for_each_other_thread(FunctionRef<void(Thread&)> visit) {
   for (code::Reader* reader = code::first_reader(); reader != nullptr; reader = reader->next) {
     if (reader != &current_thread().reader) visit(thread_of(*reader));
   }
 }
-
-}  // namespace
 
 void pause_other_threads() {
   if (code::first_reader()->next == nullptr) return;

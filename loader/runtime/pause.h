@@ -7,7 +7,13 @@
 
 #include <signal.h>
 
+#include "loader/base/function_ref.h"
+#include "loader/runtime/thread.h"
+
 namespace transom::runtime {
+
+// Hold space.mutex.
+void for_each_other_thread(FunctionRef<void(Thread&)> visit);
 
 // Hold space.mutex. Returns once no other thread can run the guest.
 void pause_other_threads();
