@@ -85,7 +85,7 @@ posix::Descriptor ImageFile::open_for_reading() const {
 }
 
 void ImageFile::append(std::span<const uint8_t> record) {
-  if (record.size() > header_->room - header_->size) throw std::runtime_error(path_ + " has no room left");
+  if (record.size() > header_->room - header_->size) throw ImageTooLarge(header_->room);
   // Otherwise a full disk would show as SIGBUS.
   errno = posix_fallocate(file_.get(), header_->size, static_cast<off_t>(record.size()));
   const int error = errno;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "daemon/translator/translator.h"
@@ -22,6 +24,13 @@ struct Recipe {
   RecordKind kind = RecordKind::kDemanded;
   abi::Scope scope = abi::Scope::kFunctions;
   std::vector<uint64_t> wanted = {};
+};
+
+// The room depends on the size of the module's code alone: abi::Layout::image_room().
+struct ImageTooLarge : std::runtime_error {
+  explicit ImageTooLarge(uint32_t room)
+      : std::runtime_error("its translation exceeds the " + std::to_string(room >> 20) +
+                           " MiB that this module's image may take") {}
 };
 
 // The header of an image with no records.

@@ -8,7 +8,8 @@
 #include <cstdio>
 #include <thread>
 
-#include "daemon/posix/files.h"
+#include "daemon/cache/digest.h"
+#include "daemon/cache/record.h"
 #include "daemon/service/settings.h"
 #include "loader/abi/host_level.h"
 
@@ -55,6 +56,23 @@ std::string describe_eviction(size_t images) {
 
 void complain(std::string_view message) {
   std::fprintf(stderr, "transomctl: %s\n", posix::printable(message).c_str());
+}
+
+posix::Buffer read_source(const cache::Store& store, const abi::ModuleId& module) {
+  posix::Buffer source = posix::read_file(store.source_path(module));
+  if (cache::sha256({source.bytes()}) != module) throw std::runtime_error("the cache's copy is damaged");
+  return source;
+}
+
+posix::Buffer read_sound_image(const std::string& path, const abi::ImageHeader& empty) {
+  // A daemon may be appending, and then one reading can be torn.
+  constexpr int kReadings = 5;
+  for (int reading = 0; reading < kReadings; ++reading) {
+    posix::Buffer image = posix::read_file(path);
+    if (cache::is_sound_image(image.bytes(), empty)) return image;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  throw std::runtime_error("an image is damaged");
 }
 
 std::string daemon_program() {

@@ -8,7 +8,9 @@
 #include <string_view>
 
 #include "daemon/cache/cache.h"
+#include "daemon/posix/files.h"
 #include "daemon/service/place.h"
+#include "loader/abi/image.h"
 
 namespace transom::ctl {
 
@@ -30,6 +32,10 @@ std::string describe_module(const cache::Store& store, const abi::ModuleId& modu
 // For a command that has added more than the cache can hold.
 std::string describe_eviction(size_t images);
 void complain(std::string_view message);
+
+// These throw if the file is damaged.
+posix::Buffer read_source(const cache::Store& store, const abi::ModuleId& module);
+posix::Buffer read_sound_image(const std::string& path, const abi::ImageHeader& empty);
 
 // $TRANSOM_DAEMON, or transomd beside this program.
 std::string daemon_program();

@@ -21,6 +21,20 @@ bool has_uncompiled_images(const service::Place& place) {
   return false;
 }
 
+// Version 0.1.0 unpacked an archive in import-XXXXXX, which stayed if it was interrupted.
+void remove_unpacked_archives(const cache::Store& store) {
+  for (const std::string& name : posix::list_directory(store.directory)) {
+    const cache::Store unpacked = {store.directory + "/" + name};
+    if (!name.starts_with("import-") || name.size() != std::size("import-XXXXXX") - 1 ||
+        !posix::read_link(unpacked.directory).empty())
+      continue;
+    cache::evict(cache::list_holdings({unpacked}), 0);
+    for (const std::string& folder : posix::list_directory(unpacked.directory))
+      rmdir((unpacked.directory + "/" + folder).c_str());
+    rmdir(unpacked.directory.c_str());
+  }
+}
+
 }  // namespace
 
 int wait() {
@@ -60,6 +74,7 @@ int collect(const std::string& size) {
   const std::vector<cache::Store> stores = cache::list_stores(place.root, place.system);
   const uint64_t before = cache::total_bytes(cache::list_holdings(stores));
   for (const cache::Store& store : stores) {
+    remove_unpacked_archives(store);
     std::vector<cache::Holding> stale = cache::list_holdings({store});
     std::erase_if(stale, [](const cache::Holding& holding) { return !holding.other_build; });
     cache::evict(std::move(stale), 0);

@@ -1,5 +1,6 @@
 // transomctl's command line. To add a command, declare it in commands.h and give it a block in add_commands.
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "daemon/cache/build.h"
 #include "daemon/ctl/commands.h"
@@ -141,11 +142,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                 "  sudo transomctl verify", [&] { return verify(arguments.json); }));
   add("export", "Write the images to a tar archive", "  transomctl export images.tar.zst",
       [&] { return export_images(arguments.archive); })
-      .add_option("archive", arguments.archive, "Compressed if it ends in .gz, .xz or .zst; - is stdout")
+      .add_option("archive", arguments.archive, "Compressed if it ends in .gz, .xz, .zst or .bz2; - is stdout")
       ->required();
   add("import", "Add the images of an archive that you trust", "  sudo transomctl import images.tar.zst",
       [&] { return import_images(arguments.archive); })
-      .add_option("archive", arguments.archive, "From `transomctl export`; - is stdin")
+      .add_option("archive", arguments.archive, "From `transomctl export`, of any version; - is stdin")
       ->required();
   add_inspect_options(add("inspect", "Show how a function is translated, or whether a program will run",
                           kInspectExamples, [&] { return inspect(arguments.inspect); }),
@@ -178,6 +179,8 @@ int run(int count, char** words) {
 }  // namespace transom::ctl
 
 int main(int count, char** words) {
+  // A write past `ulimit -f` then fails like any other, with a message.
+  signal(SIGXFSZ, SIG_IGN);
   try {
     return transom::ctl::run(count, words);
   } catch (const std::exception& error) {

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <thread>
 
-#include "daemon/cache/digest.h"
 #include "daemon/cache/inventory.h"
 #include "daemon/cache/record.h"
 #include "daemon/ctl/commands.h"
@@ -15,21 +14,8 @@
 namespace transom::ctl {
 namespace {
 
-posix::Buffer read_sound_image(const std::string& path, const abi::ImageHeader& empty) {
-  // A daemon may be appending, and then one reading can be torn.
-  constexpr int kReadings = 5;
-  for (int reading = 0; reading < kReadings; ++reading) {
-    posix::Buffer image = posix::read_file(path);
-    if (cache::is_sound_image(image.bytes(), empty)) return image;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  throw std::runtime_error("an image is damaged");
-}
-
 void verify_holding(const cache::Holding& holding) {
-  const posix::Buffer source = posix::read_file(holding.store.source_path(holding.module));
-  if (cache::sha256({source.bytes()}) != holding.module)
-    throw std::runtime_error("the cache's copy is damaged");
+  const posix::Buffer source = read_source(holding.store, holding.module);
   const elf::ElfFile file(source.bytes());
   const frontend::GuestCode code = elf::guest_code(file);
   for (const cache::Holding::Image& entry : holding.images) {

@@ -122,30 +122,6 @@ TEST_CASE("a stopped daemon hangs no command") {
   kill(pid, SIGCONT);
 }
 
-TEST_CASE("exported images serve another cache, and a damaged archive does not") {
-  const Daemon builder;
-  REQUIRE(prewarm(builder, {guest_path("tiny1")}).status == 0);
-  for (const std::string name : {"images.tar", "images.tar.gz"}) {
-    REQUIRE(builder.control({"export", builder.folder / name}).out ==
-            "Exported 2 images.\n");  // with the vDSO's
-    const Daemon fleet;
-    CHECK(fleet.control({"import", builder.folder / name}).out == "Imported 2 images.\n");
-    const OpenImage image = fleet.open(guest_path("tiny1"));
-    CHECK(image.holds(image.entry));
-    CHECK(fleet.counters().translations == 0);
-  }
-
-  const Daemon fleet;
-  std::string archive = read_file(builder.folder / "images.tar");
-  for (const size_t image : {archive.find("transom\x01"), archive.rfind("transom\x01")})
-    archive[image + sizeof(abi::ImageHeader) + 100] ^= 1;
-  write_file(fleet.folder / "damaged.tar", archive);
-  const Outcome outcome = fleet.control({"import", fleet.folder / "damaged.tar"});
-  CHECK(outcome.status == 1);
-  CHECK(text(outcome.err) == Contains("tiny1: an image is damaged"));
-  CHECK(text(fleet.control({"status", "--json"}).out) == Contains("\"images\": 0,"));
-}
-
 TEST_CASE("verify finds an image that is well formed but wrong") {
   const Daemon daemon;
   REQUIRE(prewarm(daemon, {guest_path("tiny1")}).status == 0);

@@ -108,10 +108,9 @@ bool Daemon::has_memo(const std::string& path) const {
       });
 }
 
-Outcome Daemon::control(std::vector<std::string> arguments) const {
+Command Daemon::control_command(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), runfile("daemon/ctl/transomctl"));
-  return run_natively(
-      {arguments, {"TRANSOM_CACHE_DIR=" + place.root, "TRANSOM_DAEMON=" + runfile("daemon/transomd")}});
+  return {arguments, {"TRANSOM_CACHE_DIR=" + place.root, "TRANSOM_DAEMON=" + runfile("daemon/transomd")}};
 }
 
 std::string Daemon::install(const std::string& guest, const std::string& name, mode_t mode) const {

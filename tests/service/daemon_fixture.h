@@ -55,7 +55,10 @@ class Daemon {
   [[nodiscard]] bool has_memo(const std::string& path) const;
 
   // Runs transomctl on a private cache.
-  Outcome control(std::vector<std::string> arguments) const;
+  Outcome control(std::vector<std::string> arguments) const {
+    return run_natively(control_command(std::move(arguments)));
+  }
+  [[nodiscard]] Command control_command(std::vector<std::string> arguments) const;
   // Copies one of the test's guests into the folder, and gives its path.
   std::string install(const std::string& guest, const std::string& name, mode_t mode = 0755) const;
 
