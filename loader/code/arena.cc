@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "loader/base/big_storage.h"
+#include "loader/base/function_ref.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
-#include "loader/code/perf_map.h"
 #include "loader/code/readers.h"
 #include "loader/code/traps.h"
 #include "loader/memory/large_pages.h"
@@ -109,16 +109,30 @@ void write_gate(const PrivateUnit& unit, uint64_t entry) {
   emit(encode_branch(pc, entry));
 }
 
+// Arm lets an instruction change under another core only if the old and the new are both among a few, such as
+// `b`, `nop` and `brk`. So these pages cannot run meanwhile: a thread that is in them faults, and waits for
+// space.mutex.
+void rewrite(Range instructions, FunctionRef<void()> change) {
+  const Range pages = instructions.widened(host.page_size);
+  const bool alone = first_reader()->next == nullptr;
+  // The kernel refuses if it has too many mappings to split one.
+  if (!alone && failed(sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE))) pause_readers();
+  change();
+  publish_instructions(instructions);
+  if (!alone) sys(SYS_mprotect, pages.begin, pages.size(), memory::kAllAccess);
+}
+
 template <typename Visit>
 void rewrite_state_points(const PrivateUnit& unit, Visit visit) {
-  uint32_t last = 0;
-  unit.view().for_each_state_point(0, [&](uint32_t offset, abi::StatePoint) {
-    if (std::exchange(last, offset) != offset && offset < unit.host.size()) {
-      visit(instruction_at(unit.host.begin + offset));
-    }
-    return true;
+  rewrite({unit.host.begin + unit.view().header().code_offset, unit.host.end}, [&] {
+    uint32_t last = 0;
+    unit.view().for_each_state_point(0, [&](uint32_t offset, abi::StatePoint) {
+      if (std::exchange(last, offset) != offset && offset < unit.host.size()) {
+        visit(instruction_at(unit.host.begin + offset));
+      }
+      return true;
+    });
   });
-  publish_instructions({unit.host.begin + unit.view().header().code_offset, unit.host.end});
 }
 
 }  // namespace
@@ -161,12 +175,9 @@ void PrivateUnit::kill() {
 bool PrivateUnit::replace_instruction(uint64_t site, const Replacement& replacement) {
   const uint32_t branch = state == State::kLive ? chunk->thunks.add(site, replacement) : 0;
   if (branch == 0) return false;
-  // A running thread may see any instruction turn into `brk`, and `brk` into a branch, but not both at once.
-  for (const uint32_t word : {kStale, branch}) {
-    instruction_at(site) = word;
-    publish_instructions({site, site + kInstructionSize});
-    if (word == kStale) synchronise_threads();
-  }
+  // Other threads will get to the thunk without passing through the loader.
+  synchronise_threads();
+  rewrite({site, site + kInstructionSize}, [&] { instruction_at(site) = branch; });
   return true;
 }
 
@@ -192,7 +203,6 @@ PrivateUnit& store_unit(std::span<const uint8_t> bytes, abi::Scope scope, const 
     write_gate(*unit, begin + unit->view().find_entry(*gate_entry)->host_offset());
   }
   publish_instructions({begin + header.code_offset, begin + size});
-  if (perf_map::wanted) perf_map::add_unit(unit->view().header(), 0);
   chunk.units.push_back(unit);
   ++chunk.living;
   live_bytes += bytes.size();

@@ -6,6 +6,7 @@
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
 #include "loader/code/aliases.h"
+#include "loader/code/perf_map.h"
 #include "loader/code/readers.h"
 #include "loader/memory/space.h"
 
@@ -53,6 +54,13 @@ std::span<Page*> pages_in(Range range) {
   };
   Page** first = first_from(align_down(range.begin, host.page_size));
   return {first, std::max(first, first_from(range.end))};
+}
+
+PrivateUnit& store(std::span<const uint8_t> bytes, Scope scope, const uint8_t* source,
+                   std::optional<uint64_t> gate) {
+  PrivateUnit& unit = store_unit(bytes, scope, source, gate);
+  if (perf_map::wanted) perf_map::add_unit(unit.view().header(), 0);
+  return unit;
 }
 
 void enlist(PrivateUnit& unit, uint64_t address) {
@@ -243,7 +251,7 @@ void add_generated_unit(std::span<const uint8_t> bytes, uint64_t guest_address, 
   if (arena_is_wasteful()) discard_units({0, kGuestAddressLimit});
   const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
   const auto gate = is_optimised(window.scope) ? std::nullopt : std::optional(guest_address);
-  PrivateUnit& unit = store_unit(bytes, window.scope, source + (guest_base - window.range.begin), gate);
+  PrivateUnit& unit = store(bytes, window.scope, source + (guest_base - window.range.begin), gate);
   const Range covered = unit.guest.widened(host.page_size);
   for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) enlist(unit, page);
   if (!arm(unit)) kill(unit);
@@ -251,7 +259,7 @@ void add_generated_unit(std::span<const uint8_t> bytes, uint64_t guest_address, 
 }
 
 void add_module_unit(std::span<const uint8_t> bytes, Scope scope) {
-  PrivateUnit& unit = store_unit(bytes, scope, nullptr, std::nullopt);
+  PrivateUnit& unit = store(bytes, scope, nullptr, std::nullopt);
   for (const abi::Entry& entry : unit.view().entries()) enlist(unit, unit.guest.begin + entry.guest_offset);
 }
 

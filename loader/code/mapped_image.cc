@@ -55,6 +55,8 @@ bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacem
   if (written != page || page.begin == range.begin) limit = size;
   std::memcpy(to_pointer(copy), to_pointer(page.begin), written.size());
   instruction_at(copy + site - page.begin) = branch;
+  // Other threads will get to the thunk without passing through the loader.
+  synchronise_threads();
   // Swapping the page is safe while other threads run in it, as writing the instruction would not be.
   publish_instructions({to_word(copy), copy + page.size()});
   if (failed(sys(SYS_mremap, copy, page.size(), page.size(), MREMAP_MAYMOVE | MREMAP_FIXED, page.begin))) {

@@ -2,8 +2,11 @@
 
 #include <linux/membarrier.h>
 
+#include <ctime>
+
 #include "loader/base/array.h"
 #include "loader/base/syscall.h"
+#include "loader/memory/space.h"
 
 namespace transom::code {
 namespace {
@@ -16,6 +19,7 @@ struct Retired {
 
 constinit Reader* readers = nullptr;
 constinit Array<Retired> retired;
+constinit uint64_t summoned_epoch = 0;
 
 }  // namespace
 
@@ -44,6 +48,21 @@ void dispose_of_unreachable() {
   Retired* next = retired.begin();
   for (; next != retired.end() && next->epoch <= oldest; ++next) next->dispose(next->object);
   retired.erase(retired.begin(), next);
+  if (!retired.empty() && std::exchange(summoned_epoch, epoch) != epoch) summon_readers();
+}
+
+void wait_for_disposal() {
+  constexpr int kMostWaits = 2000;
+  constexpr timespec kMoment = {0, 500'000};
+  dispose_of_unreachable();
+  for (int waits = 0; !retired.empty() && waits < kMostWaits; ++waits) {
+    // So that time which a thread spends waiting for a processor does not count.
+    pause_readers();
+    memory::space.mutex.unlock();
+    sys(SYS_nanosleep, &kMoment);
+    memory::space.mutex.lock();
+    dispose_of_unreachable();
+  }
 }
 
 void synchronise_threads() {

@@ -3,7 +3,7 @@
 // Threads keep host addresses in their lookup tables and return stacks, and nobody else touches those. Code
 // that is out of date is therefore first made to trap, and the epoch moves on. A thread that finds a new epoch
 // as it leaves the loader forgets every host address. The code goes once each thread has done so, or is in the
-// loader and must.
+// loader and must. A thread that only computes is summoned to the loader.
 #pragma once
 
 #include <atomic>
@@ -35,6 +35,14 @@ Reader* first_reader();
 // Calls dispose(object) once no thread can reach it.
 void retire(void (*dispose)(void*), void* object);
 void dispose_of_unreachable();
+// Drops the lock until all that was retired has gone, or a process that shares this memory has kept it too
+// long.
+void wait_for_disposal();
+
+// loader/runtime defines these. The first sends each other thread through the loader soon. The second also
+// waits until none can run translated code.
+void summon_readers();
+void pause_readers();
 
 // Makes changed instructions take effect at once in threads that are running.
 void synchronise_threads();

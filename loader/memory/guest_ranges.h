@@ -14,7 +14,8 @@ constexpr std::optional<Range> guest_range(uint64_t address, uint64_t size) {
   return Range{address, address + align_up(size, kGuestPageSize)};
 }
 
-// With space.mutex held, before mapping over `range`. False if an image that is in the way cannot go yet.
+// With space.mutex held, before mapping over `range`. It drops the lock while other threads leave an image that
+// is in the way, and is false if they do not.
 bool clear_for_guest(Range range);
 
 }  // namespace transom::memory

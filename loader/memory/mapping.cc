@@ -109,7 +109,7 @@ bool clear_for_guest(Range range) {
   };
   if (holds_image()) {
     code::evict_images(range);
-    code::dispose_of_unreachable();
+    code::wait_for_disposal();
     if (holds_image()) return false;
   }
   code::give_up_views(range);

@@ -29,6 +29,9 @@ void forget_if_stale(Thread& thread) {
   thread.second_way = internals.lookup_table;
   internals.second_way_wanted = 0;
   thread.reader.seen_epoch = epoch;
+  // This thread may have been the last that could reach some code.
+  const Lock lock(memory::space.mutex);
+  code::dispose_of_unreachable();
 }
 
 void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {

@@ -14,15 +14,7 @@ constexpr int kYieldsBeforeSleeping = 100;
 
 bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thread.internals->parked; }
 
-}  // namespace
-
-void for_each_other_thread(FunctionRef<void(Thread&)> visit) {
-  for (code::Reader* reader = code::first_reader(); reader != nullptr; reader = reader->next) {
-    if (reader != &current_thread().reader) visit(thread_of(*reader));
-  }
-}
-
-void pause_other_threads() {
+void summon_other_threads() {
   if (code::first_reader()->next == nullptr) return;
   const long process = sys(SYS_getpid);
   siginfo_t summons = {};
@@ -36,6 +28,18 @@ void pause_other_threads() {
         may_run_guest(thread) &&
         sys(SYS_rt_tgsigqueueinfo, process, thread.internals->id.load(), SIGTRAP, &summons) == 0;
   });
+}
+
+}  // namespace
+
+void for_each_other_thread(FunctionRef<void(Thread&)> visit) {
+  for (code::Reader* reader = code::first_reader(); reader != nullptr; reader = reader->next) {
+    if (reader != &current_thread().reader) visit(thread_of(*reader));
+  }
+}
+
+void pause_other_threads() {
+  summon_other_threads();
   for_each_other_thread([](const Thread& thread) {
     for (int tries = 0; thread.internals->summoned && may_run_guest(thread); ++tries) {
       // Yielding alone would starve a thread of lower priority.
@@ -61,3 +65,7 @@ ParkingLock::ParkingLock() {
 ParkingLock::~ParkingLock() { memory::space.mutex.unlock(); }
 
 }  // namespace transom::runtime
+
+void transom::code::summon_readers() { runtime::summon_other_threads(); }
+
+void transom::code::pause_readers() { runtime::pause_other_threads(); }

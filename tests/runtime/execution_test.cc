@@ -43,6 +43,11 @@ TEST_CASE("a library at the address of a closed one runs its own code") {
   check_case("memory", "reload_libraries_with_threads");
 }
 
+TEST_CASE("an image goes while other threads only compute or sleep") {
+  check_case("memory", "unload_beside_busy_threads");
+  check_case("memory", "map_below_module_beside_busy_thread");
+}
+
 TEST_CASE("libraries run from images, however they are aligned") {
   CHECK(statistic(guest_case("memory", "aligned_library"), "generated_units") == 0);
 }
@@ -85,6 +90,9 @@ TEST_CASE("a callee may change its caller") { check_case("generated", "return_in
 TEST_CASE("read may write to code that has run") { check_case("generated", "read_into_code"); }
 TEST_CASE("a program may patch its own text") { check_case("generated", "patch_own_text"); }
 TEST_CASE("a loop that another thread patches ends") { check_case("generated", "patch_running_loop"); }
+TEST_CASE("threads run on while the code around them is stopped and revived") {
+  check_case("generated", "write_beside_running_code");
+}
 TEST_CASE("code that may no longer run faults") { check_case("generated", "not_executable"); }
 
 TEST_CASE("data beside code needs no new translations") {

@@ -191,6 +191,25 @@ CASE(patch_running_loop) {
   EXPECT(pthread_join(thread, &result) == 0 && result == (void*)5);
 }
 
+static void* count_until_told(void* code) {
+  for (int value = 0; !entered;) {
+    const int next = ((int (*)(int))code)(value);
+    EXPECT(next == ++value);
+  }
+  return NULL;
+}
+
+CASE(write_beside_running_code) {
+  // lea eax, [rdi + 1]; ret
+  volatile uint8_t* code = memcpy(map_fresh(NULL, kPage, kAllAccess, 0), "\x8d\x47\x01\xc3", 4);
+  pthread_t threads[2];
+  for (int i = 0; i < 2; ++i) EXPECT(pthread_create(threads + i, NULL, count_until_told, (void*)code) == 0);
+  // Too seldom for the page to be checked instead.
+  for (int i = 0; i < 60; ++i) code[kPage / 2] = usleep(8000);
+  entered = 1;
+  for (int i = 0; i < 2; ++i) EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
 static sigjmp_buf recovery;
 static void* volatile fault_address;
 static void recover(int number, siginfo_t* info, void* context) {

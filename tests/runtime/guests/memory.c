@@ -186,10 +186,42 @@ CASE(reload_libraries) {
 CASE(aligned_library) { EXPECT(call_library("libaligned.so") == 3); }
 
 static int finished;
+static volatile long spins;
 static void* spin(void* unused) {
-  while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) {
-  }
+  while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) ++spins;
   return unused;
+}
+
+static void let_spin(void) {
+  for (const long before = spins; spins - before < 1000;) usleep(1000);
+}
+
+static void* sleep_for_ever(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+static int count_mappings(void) {
+  FILE* maps = fopen("/proc/self/smaps", "r");
+  EXPECT(maps != NULL);
+  int count = 0;
+  for (char line[4096]; fgets(line, sizeof line, maps) != NULL;) count += strncmp(line, "Size:", 5) == 0;
+  fclose(maps);
+  return count;
+}
+
+// Unlike maps, smaps shows the loader's own.
+CASE(unload_beside_busy_threads) {
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, spin, NULL) == 0 &&
+         pthread_create(&thread, NULL, sleep_for_ever, NULL) == 0);
+  int early = 0;
+  for (int round = 0; round < 40; ++round) {
+    let_spin();
+    if (round == 4) early = count_mappings();
+    EXPECT(call_library("libone.so") == 1);
+  }
+  EXPECT(count_mappings() < early + 15);
 }
 
 CASE(reload_libraries_with_threads) {
@@ -206,6 +238,19 @@ CASE(map_below_module) {
   memset(map_fresh((void*)((uintptr_t)__ehdr_start - (1 << 20)), 1 << 20, kReadWrite, MAP_FIXED), 0xff,
          1 << 20);
   EXPECT(use_stack(1) == 1);
+}
+
+CASE(map_below_module_beside_busy_thread) {
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, spin, NULL) == 0);
+  let_spin();
+  Dl_info library;
+  int (*answer)(void) = (int (*)(void))dlsym(dlopen("libone.so", RTLD_NOW), "answer");
+  EXPECT(answer() == 1 && dladdr((void*)answer, &library) != 0);
+  // Natively, something else may lie there.
+  uint8_t* below = (uint8_t*)library.dli_fbase - (32 * kPage);
+  if (msync(below, kPage, MS_ASYNC) != 0) *map_fresh(below, kPage, kReadWrite, MAP_FIXED) = 1;
+  EXPECT(answer() == 1);
 }
 
 CASE(no_descriptors_left) {
