@@ -16,6 +16,7 @@ struct Backend::Stages {
   Allocator allocator;
   Emitter emitter;
   Function function;
+  uint32_t unlinked_from = 0;
 };
 
 Backend::Backend(const Target& target) : stages_(std::make_unique<Stages>()) {
@@ -25,6 +26,13 @@ Backend::~Backend() = default;
 
 void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) {
   Emitter& emitter = stages_->emitter;
+  // Veneers must lie within a branch's 128 MiB of the code that uses them, so a huge unit is linked in
+  // sections.
+  constexpr uint32_t kSectionSize = 96 << 20;
+  if (emitter.offset() - stages_->unlinked_from > kSectionSize) {
+    emitter.link_functions(function.is_position_independent, !emitter.target.precise);
+    stages_->unlinked_from = emitter.offset();
+  }
   stages_->selector.run(function, emitter.target, stages_->function);
   stages_->allocator.run(stages_->function);
   if (emitter.target.ordered() && !emitter.target.hardware_tso()) merge_barriers(stages_->function);

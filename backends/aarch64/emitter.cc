@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "backends/aarch64/emit_forms.h"
 #include "loader/abi/thread_state.h"
@@ -244,11 +245,14 @@ void Emitter::link_functions(bool position_independent, bool directly) {
   constexpr Reg kTarget = gpr(abi::kMissDifference + 1);
   constexpr Reg kVeneer = gpr(abi::kMissDifference + 2);
   const bool links = directly && !position_independent;
+  // A little less than a branch reaches. Entries further back are looked up, like those of other units.
+  constexpr uint32_t kReach = 127 << 20;
   uint32_t lookup = 0;
   std::map<uint64_t, uint32_t> veneers;
-  for (const Transfer& transfer : transfers_) {
+  for (const Transfer& transfer : std::exchange(transfers_, {})) {
     const auto entry = std::ranges::lower_bound(tables.entries, transfer.guest, {}, &Tables::Entry::guest);
-    const bool is_here = directly && entry != tables.entries.end() && entry->guest == transfer.guest;
+    const bool is_here = directly && entry != tables.entries.end() && entry->guest == transfer.guest &&
+                         entry->host + kReach > (entry->inner ? offset() : transfer.host);
     if (is_here && !entry->inner) {
       link(transfer.host, entry->host);
       continue;

@@ -75,7 +75,8 @@ translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageVie
                                  .scope = recipe.scope,
                                  .wanted = recipe.wanted,
                                  .whole_module = recipe.kind == RecordKind::kWholeModule,
-                                 .should_stop = std::move(should_stop)};
+                                 .should_stop = std::move(should_stop),
+                                 .max_code_size = image.header().room};
   if (recipe.kind == RecordKind::kDemanded && recipe.scope == abi::Scope::kFunctions) {
     request.callee_budget = kCalleeBudget;
     request.with_cold_parts = false;
@@ -83,7 +84,11 @@ translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageVie
       return static_cast<bool>(image.find(address, recipe.scope, offset));
     };
   }
-  return translator::translate(code, request);
+  try {
+    return translator::translate(code, request);
+  } catch (const translator::UnitTooLarge&) {
+    throw ImageTooLarge(image.header().room);
+  }
 }
 
 std::vector<uint8_t> make_record(const ImageHeader& image, int64_t image_address, const Recipe& recipe,

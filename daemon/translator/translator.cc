@@ -13,9 +13,6 @@
 namespace transom::translator {
 namespace {
 
-// `bl` reaches 128 MiB. What a module has beyond this is translated when it runs.
-constexpr size_t kMostCode = size_t{100} << 20;
-
 class Job {
  public:
   Job(const frontend::GuestCode& code, const Request& request)
@@ -32,7 +29,8 @@ class Job {
 
  private:
   [[nodiscard]] bool must_stop() const {
-    return pipeline_.code_size() > kMostCode || (request_.should_stop && request_.should_stop());
+    if (pipeline_.code_size() > request_.max_code_size) throw UnitTooLarge();
+    return request_.should_stop && request_.should_stop();
   }
 
   const frontend::GuestFunction& find(uint64_t address, std::span<const uint64_t> labels = {}) {

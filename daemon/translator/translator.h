@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "daemon/frontend/guest_code.h"
@@ -26,6 +27,12 @@ struct Request {
   bool with_cold_parts = true;
   // Asked between functions; if it says yes, the unit ends there. It may also block, to give way to other work.
   std::function<bool()> should_stop = nullptr;
+  // Work ends with UnitTooLarge once the host code has outgrown this.
+  uint32_t max_code_size = 1 << 30;
+};
+
+struct UnitTooLarge : std::runtime_error {
+  UnitTooLarge() : std::runtime_error("the translation is too large") {}
 };
 
 struct Unit {
@@ -39,8 +46,8 @@ struct Unit {
   void place(int64_t address);
 };
 
-// Any bytes are acceptable: what is no instruction traps when it is reached. Throws std::exception only for a
-// fault in the translator itself, and then only if a wanted address is affected.
+// Any bytes are acceptable: what is no instruction traps when it is reached. Apart from UnitTooLarge, it
+// throws only for a fault in the translator itself, and then only if a wanted address is affected.
 Unit translate(const frontend::GuestCode& code, const Request& request);
 
 }  // namespace transom::translator
