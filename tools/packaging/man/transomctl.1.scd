@@ -10,41 +10,134 @@ transomctl - look after Transom's cache of translated code
 
 # DESCRIPTION
 
-Each command acts on the cache that *transom*(1) would use, and explains its options with *--help*.
+Each command acts on the cache that *transom*(1) would use: _$TRANSOM_CACHE_DIR_, or else the system's, or else
+_~/.cache/transom_.
 
-*status* [*--json*]
-	Show the daemon, its queue and hit rate, the cache's size and its biggest images.
+A command that needs the daemon fails, and names the cause, if the daemon is stopped by a signal or does not answer
+for 20 seconds. *wait* and *prewarm* take as long as their work does, unless it makes no progress for two minutes.
 
-*prewarm* [*--root* _DIR_] [*--level* _LEVEL_] [_PATH_...]
-	Translate programs or folders, with their interpreters and libraries, on every core.
-	It can be interrupted, and skips what is current.
-	With *--root*, paths are inside that unpacked tree; with none, all of it is translated.
-	_LEVEL_ is *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*.
+# OPTIONS
 
-*wait*
-	Return when no translation is pending.
+*--help*
+	Print a summary and exit. After a command, it explains that command.
 
-*stop*
-	End the daemon. It starts again when it is needed. Only root may stop the system service.
+*--version*
+	Print the version and exit.
 
-*gc* [*--size* _SIZE_]
-	Remove other versions' images, and the least recently used past the size limit.
+# COMMANDS
 
-*verify* [*--json*]
-	Translate everything again, compare, and remove what differs.
+## status
 
-*export* _ARCHIVE_
-	Write the images to a tar file. From the system cache, only public ones are written.
+Show the daemon, its queue and hit rate, the cache's size and its biggest images.
 
-*import* _ARCHIVE_
-	Add an archive's images. They are code that users will run, so only root or the cache's owner may.
+*--json*
+	Print JSON.
 
-*inspect*
-	Show how a piece of x86-64 code is translated.
+## prewarm [PATH...]
 
-*doctor* [*--json*]
-	Check binfmt_misc, the settings, the socket, the cache's mount, the page size, guest libraries and host
-	features, and say how to fix each.
+Translate programs or folders, with their interpreters and libraries, on every core. It can be interrupted, and skips
+what is current. It fails if a module's translation does not fit its image, or if the cache cannot hold them all.
+
+*--root* _DIR_
+	The paths are inside this unpacked x86-64 tree. With no paths, all of it is translated.
+
+*--level* _LEVEL_
+	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+
+*--only* _ORDERING_
+	Translate only for single-threaded processes (*solo*), threaded ones (*ordered*), or threaded ones on a processor
+	with hardware TSO (*tso*).
+
+*--files-from* _FILE_
+	Also translate the programs and libraries among the paths in _FILE_, one a line. *-* is standard input.
+
+*--configured*
+	Also translate the *prewarm* paths of *transom.conf*(5).
+
+*--idle*
+	Work at the lowest priority, and only while no guest needs the daemon.
+
+*--json*
+	Print the totals as JSON.
+
+## wait
+
+Start pending translations at once, and return when they are done. It fails if any of them does.
+
+## stop
+
+End the daemon. It starts again when it is needed. Only root may stop the system service.
+
+## gc
+
+Remove other versions' images, and the least recently used past the size limit.
+
+*--size* _SIZE_
+	Trim to this size instead, such as *500M*. *0* empties the cache.
+
+## verify
+
+Translate everything again, compare, and remove what differs.
+
+*--json*
+	Print JSON.
+
+## export ARCHIVE
+
+Write the images to a tar file, which is compressed if its name ends in *.gz*, *.xz*, *.zst* or *.bz2*. *-* is standard
+output. A file of that name is replaced only once the new one is whole. From the system cache, only public images are
+written.
+
+## import ARCHIVE
+
+Add an archive's images; *-* is standard input. The modules of another version's archive are translated again. Images
+are code that users will run, so only root or the cache's owner may import.
+
+## inspect [FILE [FUNCTION]]
+
+Show how a function of an x86-64 program or library is translated. _FUNCTION_ is a symbol or a hexadecimal address, and
+by default the entry point.
+
+*--bytes* _HEX_
+	Translate this machine code instead of a file.
+
+*--before* _PASS_, *--after* _PASS_
+	Show the intermediate representation before or after this pass. *transomctl inspect --help* lists the passes.
+
+*--level* _LEVEL_
+	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+
+*--ordered*
+	Show the code that a threaded process runs.
+
+*--tso*
+	The same, where the processor has hardware TSO.
+
+*--no-address-pass*
+	Leave out the address-generation pass.
+
+*--dot*
+	Draw the control-flow graph, for Graphviz.
+
+*--check*
+	List the file's missing libraries, and its instructions that the guest processor lacks.
+
+*--root* _DIR_
+	With *--check*, the unpacked x86-64 tree that the file is in.
+
+*--opcodes*
+	List every op of the intermediate representation, and every machine opcode.
+
+*--json*
+	Print JSON.
+
+## doctor
+
+Check binfmt_misc, the settings, the socket, the cache's mount, the page size, guest libraries and host features, and
+say how to fix each.
+
+*--json*
+	Print JSON.
 
 # EXIT STATUS
 

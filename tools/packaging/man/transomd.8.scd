@@ -35,10 +35,13 @@ systemd starts it through _transomd.socket_, and *transom*(1) starts one for a p
 	otherwise 0, for never.
 
 *--config* _FILE_
-	Read the settings from _FILE_.
+	Read the settings from _FILE_, instead of _/etc/transom/transom.conf_.
 
 *--check-config*
 	Print the settings, or what is wrong with them, and exit.
+
+*--help*, *--version*
+	Print a summary of the options, or the version, and exit.
 
 # FILES
 
