@@ -5,6 +5,14 @@
 #include "loader/memory/program_areas.h"
 
 namespace transom::elf {
+namespace {
+
+bool grants_privilege(const ElfFile& file) {
+  return (file.status.mode & (S_ISUID | S_ISGID)) != 0 ||
+         sys(SYS_fgetxattr, file.fd.get(), "security.capability", nullptr, 0) > 0;
+}
+
+}  // namespace
 
 Descriptor open_to_run(const Executable& executable, int directory, const char* path, int flags) {
   if (path[0] != '\0' || (flags & AT_EMPTY_PATH) == 0)
@@ -25,7 +33,8 @@ long examine(Executable& executable, int directory, const char* path, int flags)
   }
   executable.program.fd = open_to_run(executable, directory, path, flags);
   const Failure failure = executable.follow(path, memory::system_root);
-  return executable.guest ? failure.error : 0;
+  if (executable.guest && !failure) executable.privileged = grants_privilege(executable.program);
+  return executable.guest || failure.error == -ETXTBSY ? failure.error : 0;
 }
 
 }  // namespace transom::elf

@@ -1,10 +1,14 @@
 #include "loader/elf/executable.h"
 
+#include <linux/magic.h>
+#include <signal.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 
+#include "loader/base/host.h"
 #include "loader/linux/rootfs.h"
 
 namespace transom::elf {
@@ -24,11 +28,27 @@ Failure check_access(ElfFile& file) {
   return {};
 }
 
+// The kernel gives no read lease on such a file. Only its owner and root may ask for one.
+bool is_open_for_writing(const ElfFile& file) {
+  if (host.user != 0 && host.user != file.status.owner) return false;
+  const int fd = file.fd.get();
+  // A writer that comes just now raises a signal, and this one is ignored by default.
+  sys(SYS_fcntl, fd, F_SETSIG, SIGURG);
+  const long result = sys(SYS_fcntl, fd, F_SETLEASE, F_RDLCK);
+  if (result == 0) sys(SYS_fcntl, fd, F_SETLEASE, F_UNLCK);
+  struct statfs system;
+  if (result != -EAGAIN || failed(sys(SYS_fstatfs, fd, &system))) return false;
+  // These refuse a lease unless their server has given one.
+  const auto type = static_cast<uint32_t>(system.f_type);
+  return type != NFS_SUPER_MAGIC && type != CIFS_SUPER_MAGIC && type != SMB2_SUPER_MAGIC;
+}
+
 // Leaves `problem` for the caller to judge, since the file may be a script.
-Failure inspect(ElfFile& file, Problem& problem) {
+Failure inspect(ElfFile& file, Problem& problem, bool refuse_writers) {
   if (!file.fd.valid()) return {file.fd.get()};
   if (!file.status.is_known()) {
     if (const Failure failure = check_access(file)) return failure;
+    if (refuse_writers && is_open_for_writing(file)) return {-ETXTBSY, "the file is open for writing"};
   }
   problem = file.headers.read(file.fd.get());
   if (problem == Problem::kNone && file.headers.needed_size() > file.status.identity.size)
@@ -98,7 +118,7 @@ Failure Executable::follow(const char* path, const char* rootfs) {
   program.path.append(path);
   Problem problem = Problem::kNone;
   for (;;) {
-    if (const Failure failure = inspect(program, problem)) {
+    if (const Failure failure = inspect(program, problem, !passed_by_kernel)) {
       const bool carriage_return =
           failure.error == -ENOENT && script_count != 0 && program.path.view().ends_with('\r');
       return carriage_return ? Failure{-ENOENT, "not found; the script has CRLF line endings"} : failure;
@@ -122,7 +142,7 @@ Failure Executable::follow(const char* path, const char* rootfs) {
   } else {
     open_interpreter(linker, linker_name.c_str(), rootfs);
   }
-  if (const Failure failure = inspect(linker, problem)) return failure;
+  if (const Failure failure = inspect(linker, problem, false)) return failure;
   return problem == Problem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
 }
 

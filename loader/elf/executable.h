@@ -46,12 +46,14 @@ struct Executable {
   static constexpr unsigned kMaxScripts = 5;
 
   ElfFile program;
-  bool guest = false;  // the chain ended in an x86-64 ELF file, sound or not
+  bool guest = false;       // the chain ended in an x86-64 ELF file, sound or not
+  bool privileged = false;  // examine() found it set-id, or with capabilities
   unsigned script_count = 0;
   ScriptLine scripts[kMaxScripts];  // the outermost first
   Path linker_name;                 // empty for a static program
   ElfFile linker;
-  bool inheritable = false;  // the files stay open across execve
+  bool passed_by_kernel = false;  // which has seen to it that nobody has the program open for writing
+  bool inheritable = false;       // the files stay open across execve
 
   // Opens a file as one of the two.
   [[nodiscard]] Descriptor open_file(const char* path, int directory = AT_FDCWD, int flags = 0) const;

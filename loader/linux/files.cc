@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 
+#include "loader/base/descriptor.h"
 #include "loader/base/guest_copy.h"
 #include "loader/cache/access.h"
 #include "loader/linux/calls.h"
@@ -12,6 +13,7 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
+#include "loader/linux/running_programs.h"
 #include "loader/memory/library.h"
 
 namespace transom::os {
@@ -48,6 +50,12 @@ const char* followed_program(int directory, Address path, int flags, Path& stora
   return linked_program(directory, to_pointer<char>(path), storage);
 }
 
+// For the calls whose file fstatat cannot find. `location` is the same call's result with O_PATH.
+bool locates_busy_text(long location) {
+  const Descriptor file(location);
+  return file.valid() && is_text_busy(file.get(), to_address(""), AT_EMPTY_PATH);
+}
+
 }  // namespace
 
 long sys_open(Address path, int flags, int mode) { return sys_openat(AT_FDCWD, path, flags, mode); }
@@ -56,6 +64,10 @@ long sys_creat(Address path, int mode) { return sys_open(path, O_CREAT | O_WRONL
 
 long sys_openat(int directory, Address path, int flags, int mode) {
   const int host_flags = exchange_open_flags(flags);
+  if (may_overwrite(host_flags) &&
+      is_text_busy(directory, path, (host_flags & O_NOFOLLOW) != 0 ? AT_SYMLINK_NOFOLLOW : 0)) {
+    return -ETXTBSY;
+  }
   const long fd = host_call(SYS_openat, directory, path, host_flags, mode);
   return fd < 0 ? fd
                 : disguise_opened_file(static_cast<int>(fd), directory, to_pointer<char>(path), host_flags);
@@ -65,6 +77,9 @@ long sys_openat2(int directory, Address path, Address how, uint64_t size) {
   open_how host;
   if (const long error = read_extensible(host, how, size, sizeof host)) return error;
   host.flags = exchange_open_flags(host.flags);
+  const open_how locate = {O_PATH | O_CLOEXEC | (host.flags & O_NOFOLLOW), 0, host.resolve};
+  if (may_overwrite(host.flags) && locates_busy_text(sys(SYS_openat2, directory, path, &locate, sizeof locate)))
+    return -ETXTBSY;
   const long fd = host_call(SYS_openat2, directory, path, &host, sizeof host);
   if (fd < 0) return fd;
   return disguise_opened_file(static_cast<int>(fd), directory, to_pointer<char>(path),
@@ -72,7 +87,15 @@ long sys_openat2(int directory, Address path, Address how, uint64_t size) {
 }
 
 long sys_open_by_handle_at(int mount, Address handle, int flags) {
-  return host_call(SYS_open_by_handle_at, mount, handle, exchange_open_flags(flags));
+  const int host_flags = exchange_open_flags(flags);
+  if (may_overwrite(host_flags) &&
+      locates_busy_text(sys(SYS_open_by_handle_at, mount, handle, O_PATH | O_CLOEXEC)))
+    return -ETXTBSY;
+  return host_call(SYS_open_by_handle_at, mount, handle, host_flags);
+}
+
+long sys_truncate(Address path, long size) {
+  return size >= 0 && is_text_busy(AT_FDCWD, path, 0) ? -ETXTBSY : host_call(SYS_truncate, path, size);
 }
 
 long sys_fanotify_init(unsigned flags, int open_flags) {

@@ -73,6 +73,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   const char* path = invocation.from_user ? os::in_rootfs(rootfs, name, true, storage) : invocation.program;
 
   elf::Executable executable;
+  executable.passed_by_kernel = invocation.from_kernel;
   executable.program.adopt(invocation.program_file);
   executable.linker.adopt(invocation.linker_file);
   if (!executable.program.fd.valid()) executable.program.fd = executable.open_file(path);

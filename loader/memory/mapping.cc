@@ -11,9 +11,11 @@
 #include "loader/code/modules.h"
 #include "loader/code/readers.h"
 #include "loader/memory/guest_ranges.h"
+#include "loader/memory/huge_pages.h"
 #include "loader/memory/large_pages.h"
 #include "loader/memory/library.h"
 #include "loader/memory/memory.h"
+#include "loader/memory/originals.h"
 #include "loader/memory/program_areas.h"
 #include "loader/memory/resizing.h"
 
@@ -55,23 +57,35 @@ int with_implied(int protection) {
              : protection;
 }
 
-uint64_t huge_page_size(int flags) {
-  if ((flags & MAP_HUGETLB) == 0) return 0;
-  const unsigned shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
-  return shift == 0 ? 2 * kMiB : uint64_t{1} << std::min(shift, 40U);
+long map_anywhere_for_guest(uint64_t hint, uint64_t size, int flags, const Source& source, uint64_t alignment) {
+  const uint64_t slack = source.grows_down                ? kRoomToGrow
+                         : may_start_module(size, source) ? code::room_below(size)
+                                                          : 0;
+  return library_mapping.map_whole(size, source, {hint, slack, alignment, (flags & kMap32Bit) != 0});
 }
 
-long map(uint64_t address, uint64_t size, int flags, const Source& source) {
+// `size` grows to whole huge pages.
+long map(uint64_t address, uint64_t& size, int flags, const Source& source) {
+  const auto round_to = [&](uint64_t huge_page) { size = align_up(size, std::max(kGuestPageSize, huge_page)); };
+  // Few files have huge pages, so the kernel is asked only if the place leaves room for doubt.
+  const auto huge_page_of_file = [&](bool doubt) {
+    return doubt && source.file() && (flags & MAP_DENYWRITE) == 0 ? huge_page_size_of_file(source.fd) : 0;
+  };
+  const uint64_t huge_page = source.file() ? 0 : huge_page_size_of_flags(flags);
+  round_to(huge_page);
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
-    return library_mapping.map_whole(size, source,
-                                     {.hint = address,
-                                      .slack = source.grows_down                ? kRoomToGrow
-                                               : may_start_module(size, source) ? code::room_below(size)
-                                                                                : 0,
-                                      .alignment = huge_page_size(flags),
-                                      .low = (flags & kMap32Bit) != 0});
+    const long result = map_anywhere_for_guest(address, size, flags, source, huge_page);
+    const uint64_t found = huge_page_of_file(result == -EINVAL || suits_huge_pages(result));
+    if (found == 0) return result;
+    round_to(found);
+    if (!failed(result)) {
+      sys(SYS_munmap, result, size);
+      erase_with_originals({to_word(result), result + size});
+    }
+    return map_anywhere_for_guest(address, size, flags, source, found);
   }
   if (address % kGuestPageSize != 0) return -EINVAL;
+  round_to(huge_page_of_file(suits_huge_pages(address)));
   const std::optional<Range> range = guest_range(address, size);
   if (!range) return -ENOMEM;
   if ((flags & MAP_FIXED_NOREPLACE) != 0) return map_if_free(*range, source);
@@ -120,7 +134,6 @@ bool clear_for_guest(Range range) {
 long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset) {
   if (size == 0 || offset % kGuestPageSize != 0) return -EINVAL;
   if (size > kGuestAddressLimit) return -ENOMEM;
-  size = align_up(size, std::max(kGuestPageSize, huge_page_size(flags)));
   // The loader grows such a mapping itself, or the table would not know.
   const Source source = {with_implied(protection & kAllAccess),
                          flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_GROWSDOWN | kMap32Bit | kMapAbove4G),

@@ -24,6 +24,9 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
 long madvise(uint64_t address, uint64_t size, int advice);
 long msync(uint64_t address, uint64_t size, int flags);
 long mincore(uint64_t address, uint64_t size, uint64_t vector);
+long mbind(uint64_t address, uint64_t size, int mode, uint64_t nodes, uint64_t node_limit, unsigned flags);
+long set_mempolicy_home_node(uint64_t address, uint64_t size, uint64_t node, uint64_t flags);
+long process_madvise(int process, uint64_t vector, uint64_t length, int advice, unsigned flags);
 long brk(uint64_t address);
 long shmat(int id, uint64_t address, int flags);
 long shmdt(uint64_t address);

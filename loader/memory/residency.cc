@@ -1,4 +1,6 @@
-// The calls that ask about pages, or write them back: the host wants them in its own page size.
+// The calls that ask about pages, place them or write them back: the host wants them in its own page size.
+#include <sys/uio.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -18,13 +20,52 @@ std::optional<Range> mapped_range(uint64_t address, uint64_t size) {
   return range && space.regions.reach(*range, PROT_NONE) == range->end ? range : std::nullopt;
 }
 
+// call(address, size) gets every host page that holds a part of the range.
+long on_host_pages(uint64_t address, uint64_t size, FunctionRef<long(uint64_t, uint64_t)> call) {
+  if (address % kGuestPageSize != 0) return -EINVAL;
+  const uint64_t skew = address % host.page_size;
+  return call(address - skew, size == 0 || size > kGuestAddressLimit ? size : size + skew);
+}
+
 }  // namespace
 
 long msync(uint64_t address, uint64_t size, int flags) {
-  if (address % kGuestPageSize != 0) return -EINVAL;
-  const uint64_t skew = address % host.page_size;
-  const long result = sys(SYS_msync, address - skew, size == 0 ? 0 : size + skew, flags);
+  const long result = on_host_pages(
+      address, size, [&](uint64_t begin, uint64_t bytes) { return sys(SYS_msync, begin, bytes, flags); });
   return result == 0 && size != 0 && !mapped_range(address, size) ? -ENOMEM : result;
+}
+
+long mbind(uint64_t address, uint64_t size, int mode, uint64_t nodes, uint64_t node_limit, unsigned flags) {
+  return on_host_pages(address, size, [&](uint64_t begin, uint64_t bytes) {
+    return sys(SYS_mbind, begin, bytes, mode, nodes, node_limit, flags);
+  });
+}
+
+long set_mempolicy_home_node(uint64_t address, uint64_t size, uint64_t node, uint64_t flags) {
+  return on_host_pages(address, size, [&](uint64_t begin, uint64_t bytes) {
+    return sys(SYS_set_mempolicy_home_node, begin, bytes, node, flags);
+  });
+}
+
+long process_madvise(int process, uint64_t vector, uint64_t length, int advice, unsigned flags) {
+  if (!has_large_pages() || length == 0 || length > UIO_MAXIOV)
+    return sys(SYS_process_madvise, process, vector, length, advice, flags);
+  long advised = 0;
+  for (uint64_t i = 0; i < length; ++i) {
+    const auto piece = read_guest<iovec>(vector + (i * sizeof(iovec)));
+    if (!piece) return -EFAULT;
+    const std::optional<Range> range = guest_range(to_address(piece->iov_base), piece->iov_len);
+    long result = -EINVAL;
+    if (range && range->begin % kGuestPageSize == 0) {
+      // As for madvise, advice to a part of a host page must not reach the rest.
+      const Range pages = whole_host_pages(*range);
+      const iovec whole = {to_pointer(align_down(pages.begin, host.page_size)), pages.size()};
+      result = sys(SYS_process_madvise, process, &whole, 1, advice, flags);
+    }
+    if (failed(result)) return advised != 0 ? advised : result;
+    advised += static_cast<long>(piece->iov_len);
+  }
+  return advised;
 }
 
 long mincore(uint64_t address, uint64_t size, uint64_t vector) {

@@ -7,6 +7,7 @@
 #include "loader/base/syscall.h"
 #include "loader/code/code.h"
 #include "loader/memory/guest_ranges.h"
+#include "loader/memory/huge_pages.h"
 #include "loader/memory/memory.h"
 #include "loader/memory/originals.h"
 
@@ -20,8 +21,9 @@ constinit uint32_t last_segment = 0;
 long shmat(int id, uint64_t address, int flags) {
   shmid_ds segment = {};
   if (const long result = sys(SYS_shmctl, id, IPC_STAT, &segment); failed(result)) return result;
-  const uint64_t size = align_up(segment.shm_segsz, host.page_size);
   const Lock lock(space.mutex);
+  const uint64_t page = std::max(host.page_size, huge_page_size_of_segment(id));
+  const uint64_t size = align_up(segment.shm_segsz, page);
   long result = 0;
   if (address != 0) {
     if ((flags & SHM_RND) != 0) address = align_down(address, kGuestPageSize);
@@ -32,8 +34,7 @@ long shmat(int id, uint64_t address, int flags) {
     result = sys(SYS_shmat, id, address, flags & ~SHM_RND);
   } else {
     if ((flags & SHM_REMAP) != 0) return -EINVAL;
-    // The alignment suits a segment of huge pages too.
-    result = place(size, {.alignment = 2 * kMiB}, [&](uint64_t hint) {
+    result = place(size, {.alignment = page}, [&](uint64_t hint) {
       const long attached = sys(SYS_shmat, id, hint, flags);
       return attached == -EINVAL ? sys(SYS_shmat, id, 0, flags) : attached;
     });

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,16 @@ TEST_CASE("a deliberate trap is not reported") {
   const Outcome outcome = Machine::shared().run(role({"trap"}));
   CHECK(outcome.signal == SIGILL);
   CHECK_FALSE(contains(outcome.err, "transom"));
+}
+
+TEST_CASE("the loader refuses a program that is open for writing") {
+  const ScratchFolder folder;
+  write_file(folder / "program", read_file(runfile("tests/linux/differences")), 0755);
+  const int writer = checked(open((folder / "program").c_str(), O_WRONLY | O_CLOEXEC), "open");
+  const Outcome outcome = Machine::shared().run({{folder / "program", "open_odd_name"}});
+  close(writer);
+  CHECK(outcome.status == 126);
+  CHECK_MESSAGE(contains(outcome.err, "open for writing"), outcome.err);
 }
 
 TEST_CASE("--strace names each call, and keeps a string on its line") {

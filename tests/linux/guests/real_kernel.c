@@ -1,8 +1,10 @@
 // What qemu-user cannot show, since it lacks the calls or makes every vfork a fork. These need a real Arm
 // kernel.
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <linux/sched.h>
+#include <linux/securebits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
@@ -10,8 +12,11 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "tests/linux/guests/signal_tools.h"
 
