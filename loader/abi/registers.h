@@ -93,6 +93,8 @@ enum class Trap : uint16_t {
   kX87Exception,       // #MF
   kSimdException,      // #XM
   kTruncatedCode,      // the instruction runs past the end of the executable bytes
+  kOverflow,           // #OF: int 4; the state point is already past the instruction
+  kSelectorFault,      // #GP with the error code that is in the first word of ThreadState::operands
 };
 
 }  // namespace transom::abi

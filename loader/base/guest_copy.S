@@ -2,8 +2,8 @@
 #include <asm/errno.h>
 
 	.text
-	.globl	transom_guarded_copy, transom_guarded_copy_string, transom_guarded_fault
-	.hidden	transom_guarded_copy, transom_guarded_copy_string, transom_guarded_fault
+	.globl	transom_guarded_copy, transom_guarded_copy_string, transom_guarded_swap, transom_guarded_fault
+	.hidden	transom_guarded_copy, transom_guarded_copy_string, transom_guarded_swap, transom_guarded_fault
 
 transom_guarded_copy:
 	subs	x2, x2, #16
@@ -38,6 +38,19 @@ transom_guarded_copy_string:
 	sub	x0, x3, #1
 	ret
 2:	mov	x0, #-ENAMETOOLONG
+	ret
+
+transom_guarded_swap:
+	ldaxp	x5, x6, [x4]
+	cmp	x5, x0
+	ccmp	x6, x1, #0, eq
+	b.ne	1f
+	stlxp	w5, x2, x3, [x4]
+	cbnz	w5, transom_guarded_swap
+	dmb	ish
+	mov	x0, #0
+	ret
+1:	mov	x0, #1
 	ret
 
 transom_guarded_fault:

@@ -1,6 +1,7 @@
 // Access to memory at addresses that the guest chose. Each function fails where the kernel would say EFAULT.
-// They work once the host's fault handlers are installed, and must not be called from a handler. Only reads may
-// be made with space.mutex held.
+// They work once the host's fault handlers are installed, and a handler may call them only with SIGSEGV and
+// SIGBUS unblocked. Only reads may be made with space.mutex held, unless the runtime has been told to repair
+// nothing.
 #pragma once
 
 #include <cstddef>
@@ -12,11 +13,15 @@
 extern "C" {
 long transom_guarded_copy(void* to, const void* from, size_t size);
 long transom_guarded_copy_string(char* to, const char* from, size_t capacity);
+// A compare-and-swap of 16 aligned bytes, as a full barrier. Gives 0, kSwapMismatch or -EFAULT.
+long transom_guarded_swap(unsigned __int128 expected, unsigned __int128 desired, void* block);
 // A fault between the first of these routines and this label goes on here, and returns -EFAULT.
 void transom_guarded_fault();
 }
 
 namespace transom {
+
+inline constexpr long kSwapMismatch = 1;
 
 [[nodiscard]] inline bool copy_from_guest(void* to, uint64_t from, size_t size) {
   return transom_guarded_copy(to, to_pointer(from), size) == 0;

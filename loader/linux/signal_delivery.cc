@@ -15,7 +15,7 @@ using runtime::Thread;
 
 constexpr uint32_t kDebugTrap = 1;
 constexpr uint32_t kBreakpointTrap = 3;
-constexpr uint32_t kPageFaultTrap = 14;
+constexpr uint32_t kOverflowTrap = 4;
 
 void install_host_stack(const Thread& thread) {
   const stack_t stack = {to_pointer(thread.signal_stack.begin), 0, thread.signal_stack.size()};
@@ -168,12 +168,14 @@ void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
   SignalState& signals = thread_data(thread).signals;
   signals.trap_number = fault.trap_number;
   signals.error_code = fault.error_code;
-  if (fault.trap_number == kPageFaultTrap) signals.fault_address = fault.address;
+  if (fault.trap_number == runtime::kPageFaultTrap) signals.fault_address = fault.address;
   siginfo_t info = {};
   info.si_signo = fault.signal;
   info.si_code = fault.code;
   info.si_addr = to_pointer(fault.address);
-  if (force(thread, info, fault.trap_number != kDebugTrap && fault.trap_number != kBreakpointTrap)) return;
+  const bool is_past_instruction = fault.trap_number == kDebugTrap || fault.trap_number == kBreakpointTrap ||
+                                   fault.trap_number == kOverflowTrap;
+  if (force(thread, info, !is_past_instruction)) return;
   if (fault.signal == SIGILL) report_invalid_instruction(thread.registers.rip);
   die_of(fault.signal);
 }

@@ -7,6 +7,7 @@
 #include "loader/base/statistics.h"
 #include "loader/code/code.h"
 #include "loader/memory/space.h"
+#include "loader/runtime/faulting_instruction.h"
 #include "loader/runtime/internals.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/pause.h"
@@ -44,10 +45,20 @@ void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
   second_way_slot(thread, slot.guest) = slot;
 }
 
+// A gate cannot be stepped through, and the bytes have only just been compared.
+uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
+  const ParkingLock lock;
+  const code::Site site = code::locate(entry);
+  if (!site.in_gate) return entry;
+  return site.private_unit->host.begin + site.private_unit->view().find_entry(guest_address)->host_offset();
+}
+
 [[noreturn]] void resume_with(Thread& thread, Scope scope) {
   for (;; scope = Scope::kFunctions) {
+    // Any other scope runs an instruction again that may have stored in part, so signals wait for it.
+    const bool runs_again = scope != Scope::kFunctions;
     thread.reader.leave_guest();
-    if (signal_pending(thread)) {
+    if (signal_pending(thread) && !runs_again) {
       os::deliver_signals(thread);
       continue;
     }
@@ -58,7 +69,7 @@ void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
       GuestFault fault;
       {
         const Lock lock(memory::space.mutex);
-        fault = page_fault(rip, kFetchAccess);
+        fault = fetch_fault(rip);
       }
       os::raise_fault(thread, fault);
     } else if (thread.reader.enter_guest()) {
@@ -66,7 +77,9 @@ void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
       thread.return_stack_pointer = reset_return_stack(thread);
       thread.return_pair[0] = abi::kNoGuestAddress;
       thread.return_pair[1] = 0;
-      transom_enter_guest(thread, entry & ~uint64_t{Entry::kKind});
+      uint64_t host_address = entry & ~uint64_t{Entry::kKind};
+      if (runs_again) thread.internals->stepping.false_boundary = host_address = past_gate(host_address, rip);
+      transom_enter_guest(thread, host_address);
     }
   }
 }
@@ -124,7 +137,8 @@ void continue_after_handler(Thread& thread) {
   thread.reader.leave_guest();
   ThreadInternals& internals = *thread.internals;
   if (const std::optional<GuestFault> fault = std::exchange(internals.fault, std::nullopt)) {
-    os::raise_fault(thread, *fault);
+    os::raise_fault(thread,
+                    internals.fault_is_of_access ? refined_by_instruction(*fault, thread.registers) : *fault);
   }
   resume_with(thread, std::exchange(internals.scope, Scope::kFunctions));
 }

@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "loader/base/host.h"
+#include "loader/base/syscall.h"
 #include "loader/memory/space.h"
 
 namespace transom::runtime {
@@ -15,18 +17,34 @@ int floating_point_code(uint32_t unmasked) {
   return (unmasked & 0x12) != 0 ? FPE_FLTUND : FPE_FLTRES;
 }
 
+bool is_resident(uint64_t address) {
+  uint8_t residency = 0;
+  sys(SYS_mincore, align_down(address, host.page_size), host.page_size, &residency);
+  return (residency & 1) != 0;
+}
+
 }  // namespace
 
-GuestFault page_fault(uint64_t address, uint32_t access) {
+GuestFault access_fault(const FailedAccess& failure, uint32_t access) {
   constexpr uint32_t kPresent = 1;
   constexpr uint32_t kUserMode = 4;
-  const bool canonical = address + (uint64_t{1} << 47) < uint64_t{1} << 48;
-  if (!canonical) return kGeneralProtection;
+  const uint64_t address = failure.address;
+  if (!is_canonical(address)) return kGeneralProtection;
+  if (failure.signal == SIGBUS) return {SIGBUS, failure.code, address, kPageFaultTrap, kUserMode | access};
   const memory::Region* region = memory::space.regions.find(address);
   const bool mapped = region != nullptr && region->role != memory::Role::kImage;
-  const bool present = mapped ? region->protection != PROT_NONE : address >= kGuestAddressLimit;
-  return {SIGSEGV, mapped ? SEGV_ACCERR : SEGV_MAPERR, address, 14,
+  // A page has no entry in the page tables until it is first touched. Linux calls its own pages present.
+  const bool present = !mapped                           ? address >= kGuestAddressLimit
+                       : region->protection == PROT_NONE ? false
+                       : failure.page_present            ? *failure.page_present
+                                                         : is_resident(address);
+  return {SIGSEGV, mapped ? failure.code : SEGV_MAPERR, address, kPageFaultTrap,
           kUserMode | access | (present ? kPresent : 0)};
+}
+
+// Linux brings the page in before the processor can refuse to run it.
+GuestFault fetch_fault(uint64_t address) {
+  return access_fault({SIGSEGV, SEGV_ACCERR, address, true}, kFetchAccess);
 }
 
 GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& state) {
@@ -35,11 +53,17 @@ GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& stat
     case abi::Trap::kDebug: return {SIGTRAP, TRAP_BRKPT, rip, 1, 0};
     case abi::Trap::kDivideError: return {SIGFPE, FPE_INTDIV, rip, 0, 0};
     case abi::Trap::kGeneralProtection: return kGeneralProtection;
+    case abi::Trap::kSelectorFault: {
+      GuestFault fault = kGeneralProtection;
+      fault.error_code = state.operands[0].low;
+      return fault;
+    }
+    case abi::Trap::kOverflow: return {SIGSEGV, SI_KERNEL, 0, 4, 0};
     case abi::Trap::kX87Exception:
       return {SIGFPE, floating_point_code(state.x87.status & ~state.x87.control), rip, 16, 0};
     case abi::Trap::kSimdException:
       return {SIGFPE, floating_point_code(state.mxcsr & ~(state.mxcsr >> 7)), rip, 19, 0};
-    case abi::Trap::kTruncatedCode: return page_fault(align_up(rip + 1, kGuestPageSize), kFetchAccess);
+    case abi::Trap::kTruncatedCode: return fetch_fault(align_up(rip + 1, kGuestPageSize));
     default: return {SIGILL, ILL_ILLOPN, rip, 6, 0};
   }
 }

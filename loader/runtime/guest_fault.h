@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "loader/abi/thread_state.h"
 
@@ -19,12 +20,24 @@ struct GuestFault {
 
 inline constexpr GuestFault kGeneralProtection = {SIGSEGV, SI_KERNEL, 0, 13, 0};
 
-// Bits of a page fault's error code.
+inline constexpr uint32_t kPageFaultTrap = 14;
+// Bits of its error code.
 inline constexpr uint32_t kWriteAccess = 2;
 inline constexpr uint32_t kFetchAccess = 16;
 
+constexpr bool is_canonical(uint64_t address) { return address + (uint64_t{1} << 47) < uint64_t{1} << 48; }
+
+// The host's SIGSEGV or SIGBUS for an access to guest memory.
+struct FailedAccess {
+  int signal;
+  int code;
+  uint64_t address;
+  std::optional<bool> page_present = std::nullopt;  // if the host says
+};
+
 // Hold space.mutex for these.
-GuestFault page_fault(uint64_t address, uint32_t access);
+GuestFault access_fault(const FailedAccess& failure, uint32_t access);
+GuestFault fetch_fault(uint64_t address);
 GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& state);
 
 }  // namespace transom::runtime

@@ -1,5 +1,7 @@
 #include "loader/runtime/host_context.h"
 
+#include <signal.h>
+
 #include <cstring>
 
 namespace transom::runtime {
@@ -8,6 +10,15 @@ namespace transom::runtime {
 const void* HostContext::float_status() const { return machine_.__reserved + 8; }
 
 const void* HostContext::vectors() const { return machine_.__reserved + 16; }
+
+std::optional<bool> HostContext::faulted_on_present_page() const {
+  constexpr uint64_t kFaultKind = 0x3c;
+  constexpr uint64_t kPermissionFault = 0x0c;
+  // The kernel puts this record second. qemu-user has none.
+  const auto* record = reinterpret_cast<const esr_context*>(machine_.__reserved + sizeof(fpsimd_context));
+  if (record->head.magic != ESR_MAGIC) return std::nullopt;
+  return (record->esr & kFaultKind) == kPermissionFault;
+}
 
 void HostContext::empty_return_stack() {
   machine_.sp = reset_return_stack(thread_);

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "loader/code/code.h"
 #include "loader/runtime/internals.h"
@@ -33,6 +34,8 @@ class HostContext {
   void set(unsigned number, uint64_t value) {
     if (number != kZeroRegister) machine_.regs[number] = value;
   }
+
+  [[nodiscard]] std::optional<bool> faulted_on_present_page() const;
 
   void empty_return_stack();
   // Takes the guest's state at this point, and has the thread go on at continue_after_handler.

@@ -33,12 +33,12 @@ using memory::space;
 }
 
 // Says whether the access may be tried again.
-bool repair(const siginfo_t& info, bool write) {
-  const uint64_t address = to_address(info.si_addr);
-  if (info.si_signo != SIGSEGV) return false;
+bool repair(const FailedAccess& failure, bool write) {
+  const uint64_t address = failure.address;
+  if (failure.signal != SIGSEGV) return false;
   if (memory::grow_stack(address)) return true;
   const memory::Region* region = space.regions.find(address);
-  if (!write || info.si_code != SEGV_ACCERR || region == nullptr || !region->allows(PROT_WRITE)) return false;
+  if (!write || failure.code != SEGV_ACCERR || region == nullptr || !region->allows(PROT_WRITE)) return false;
   // If there is no watch to lift, another thread has changed the page since the fault. Making sure of its
   // protection rules out faulting for ever.
   const uint64_t page = align_down(address, host.page_size);
@@ -46,15 +46,21 @@ bool repair(const siginfo_t& info, bool write) {
          !failed(sys(SYS_mprotect, page, host.page_size, memory::page_protection(page) & ~PROT_EXEC));
 }
 
+FailedAccess failure_of(const siginfo_t& info, const HostContext& context) {
+  return {info.si_signo, info.si_code, to_address(info.si_addr), context.faulted_on_present_page()};
+}
+
 void handle_in_loader(const siginfo_t& info, HostContext& context) {
   if (!Range{to_address(transom_guarded_copy), to_address(transom_guarded_fault)}.contains(context.pc())) {
     crash(info, context);
     return;
   }
-  // Reads may be made with the lock held, and need no repair.
-  if (writes_memory(instruction_at(context.pc()))) {
+  if (std::optional<FailedAccess>* noted = context.internals().failed_access) {
+    *noted = failure_of(info, context);
+  } else if (writes_memory(instruction_at(context.pc()))) {
+    // Reads may be made with the lock held, and need no repair.
     const ParkingLock lock;
-    if (repair(info, true)) return;
+    if (repair(failure_of(info, context), true)) return;
   }
   context.jump(to_address(transom_guarded_fault));
 }
@@ -64,19 +70,33 @@ void leave_to_run(HostContext& context, const code::GuestPoint& point, Scope sco
   context.leave_guest(point);
 }
 
-// For ThreadInternals::fault. A fused instruction is run again unfused, to learn which guest instruction it
-// was.
-void leave_to_fault(HostContext& context, const code::GuestPoint& point) {
-  if (point.replay) context.internals().fault.reset();
+// A fused instruction is run again unfused, to learn which guest instruction it was.
+void leave_to_fault(HostContext& context, const code::GuestPoint& point, const GuestFault& fault) {
+  if (!point.replay) context.internals().fault = fault;
+  context.internals().fault_is_of_access = true;
   leave_to_run(context, point, point.replay ? Scope::kPreciseBlock : Scope::kFunctions);
+}
+
+void repair_or_fault(HostContext& context, const code::Site& site, const FailedAccess& failure) {
+  const bool write = writes_memory(instruction_at(context.pc()));
+  if (!repair(failure, write)) {
+    leave_to_fault(context, *site.point, access_fault(failure, write ? kWriteAccess : 0));
+  } else if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
+    // A store that stops its own unit would only revive it and fault again.
+    leave_to_run(context, *site.point, Scope::kInstruction);
+  }
 }
 
 void steer(HostContext& context);
 
-void conclude(HostContext& context, const code::GuestPoint& point, Finish finish) {
-  if (finish == Finish::kFaulted) leave_to_fault(context, point);
-  if (finish == Finish::kStepAside) leave_to_run(context, point, Scope::kInstruction);
-  if (finish == Finish::kLoaded) steer(context);
+void conclude(HostContext& context, const code::Site& site, const Finish& finish) {
+  switch (finish.outcome) {
+    case Finish::kDone: return;
+    case Finish::kLoaded: return steer(context);
+    case Finish::kFailed: return repair_or_fault(context, site, finish.failure);
+    case Finish::kForbidden: return leave_to_fault(context, *site.point, kGeneralProtection);
+    case Finish::kStepAside: return leave_to_run(context, *site.point, Scope::kInstruction);
+  }
 }
 
 // The thread goes on by guest address, and its lookup table must not bring it back here.
@@ -96,6 +116,7 @@ void take_trap(HostContext& context, const code::Site& site) {
   }
   const auto trap = static_cast<abi::Trap>(number);
   context.internals().fault = trap_fault(trap, site.point->rip, context.thread().state);
+  context.internals().fault_is_of_access = false;
   // The rest of the instruction may be there next time.
   if (trap == abi::Trap::kTruncatedCode) code::discard_units({site.point->rip, site.point->rip + 1});
   context.leave_guest(*site.point);
@@ -108,7 +129,7 @@ void steer(HostContext& context) {
       context.internals().stepping.exclusive = false;
       take_trap(context, *site);
     } else if (context.internals().stepping.exclusive) {
-      return conclude(context, *site->point, finish_exclusive(context));
+      return conclude(context, *site, finish_exclusive(context));
     } else if (site->in_gate) {
       context.leave_guest(*site->point);
     } else {
@@ -147,7 +168,6 @@ void handle_access(const siginfo_t& info, HostContext& context) {
   const uint32_t word = instruction_at(context.pc());
   // Another thread may have replaced the instruction, or stopped its unit, since.
   if (code::is_brk(word) || code::is_branch(word)) return;
-  const bool write = writes_memory(word);
   const code::Site site = code::locate(code::replaced_site(context.pc()));
   if (!site.point) {
     crash(info, context);
@@ -155,19 +175,11 @@ void handle_access(const siginfo_t& info, HostContext& context) {
     code::discard_units(site.private_unit->guest);
     leave_stale_code(context, *site.point);
   } else if (info.si_signo == SIGBUS && info.si_code == BUS_ADRALN) {
-    conclude(context, *site.point, finish_misaligned(context));
-  } else if (repair(info, write)) {
-    // A store that stops its own unit would only revive it and fault again.
-    if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
-      leave_to_run(context, *site.point, Scope::kInstruction);
-    }
+    conclude(context, site, finish_misaligned(context));
   } else {
-    GuestFault fault = page_fault(fault_address(info, context, word), write ? kWriteAccess : 0);
-    if (fault.code == SEGV_ACCERR) fault.code = info.si_code;
-    if (info.si_signo == SIGBUS)
-      fault = {SIGBUS, info.si_code, address, fault.trap_number, fault.error_code & ~1U};
-    context.internals().fault = fault;
-    leave_to_fault(context, *site.point);
+    FailedAccess failure = failure_of(info, context);
+    failure.address = fault_address(info, context, word);
+    repair_or_fault(context, site, failure);
   }
 }
 

@@ -45,7 +45,8 @@ inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_add
 struct Stepping {
   uint64_t buffer = 0;  // a page, made executable when it is first needed
   bool executable = false;
-  uint64_t origin = 0;  // what its first instruction is a copy of; 0 unless the thread is in it
+  uint64_t origin = 0;          // what its first instruction is a copy of; 0 unless the thread is in it
+  uint64_t false_boundary = 0;  // an entry that is midway this once, since its instruction has begun elsewhere
   bool exclusive = false;
   uint64_t exclusive_value = 0;  // what a misaligned load-exclusive read, while `exclusive`
 };
@@ -75,8 +76,11 @@ struct ThreadInternals {
   bool summoned = false;  // for whoever holds space.mutex
 
   Stepping stepping;
+  // While a host signal handler makes the guest's access itself: where to note a fault.
+  std::optional<FailedAccess>* failed_access = nullptr;
   // Left by a host signal handler, for when it has returned.
   std::optional<GuestFault> fault;
+  bool fault_is_of_access = false;
   abi::Scope scope = abi::Scope::kFunctions;
 
   cache::Held* held = nullptr;

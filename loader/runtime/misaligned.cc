@@ -2,9 +2,11 @@
 
 #include <signal.h>
 
-#include <cstring>
+#include <algorithm>
 
+#include "loader/base/guest_copy.h"
 #include "loader/base/statistics.h"
+#include "loader/base/syscall.h"
 #include "loader/code/generated.h"
 #include "loader/memory/space.h"
 #include "loader/runtime/split_lock.h"
@@ -62,12 +64,12 @@ Access decode(uint32_t word) {
 
 // The part of an access that lies in one aligned block of 16 bytes, which the host can change atomically.
 struct Piece {
-  Block* block;
+  uint64_t block;
   unsigned position;  // of its lowest bit in the block
   unsigned shift;     // and in the access
   Block mask;
 
-  Piece(Range access, uint64_t block_address) : block(to_pointer<Block>(block_address)) {
+  Piece(Range access, uint64_t block_address) : block(block_address) {
     const Range part = access.intersection({block_address, block_address + sizeof(Block)});
     position = 8 * (part.begin - block_address);
     shift = 8 * (part.begin - access.begin);
@@ -78,19 +80,44 @@ struct Piece {
 
   [[nodiscard]] bool exchange(uint64_t expected, uint64_t desired) const {
     for (;;) {
-      const Block old = *static_cast<volatile Block*>(block);
-      if ((old & mask) != placed(expected)) return false;
-      if (__sync_bool_compare_and_swap(block, old, (old & ~mask) | placed(desired))) return true;
+      const std::optional<Block> old = read_guest<Block>(block);
+      if (!old || (*old & mask) != placed(expected)) return false;
+      const long result = transom_guarded_swap(*old, (*old & ~mask) | placed(desired), to_pointer(block));
+      if (result != kSwapMismatch) return result == 0;
     }
   }
 };
 
+// While this lives, the guarded routines may fault inside the host's handler. The region table cannot foresee
+// that: a file may be too short, or its disk full.
+class FaultCatcher {
+ public:
+  explicit FaultCatcher(ThreadInternals& internals) : internals_(internals) {
+    constexpr uint64_t kFaults = 1 << (SIGSEGV - 1) | 1 << (SIGBUS - 1);
+    internals.failed_access = &failure;
+    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaults, &mask_, sizeof mask_);
+  }
+  FaultCatcher(const FaultCatcher&) = delete;
+  FaultCatcher& operator=(const FaultCatcher&) = delete;
+  ~FaultCatcher() {
+    sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask_, nullptr, sizeof mask_);
+    internals_.failed_access = nullptr;
+  }
+
+  std::optional<FailedAccess> failure;
+
+ private:
+  ThreadInternals& internals_;
+  uint64_t mask_ = 0;
+};
+
+// Gives 0 for what faults.
 uint64_t read(Range access) {
   uint64_t value = 0;
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  std::memcpy(&value, to_pointer(access.begin), access.size());
+  const bool copied = copy_from_guest(&value, access.begin, access.size());
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  return value;
+  return copied ? value : 0;
 }
 
 // Across two blocks this needs a SplitLock. It still swaps each half, for the kernel and for other processes.
@@ -142,65 +169,63 @@ Finish finish_misaligned(HostContext& context) {
   const uint32_t word = code::instruction_at(context.pc());
   const Access access = decode(word);
   const Operation operation = access.operation;
-  if (operation == Operation::kNone) {
-    internals.fault = kGeneralProtection;
-    return Finish::kFaulted;
-  }
+  if (operation == Operation::kNone) return {Finish::kForbidden};
   count(statistics.misaligned_accesses);
   if ((operation == Operation::kLoad || operation == Operation::kStore) &&
       code::replace_instruction(context.pc(), with_barrier(word, access))) {
-    return Finish::kDone;
+    return {Finish::kDone};
   }
 
   const uint64_t address = context.get(field(word, 5, 5)) + access.offset;
   const Range range = {address, address + (1U << field(word, 30, 2))};
   const bool writes = writes_memory(word);
-  const auto allows = [&](uint64_t byte) {
-    const memory::Region* region = memory::space.regions.find(byte);
-    if (region != nullptr && (writes ? region->allows(PROT_WRITE) : region->protection != PROT_NONE))
-      return true;
-    internals.fault = page_fault(byte, writes ? kWriteAccess : 0);
-    return false;
+  const bool updates = operation != Operation::kLoad;
+  FaultCatcher catcher(internals);
+  const auto failure = [&] {
+    catcher.failure->address = std::max(catcher.failure->address, range.begin);
+    return Finish{Finish::kFailed, *catcher.failure};
   };
-  if (!allows(range.begin) || !allows(std::max(range.begin, align_down(range.end - 1, kGuestPageSize)))) {
-    return Finish::kFaulted;
+  // The first byte in each page, since x86 names the lowest that faults.
+  for (const uint64_t byte : {range.begin, std::max(range.begin, align_down(range.end - 1, kGuestPageSize))}) {
+    const memory::Region* region = memory::space.regions.find(byte);
+    if (region == nullptr || (updates ? !region->allows(PROT_WRITE) : region->protection == PROT_NONE))
+      return {Finish::kFailed, {SIGSEGV, region == nullptr ? SEGV_MAPERR : SEGV_ACCERR, byte}};
+    if (!read_guest<uint8_t>(byte)) return failure();
   }
-  if (writes && code::allow_writes(range)) return Finish::kStepAside;
+  if (writes && code::allow_writes(range)) return {Finish::kStepAside};
 
   std::optional<SplitLock> split_lock;
   if (range.widened(sizeof(Block)).size() > sizeof(Block)) split_lock.emplace(range);
   const unsigned data = field(word, 0, 5);
   const unsigned source = field(word, 16, 5);
   const unsigned unused_bits = 64 - (8 * range.size());
-  uint64_t old = read(range);
-  context.skip();
-  switch (operation) {
-    case Operation::kLoad:
-      if (access.load_form != 1) old = static_cast<int64_t>(old << unused_bits) >> unused_bits;
-      context.set(data, access.load_form == 3 ? static_cast<uint32_t>(old) : old);
-      return Finish::kDone;
-    case Operation::kLoadExclusive:
-      context.set(data, old);
-      internals.stepping.exclusive = true;
-      internals.stepping.exclusive_value = old;
-      return Finish::kLoaded;
-    case Operation::kStoreExclusive: {
-      const bool loaded = std::exchange(internals.stepping.exclusive, false);
-      context.set(source,
-                  loaded && exchange(range, internals.stepping.exclusive_value, context.get(data)) ? 0 : 1);
-      return Finish::kDone;
-    }
-    default: break;
+  uint64_t result = read(range);
+  if (operation == Operation::kStoreExclusive) {
+    const bool loaded = std::exchange(internals.stepping.exclusive, false);
+    result = loaded && exchange(range, internals.stepping.exclusive_value, context.get(data)) ? 0 : 1;
+  } else if (writes) {
+    const uint64_t operand = context.get(source) << unused_bits >> unused_bits;
+    while (!catcher.failure && !exchange(range, result, apply(operation, result, operand, context.get(data))))
+      result = read(range);
+  } else if (access.load_form > 1) {
+    result = static_cast<int64_t>(result << unused_bits) >> unused_bits;
+    if (access.load_form == 3) result = static_cast<uint32_t>(result);
   }
-  const uint64_t operand = context.get(source) << unused_bits >> unused_bits;
-  while (!exchange(range, old, apply(operation, old, operand, context.get(data)))) old = read(range);
-  if (operation != Operation::kStore) context.set(operation == Operation::kCompareAndSwap ? source : data, old);
-  return Finish::kDone;
+  if (catcher.failure) return failure();
+
+  context.skip();
+  const bool answers_in_source =
+      operation == Operation::kCompareAndSwap || operation == Operation::kStoreExclusive;
+  if (operation != Operation::kStore) context.set(answers_in_source ? source : data, result);
+  if (operation != Operation::kLoadExclusive) return {Finish::kDone};
+  internals.stepping.exclusive = true;
+  internals.stepping.exclusive_value = result;
+  return {Finish::kLoaded};
 }
 
 Finish finish_exclusive(HostContext& context) {
   const bool at_store = decode(code::instruction_at(context.pc())).operation == Operation::kStoreExclusive;
-  const Finish finish = at_store ? finish_misaligned(context) : Finish::kDone;
+  const Finish finish = at_store ? finish_misaligned(context) : Finish{Finish::kDone};
   context.internals().stepping.exclusive = false;
   return finish;
 }

@@ -11,11 +11,17 @@ namespace transom::runtime {
 // Whether a load or store instruction writes.
 bool writes_memory(uint32_t word);
 
-enum class Finish : uint8_t {
-  kDone,       // the thread can go on
-  kLoaded,     // a load-exclusive was done: step to the next boundary, and call finish_exclusive there
-  kFaulted,    // ThreadInternals::fault says how
-  kStepAside,  // it writes to code: run the guest's instruction by itself
+struct Finish {
+  enum Outcome : uint8_t {
+    kDone,       // the thread can go on
+    kLoaded,     // a load-exclusive was done: step to the next boundary, and call finish_exclusive there
+    kFailed,     // nothing was done, and `failure` says why
+    kForbidden,  // x86 wants this one aligned too
+    kStepAside,  // it writes to code: run the guest's instruction by itself
+  };
+
+  Outcome outcome;
+  FailedAccess failure = {};
 };
 
 Finish finish_misaligned(HostContext& context);

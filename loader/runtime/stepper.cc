@@ -105,10 +105,12 @@ std::optional<code::Site> step_to_boundary(HostContext& context) {
   while (context.in_guest() && context.pc() != 0) {
     const code::Site site = code::locate(context.pc());
     const uint32_t word = instruction_at(context.pc());
-    if (site.point && (!site.point->midway || code::is_brk(word))) return site;
+    uint64_t& false_boundary = context.internals().stepping.false_boundary;
+    const bool has_begun = context.pc() == false_boundary && std::exchange(false_boundary, 0) != 0;
+    if (site.point && (code::is_brk(word) || !(site.point->midway || has_begun))) return site;
     const Kind kind = kind_of(word);
     if (kind == Kind::kMovable) {
-      run_copy(context, site.next_boundary);
+      run_copy(context, std::max(site.next_boundary, context.pc() + kInstructionSize));
       break;
     }
     carry_out(context, word, kind);

@@ -125,7 +125,8 @@ void interrupt_return(Dispatcher& d) {
 Value selector_of(Dispatcher& d, unsigned segment) { return d.constant(kSelectors[segment]); }
 
 void load_segment(Dispatcher& d, unsigned segment, Value selector) {
-  d.trap_if(d.bit_xor(4, d.zero_extend(selector, 2), selector_of(d, segment)), abi::Trap::kGeneralProtection);
+  d.store_state(8, Dispatcher::helper_word(0), d.bit_and(4, selector, d.constant(0xfffc)));
+  d.trap_if(d.bit_xor(4, d.zero_extend(selector, 2), selector_of(d, segment)), abi::Trap::kSelectorFault);
 }
 
 void add_segment_handlers(HandlerTable& table) {

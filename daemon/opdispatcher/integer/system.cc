@@ -28,11 +28,14 @@ void trap_after(Dispatcher& d) {
   d.trap(trap);
 }
 
+// Linux opens two of the gates to user code. The error code of any other names its place in the table.
 void interrupt(Dispatcher& d) {
-  if ((d.operand(0).value & 0xff) == 3) return trap_after<Trap::kBreakpoint>(d);
-  // Linux lets user code raise the overflow trap too, and answers it with the same signal as this fault.
-  if ((d.operand(0).value & 0xff) == 4) return trap_after<Trap::kGeneralProtection>(d);
-  d.trap(Trap::kGeneralProtection);
+  constexpr unsigned kInInterruptTable = 2;
+  const unsigned number = d.operand(0).value & 0xff;
+  if (number == 3) return trap_after<Trap::kBreakpoint>(d);
+  if (number == 4) return trap_after<Trap::kOverflow>(d);
+  d.store_state(8, Dispatcher::helper_word(0), d.constant(number << 3 | kInInterruptTable));
+  d.trap(Trap::kSelectorFault);
 }
 
 void set_from_helper(Dispatcher& d, unsigned reg, size_t offset) { d.set_gpr(reg, 4, d.load_state(4, offset)); }

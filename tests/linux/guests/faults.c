@@ -8,6 +8,9 @@
 
 #include "tests/linux/guests/signal_tools.h"
 
+// The bits of a page fault's error code.
+enum { kPresent = 1, kWrite = 2, kUser = 4, kFetch = 16 };
+
 static siginfo_t seen;
 static greg_t registers[NGREG];
 static sigjmp_buf escape;
@@ -56,7 +59,6 @@ CASE(traps_raise_what_linux_raises) {
 }
 
 CASE(page_faults_name_the_address_and_the_access) {
-  enum { kWrite = 2, kFetch = 16 };
   provoke(load, BAD_POINTER);
   check_fault(SIGSEGV, SEGV_MAPERR, BAD_POINTER, 14, load);
   CHECK(registers[REG_CR2] == (greg_t)BAD_POINTER && !(registers[REG_ERR] & kWrite));
@@ -73,6 +75,119 @@ CASE(page_faults_name_the_address_and_the_access) {
   page = mmap(NULL, kPage, PROT_READ, MAP_PRIVATE, open("empty", O_RDONLY), 0);
   provoke(load, page);
   check_fault(SIGBUS, BUS_ADRERR, page, 14, load);
+}
+
+static long error_code_of(void (*code)(void*), void* argument) {
+  provoke(code, argument);
+  CHECK(seen.si_signo != 0);
+  return registers[REG_ERR];
+}
+
+CASE(a_page_is_present_once_it_has_been_touched) {
+  char* page = map_pages(1, PROT_READ);
+  CHECK(error_code_of(store, page) == (kUser | kWrite));
+  load(page);
+  CHECK(error_code_of(store, page) == (kUser | kWrite | kPresent));
+  CHECK(error_code_of(jump, map_pages(1, PROT_READ)) == (kUser | kFetch | kPresent));
+  CHECK(mprotect(page, kPage, PROT_NONE) == 0 && error_code_of(load, page) == kUser);
+}
+
+ROUTINE(increment, "incw (%rdi)");
+ROUTINE(subtract, "sub %r8, (%rdi)");
+ROUTINE(rotate, "rolb $3, (%rdi)");
+ROUTINE(set_bit, "btsl $1, (%rdi)");
+ROUTINE(exchange, "xchg %eax, (%rdi)");
+ROUTINE(compare_exchange, "lock cmpxchg %ecx, (%rdi)");
+ROUTINE(locked_add, "lock addl $1, (%rdi)");
+ROUTINE(locked_negate, "lock negl (%rdi)");
+ROUTINE(compare, "cmpl $1, (%rdi)");
+ROUTINE(test_bit, "btl $1, (%rdi)");
+ROUTINE(add_from, "add (%rdi), %eax");
+ROUTINE(push_from, "push (%rdi)");
+
+static void (*const kAtomics[])(void*) = {exchange, compare_exchange, locked_add, locked_negate};
+
+CASE(an_update_faults_as_a_write) {
+  void (*const updates[])(void*) = {increment, subtract, rotate, set_bit};
+  void (*const reads[])(void*) = {compare, test_bit, add_from, push_from};
+  for (int i = 0; i < 4; ++i) {
+    CHECK(error_code_of(updates[i], BAD_POINTER) == (kUser | kWrite));
+    CHECK(error_code_of(kAtomics[i], BAD_POINTER) == (kUser | kWrite));
+    CHECK(error_code_of(reads[i], BAD_POINTER) == kUser);
+  }
+}
+
+ROUTINE(closed_gate, "int $0x21");
+ROUTINE(overflow_gate, "int $4");
+ROUTINE(load_selector, "mov %edi, %es");
+
+CASE(a_protection_fault_names_its_gate_or_selector) {
+  CHECK(error_code_of(closed_gate, NULL) == (0x21 << 3 | 2));
+  check_fault(SIGSEGV, SI_KERNEL, NULL, 13, closed_gate);
+  CHECK(error_code_of(overflow_gate, NULL) == 0);
+  check_fault(SIGSEGV, SI_KERNEL, NULL, 4, (char*)overflow_gate + 2);
+  CHECK(error_code_of(load_selector, (void*)0x1233) == 0x1230);
+  check_fault(SIGSEGV, SI_KERNEL, NULL, 13, load_selector);
+  CHECK(error_code_of(halt, NULL) == 0);
+}
+
+ROUTINE(load_from_frame, "mov %rdi, %rbp; mov -8(%rbp), %eax");
+ROUTINE(load_vector_from_frame, "mov %rdi, %rbp; vmovdqu (%rbp), %xmm0");
+ROUTINE(leave_frame, "mov %rdi, %rbp; leave");
+ROUTINE(push_on, "mov %rdi, %rsp; push %rax");
+ROUTINE(load_through_r13, "mov %rdi, %r13; mov -8(%r13), %eax");
+ROUTINE(misaligned_on_stack, "movaps (%rsp), %xmm0");
+
+CASE(a_wild_stack_address_is_a_stack_fault) {
+  CHECK(sigaltstack(&(stack_t){map_pages(16, PROT_READ | PROT_WRITE), 0, 16 * kPage}, NULL) == 0);
+  void (*const routines[])(void*) = {load_from_frame, load_vector_from_frame, leave_frame,
+                                     push_on,         load_through_r13,       misaligned_on_stack};
+  for (int i = 0; i < 6; ++i) {
+    CHECK(error_code_of(routines[i], (void*)0x4141414141414140) == 0 && seen.si_code == SI_KERNEL);
+    CHECK(seen.si_signo == (i < 4 ? SIGBUS : SIGSEGV) && registers[REG_TRAPNO] == (i < 4 ? 12 : 13));
+  }
+}
+
+// Shared memory selects ordered code, in which the loader finishes a misaligned atomic itself.
+static char* map_shared_file(size_t pages) {
+  put_file("short", (char[kPage]){0}, kPage, 0600);
+  char* file = mmap(NULL, pages * kPage, PROT_READ | PROT_WRITE, MAP_SHARED, open("short", O_RDWR), 0);
+  CHECK(file != MAP_FAILED);
+  return file;
+}
+
+static void check_atomics_fault(char* edge, int number, int code) {
+  // Within 16 bytes, across them, and across the edge of the page.
+  const int offsets[] = {1, 14, -2};
+  for (int i = 0; i < 4; ++i) {
+    for (int j = 0; j < 3; ++j) {
+      memset(edge - 2, 7, 2);
+      CHECK((error_code_of(kAtomics[i], edge + offsets[j]) & ~kPresent) == (kUser | kWrite));
+      check_fault(number, code, offsets[j] < 0 ? edge : edge + offsets[j], 14, kAtomics[i]);
+      CHECK(edge[-2] == 7 && edge[-1] == 7);
+    }
+  }
+}
+
+CASE(misaligned_atomics_fault_as_any_access_does) {
+  check_atomics_fault(map_shared_file(2) + kPage, SIGBUS, BUS_ADRERR);
+  char* edge = (char*)map_pages(2, PROT_READ | PROT_WRITE) + kPage;
+  CHECK(mprotect(edge, kPage, PROT_READ) == 0);
+  check_atomics_fault(edge, SIGSEGV, SEGV_ACCERR);
+  CHECK(munmap(edge, kPage) == 0);
+  check_atomics_fault(edge, SIGSEGV, SEGV_MAPERR);
+}
+
+CASE(a_misaligned_atomic_grows_the_stack) {
+  map_shared_file(1);
+  enum { kRoom = 512 };
+  char* room = map_pages(kRoom, PROT_NONE);
+  char* top = room + (kRoom - 1) * kPage;
+  CHECK(munmap(room, kRoom * kPage) == 0);
+  CHECK(mmap(top, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_GROWSDOWN, -1,
+             0) == top);
+  locked_add(top - 18);
+  CHECK(top[-18] == 1);
 }
 
 ROUTINE(fault_among_changes,
