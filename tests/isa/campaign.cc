@@ -55,9 +55,10 @@ void for_each_batch(const Campaign& campaign, const Visitor& visit) {
 }
 
 std::string name_of(const Target& target) {
-  return fmt::format("{}, {}{}", test::name_of(target.core),
+  return fmt::format("{}, {}{}{}{}", test::name_of(target.core),
                      target.ordering == abi::Ordering::kSolo ? "solo" : "ordered",
-                     target.whole_module ? ", whole module" : "");
+                     target.whole_module ? ", whole module" : "", target.interrupted ? ", interrupted" : "",
+                     target.with_sve ? ", SVE" : "");
 }
 
 std::string full_report(const Snippet& snippet, const Mismatch& mismatch, const Rewriter& rewrite,

@@ -1,5 +1,7 @@
 #include "tests/isa/comparison.h"
 
+#include <fmt/format.h>
+
 #include <stdexcept>
 
 #include "tests/isa/report.h"
@@ -7,6 +9,8 @@
 
 namespace transom::isa {
 namespace {
+
+constexpr size_t kEnoughToBeInterrupted = 50;
 
 using Parts = std::set<uint64_t>;
 // For each set of parts, whether the case still fails without them.
@@ -57,6 +61,18 @@ Snippet with_zeros(Snippet snippet, const Parts& offsets) {
   return snippet;
 }
 
+// A handler must find a state that the processor passes through too.
+std::optional<Mismatch> compare_samples(const Result& traced, const Result& translated) {
+  const std::set<Sample> passed(traced.samples.begin(), traced.samples.end());
+  for (const Sample& sample : translated.samples) {
+    if (!passed.contains(sample))
+      return Mismatch{
+          0, 1, 0, 0,
+          fmt::format("  a signal found a state at {:x} that the processor never has\n", sample.first)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, const Result& translated) {
@@ -88,6 +104,15 @@ std::vector<std::optional<Mismatch>> run_and_compare(const std::vector<Snippet>&
   std::vector<std::optional<Mismatch>> mismatches;
   for (size_t i = 0; i < snippets.size(); ++i)
     mismatches.push_back(compare(snippets[i], native[i], translated[i]));
+  if (!target.interrupted) return mismatches;
+  const std::vector<Result> traced = batch.trace_natively();
+  for (size_t i = 0; i < snippets.size(); ++i) {
+    // A single instruction may leave undefined results.
+    if (!mismatches[i] && !snippets[i].instruction) mismatches[i] = compare_samples(traced[i], translated[i]);
+  }
+  if (snippets.size() > kEnoughToBeInterrupted &&
+      std::ranges::all_of(translated, [](const Result& each) { return each.samples.empty(); }))
+    throw std::runtime_error("the timer interrupted no snippet");
   return mismatches;
 }
 

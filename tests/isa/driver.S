@@ -1,6 +1,6 @@
 // The guest half of the fuzzer. For each snippet it reads a header and some records, runs the snippet on each
-// record, and writes the records back as the snippet left them. Given an argument, it first maps shared memory,
-// which selects Transom's ordered variant.
+// record, and writes the records back as the snippet left them. Samples of a snippet's state, each its rip and a
+// hash of the registers and memory, go to the standard error.
 #include <asm/unistd.h>
 
 #include "tests/isa/layout.h"
@@ -16,11 +16,23 @@ total_size = WORK_BASE + 48
 record = WORK_BASE + 56
 saved_rax = WORK_BASE + 64
 lazy_page_mapped = WORK_BASE + 72
+mode = WORK_BASE + 80
 stack_top = WORK_BASE + 0x1000
-signal_stack = WORK_BASE + 0x1000
+trap_flag = stack_top  // from here on, memory starts as zeros
+sample = stack_top + 8
+previous_hash = stack_top + 24
+timer = stack_top + 32
+timer_setting = stack_top + 40  // a struct itimerspec
+delay = timer_setting + 24
+signal_stack = stack_top + 0x100
 records = WORK_BASE + RECORDS_OFFSET
 
+context_registers = 40
+context_rcx = 152
+context_rsp = 160
 context_rip = 168
+context_rflags = 176
+context_vectors = 224
 seconds_per_snippet = 20
 
 .macro system_call number
@@ -36,6 +48,19 @@ seconds_per_snippet = 20
   mov r8, -1
   xor r9d, r9d
   system_call __NR_mmap
+.endm
+
+.macro set_action signal, action
+  mov edi, \signal
+  mov esi, offset \action
+  xor edx, edx
+  mov r10d, 8
+  system_call __NR_rt_sigaction
+.endm
+
+.macro unless_mode bit, label
+  test byte ptr [mode], \bit
+  jz \label
 .endm
 
 .macro unless_part part, label
@@ -85,8 +110,10 @@ seconds_per_snippet = 20
 
 .globl _start
 _start:
-  cmp qword ptr [rsp], 1
-  je 1f
+  mov rax, [rsp + 16]
+  mov al, [rax]
+  mov [mode], al
+  unless_mode MODE_ORDERED, 1f
   map_page 0, 0x21  // MAP_SHARED | MAP_ANONYMOUS
 1:
   mov esp, stack_top
@@ -96,12 +123,20 @@ _start:
   xor esi, esi
   system_call __NR_sigaltstack
   .irp signal, 4, 5, 7, 8, 11
-    mov edi, \signal
-    mov esi, offset action
-    xor edx, edx
-    mov r10d, 8
-    system_call __NR_rt_sigaction
+    set_action \signal, action
   .endr
+  unless_mode MODE_TRACE, 1f
+  set_action 5, trace_action
+  mov dword ptr [trap_flag], 0x100
+1:
+  unless_mode MODE_TIMER, 1f
+  set_action 10, timer_action
+  mov edi, 1  // CLOCK_MONOTONIC
+  mov esi, offset timer_event
+  mov edx, timer
+  system_call __NR_timer_create
+  mov dword ptr [delay], 20000
+1:
 
 next_snippet:
   mov edi, seconds_per_snippet
@@ -142,7 +177,16 @@ next_record:
   mov rdx, [rax + AT_GS_BASE]
   wrgsbase rdx
 1:
+  unless_mode MODE_TIMER, timed
+  system_call __NR_getpid
+  mov edi, eax
+  mov esi, 10  // its handler starts the timer
+  system_call __NR_kill
+timed:
+  mov rax, [record]
   push [rax + AT_RFLAGS]
+  mov rdx, [trap_flag]
+  or [rsp], rdx
   popfq
   each_register load
   mov rax, [rax]
@@ -218,10 +262,131 @@ restorer:
 fault_in_driver:
   system_call __NR_exit_group  // the status is the signal's number
 
+// Stirs `count` bytes at `base + offset` into rax.
+.macro stir base, offset, count
+  lea rsi, [\base + \offset]
+  mov ecx, \count
+  call stir_words
+.endm
+stir_words:
+  xor rax, [rsi]
+  imul rax, rax, 0x2545f491
+  rol rax, 29
+  add rsi, 8
+  sub ecx, 8
+  jg stir_words
+  ret
+
+// For the signal context in rbx. Leaves in rax a hash that at least covers the general registers.
+take_sample:
+  xor eax, eax
+  stir rbx, context_registers, (context_rflags-context_registers)
+  mov rdx, [rbx + context_rip]
+  mov [sample], rdx
+  cmp rdx, SNIPPET_BASE
+  jb 3f
+  // Transom may stop a string instruction that has nothing left to do.
+  mov cl, [rdx]
+  and cl, 0xfe
+  cmp cl, 0xf2
+  jne 1f
+  cmp dword ptr [rbx + context_rcx], 0
+  je 3f
+1:
+  mov rdx, [rbx + context_vectors]
+  unless_part PART_X87, 1f
+  mov rcx, 0xff3800ffff  // the tags, the top of the stack and the control word
+  and rcx, [rdx]
+  xor rax, rcx
+  stir rdx, 32, 128
+1:
+  unless_part PART_VECTOR, 1f
+  stir rdx, 160, 256
+  stir rdx, 576, 256
+1:
+  mov edx, ARENA_END
+  sub edx, [memory_size]
+  stir rdx, 0, [memory_size]
+  mov [sample + 8], rax
+  push rax
+  mov edi, 2
+  mov esi, sample
+  mov edx, 16
+  system_call __NR_write
+  pop rax
+3:
+  ret
+
+trace_handler:
+  mov rbx, rdx
+  // A pushf of the snippet must not show the trap flag.
+  mov rax, [sample]
+  cmp rax, SNIPPET_BASE
+  jb 1f
+  cmp byte ptr [rax], 0x9c
+  jne 1f
+  mov rax, [rbx + context_rsp]
+  and byte ptr [rax + 1], ~1
+1:
+  call take_sample
+  or byte ptr [rbx + context_rflags + 1], 1
+  mov rax, [rbx + context_rip]
+  sub rax, offset second_exit
+  cmp rax, finish - second_exit
+  jae 1f
+  and byte ptr [rbx + context_rflags + 1], ~1
+1:
+  ret
+
+timer_handler:
+  mov rbx, rdx
+  call take_sample
+  .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    vpcmpeqd ymm\n, ymm\n, ymm\n
+    vpaddd ymm\n, ymm\n, ymm0
+  .endr
+  // An edit, here of the x87 unit's last operand, has Transom resume by address rather than where it stopped.
+  test al, 7
+  jnz 1f
+  mov rdx, [rbx + context_vectors]
+  xor byte ptr [rdx + 16], 1
+1:
+  // The delay settles where the program just gets on.
+  mov ecx, [delay]
+  shr ecx, 3
+  cmp rax, [previous_hash]
+  mov [previous_hash], rax
+  je 1f
+  shr ecx, 2
+  neg ecx
+1:
+  add [delay], ecx
+  // It is not worth going on through the rest of the driver.
+  mov rax, [rbx + context_rip]
+  cmp rax, SNIPPET_BASE
+  jae 1f
+  sub rax, offset timed
+  cmp rax, second_exit - timed
+  jb 1f
+  ret
+1:
+  mov edi, [timer]
+  xor esi, esi
+  mov edx, timer_setting
+  xor r10d, r10d
+  system_call __NR_timer_settime
+  ret
+
 .balign 8
 alternate_stack:
   .quad signal_stack, 0, records - signal_stack
 action:
   .quad handler, 0x0c000004, restorer, 0  // SA_ONSTACK | SA_RESTORER | SA_SIGINFO
+trace_action:
+  .quad trace_handler, 0x0c000004, restorer, 0
+timer_action:
+  .quad timer_handler, 0x1c000004, restorer, 0  // and SA_RESTART
+timer_event:
+  .long 0, 0, 10, 0  // SIGUSR1, SIGEV_SIGNAL
 
 .section .note.GNU-stack, "", @progbits

@@ -10,6 +10,8 @@ int main(int argc, char** argv) try {
   std::vector<abi::Ordering> orderings = {abi::Ordering::kSolo};
   bool everywhere = false;
   bool whole_module = false;
+  bool interrupted = false;
+  bool with_sve = false;
   bool record = false;
 
   std::map<std::string, test::Core> core_names;
@@ -32,6 +34,8 @@ int main(int argc, char** argv) try {
       ->allow_extra_args(false);
   app.add_flag("--everywhere", everywhere, "Take every core and variant in turn");
   app.add_flag("--whole-module", whole_module, "Run from the module's image");
+  app.add_flag("--interrupted", interrupted, "Run under a fast timer, and check what its handler finds");
+  app.add_flag("--sve", with_sve, "Give the host SVE and SME");
   app.add_flag("!--no-singles", campaign.singles, "Only programs");
   app.add_flag("!--no-listings", campaign.listings, "Leave IR and host code out of reports");
   app.add_flag("!--no-page-faults", campaign.hazards.page_faults);
@@ -51,7 +55,8 @@ int main(int argc, char** argv) try {
   campaign.forms = isa::select_forms(filters);
   campaign.targets.clear();
   for (const test::Core core : cores) {
-    for (const abi::Ordering ordering : orderings) campaign.targets.push_back({core, ordering, whole_module});
+    for (const abi::Ordering ordering : orderings)
+      campaign.targets.push_back({core, ordering, whole_module, interrupted, with_sve});
   }
   const isa::Findings findings = isa::compare_with_processor(campaign, stdout);
   std::fputs(findings.summary().c_str(), stdout);

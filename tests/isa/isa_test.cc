@@ -23,6 +23,20 @@ void check_against_processor(uint64_t seed, const Target& target) {
   CHECK(findings.total().mismatches == 0);
 }
 
+void check_interrupted(uint64_t seed, Target target) {
+  target.interrupted = true;
+  const Findings findings = compare_with_processor({.forms = select_forms({}),
+                                                    .seed = seed,
+                                                    .singles = false,
+                                                    .programs = 25,
+                                                    .cases_per_snippet = 16,
+                                                    .targets = {target},
+                                                    .reports = 0},
+                                                   stdout);
+  INFO(findings.summary());
+  CHECK(findings.total().mismatches == 0);
+}
+
 // The mnemonics that the decoder finds anywhere in the opcode maps, which checks the encoder's tables.
 std::set<std::string> advertised_mnemonics() {
   std::vector<std::vector<uint8_t>> heads;
@@ -78,6 +92,11 @@ TEST_SUITE("against the real processor" * doctest::skip(!test::kHostIsX86)) {
   TEST_CASE("neoverse-n1, solo, from a module's image") {
     check_against_processor(6, {Core::kNeoverseN1, Ordering::kSolo, true});
   }
+  TEST_CASE("cortex-a53, ordered, interrupted") {
+    check_interrupted(7, {Core::kCortexA53, Ordering::kOrdered});
+  }
+  TEST_CASE("neoverse-n1, solo, interrupted") { check_interrupted(8, {Core::kNeoverseN1, Ordering::kSolo}); }
+  TEST_CASE("with SVE, solo, interrupted") { check_interrupted(9, {.with_sve = true}); }
 }
 
 TEST_CASE("results have the digests that were recorded from a real processor") {

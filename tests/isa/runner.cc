@@ -56,6 +56,14 @@ std::string executable(std::span<const Snippet> snippets) {
   return file;
 }
 
+void deal_samples(std::string_view stream, std::span<const Snippet> snippets, std::vector<Result>& results) {
+  for (std::array<uint64_t, 2> words = {}; stream.size() >= sizeof words; stream.remove_prefix(sizeof words)) {
+    std::memcpy(words.data(), stream.data(), sizeof words);
+    const auto above = std::ranges::upper_bound(snippets, words[0], {}, &Snippet::address);
+    results.at(above - snippets.begin() - 1).samples.emplace_back(words[0], words[1]);
+  }
+}
+
 }  // namespace
 
 State Result::output(const Snippet& snippet, size_t index) const {
@@ -83,9 +91,9 @@ Batch::Batch(std::span<const Snippet> snippets) : snippets_(snippets) {
 }
 
 // When the process dies, the snippet that it was on takes the blame and another process does the rest.
-std::vector<Result> Batch::run(test::Command command,
+std::vector<Result> Batch::run(test::Command command, int mode,
                                const std::function<test::Outcome(const test::Command&)>& launch) const {
-  command.arguments.insert(command.arguments.begin(), folder_ / "snippets");
+  command.arguments = {folder_ / "snippets", std::to_string(mode)};
   command.timeout_seconds = 3600;  // the driver has an alarm of its own
   std::vector<Result> results;
   for (size_t deaths = 0; results.size() < snippets_.size(); ++deaths) {
@@ -97,9 +105,12 @@ std::vector<Result> Batch::run(test::Command command,
       results.push_back({std::string(rest.substr(0, size)), ""});
       rest.remove_prefix(size);
     }
-    if (results.size() == snippets_.size()) break;
-    const std::string failure =
-        "the process ended with status " + std::to_string(outcome.status) + ": " + outcome.err;
+    if (results.size() == snippets_.size()) {
+      if ((mode & (MODE_TIMER | MODE_TRACE)) != 0) deal_samples(outcome.err, snippets_, results);
+      break;
+    }
+    const std::string failure = "the process ended with status " + std::to_string(outcome.status) +
+                                ((mode & MODE_TIMER) != 0 ? "" : ": " + outcome.err);
     if (deaths == kMaxDeaths || (deaths == 10 && results.size() == 10))
       throw std::runtime_error("again and again, " + failure);
     results.push_back({"", failure});
@@ -107,16 +118,20 @@ std::vector<Result> Batch::run(test::Command command,
   return results;
 }
 
-std::vector<Result> Batch::run_natively() const { return run({}, test::run_natively); }
+std::vector<Result> Batch::run_natively() const { return run({}, 0, test::run_natively); }
+
+std::vector<Result> Batch::trace_natively() const { return run({}, MODE_TRACE, test::run_natively); }
 
 std::vector<Result> Batch::run_translated(const test::Machine& machine, const Target& target) const {
-  test::Command command = {.arguments = {}, .core = target.core};
-  if (target.ordering == abi::Ordering::kOrdered) command.arguments = {"ordered"};
+  const test::Command command = {
+      .arguments = {}, .core = target.core, .single_step = target.interrupted, .with_sve = target.with_sve};
+  const int mode =
+      (target.ordering == abi::Ordering::kOrdered ? MODE_ORDERED : 0) | (target.interrupted ? MODE_TIMER : 0);
   const auto launch = [&](const test::Command& each) { return machine.run(each); };
-  std::vector<Result> results = run(command, launch);
+  std::vector<Result> results = run(command, mode, launch);
   if (!target.whole_module) return results;
   machine.control({"wait"});
-  return run(command, launch);
+  return run(command, mode, launch);
 }
 
 }  // namespace transom::isa

@@ -15,12 +15,18 @@ struct Target {
   test::Core core = test::Core::kNeoverseN2;
   abi::Ordering ordering = abi::Ordering::kSolo;
   bool whole_module = false;  // run from the module's image, rather than from functions translated on demand
+  bool interrupted = false;   // by a timer, on any host instruction
+  bool with_sve = false;
 };
+
+// A snippet's rip, and a hash of its registers and memory there.
+using Sample = std::pair<uint64_t, uint64_t>;
 
 // What one snippet did with all of its inputs.
 struct Result {
   std::string records;
   std::string failure;  // why there are none: the process died or hung
+  std::vector<Sample> samples = {};
 
   [[nodiscard]] State output(const Snippet& snippet, size_t index) const;
 };
@@ -31,10 +37,12 @@ class Batch {
   explicit Batch(std::span<const Snippet> snippets);
 
   [[nodiscard]] std::vector<Result> run_natively() const;
+  // For the samples of all states that the processor passes through.
+  [[nodiscard]] std::vector<Result> trace_natively() const;
   [[nodiscard]] std::vector<Result> run_translated(const test::Machine& machine, const Target& target) const;
 
  private:
-  [[nodiscard]] std::vector<Result> run(test::Command command,
+  [[nodiscard]] std::vector<Result> run(test::Command command, int mode,
                                         const std::function<test::Outcome(const test::Command&)>& launch) const;
 
   std::span<const Snippet> snippets_;

@@ -102,13 +102,20 @@ ArmBox::ArmBox() {
       !std::getenv("TRANSOM_TEST_NO_BINFMT") && Process({{qemu_, "-version"}}, try_rules).wait().status == 0;
 }
 
-void ArmBox::enter(Core core, std::vector<std::string>& arguments) const {
+void ArmBox::enter(Command& command) const {
   if (!kHostIsX86) return;
   // QEMU 7.2 has no Neoverse N2, but its "max" has all of that core's features that Transom uses.
-  const bool modelled = core != Core::kNeoverseN2 || models_n2_;
-  setenv("QEMU_CPU", modelled ? std::string(name_of(core)).c_str() : "max,sve=off,sme=off,pauth=off", 1);
+  const bool modelled = command.core != Core::kNeoverseN2 || models_n2_;
+  const std::string model(command.with_sve ? "max,pauth=off"
+                          : modelled       ? name_of(command.core)
+                                           : "max,sve=off,sme=off,pauth=off");
+  setenv("QEMU_CPU", model.c_str(), 1);
+  if (command.single_step) {
+    for (const char* name : {"QEMU_SINGLESTEP", "QEMU_ONE_INSN_PER_TB"})
+      setenv(name, "1", 1);  // before 8.1, and since
+  }
 
-  has_binfmt_ ? register_rules() : confine(arguments);
+  has_binfmt_ ? register_rules() : confine(command.arguments);
 }
 
 void ArmBox::register_rules() const {

@@ -26,8 +26,8 @@ class ArmBox {
   // Uses the QEMU that TRANSOM_TEST_QEMU names, or else Debian's.
   ArmBox();
 
-  // Call it in a child that has one thread and is about to run an AArch64 program with `arguments`.
-  void enter(Core core, std::vector<std::string>& arguments) const;
+  // Call it in a child that has one thread and is about to run an AArch64 program as `command` says.
+  void enter(Command& command) const;
   // Throws if an x86-64 program has reached the kernel since the last call.
   void check_nothing_escaped() const;
 

@@ -6,7 +6,7 @@ namespace transom::test {
 namespace {
 
 Outcome run_in(const ArmBox& box, const Command& command) {
-  return Process(command, [&](Command& child) { box.enter(child.core, child.arguments); }).wait();
+  return Process(command, [&](Command& child) { box.enter(child); }).wait();
 }
 
 TEST_CASE("AArch64 programs run and start each other on every core") {

@@ -15,9 +15,9 @@ int main(int argc, char** argv) try {
   const ArmBox box;
   const pid_t child = checked(fork(), "fork");
   if (child == 0) {
-    std::vector<std::string> arguments(argv + 2, argv + argc);
-    box.enter(*core, arguments);
-    execute(arguments);
+    Command command = {.arguments = {argv + 2, argv + argc}, .core = *core};
+    box.enter(command);
+    execute(command.arguments);
   }
   int status = 0;
   checked(waitpid(child, &status, 0), "waitpid");

@@ -33,7 +33,7 @@ std::unique_ptr<Process> Machine::start(const Command& command) const {
   boxed.arguments.insert(boxed.arguments.begin(), command.loader_options.begin(), command.loader_options.end());
   boxed.arguments.insert(boxed.arguments.begin(), program("transom"));
   boxed.environment.insert(boxed.environment.begin(), "TRANSOM_CACHE_DIR=" + cache_directory());
-  return std::make_unique<Process>(boxed, [&](Command& child) { box_.enter(child.core, child.arguments); });
+  return std::make_unique<Process>(boxed, [&](Command& child) { box_.enter(child); });
 }
 
 Outcome Machine::finish(Process& process) const {

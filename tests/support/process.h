@@ -29,9 +29,12 @@ struct Command {
   std::string directory = {};
   int timeout_seconds = 120;
 
-  // These two matter only under Transom.
+  // The rest matter only under Transom.
   Core core = Core::kNeoverseN2;
   std::vector<std::string> loader_options = {};
+  // QEMU takes signals only between its blocks. This makes each instruction one.
+  bool single_step = false;
+  bool with_sve = false;  // and SME, on QEMU's own model rather than `core`
 };
 
 struct Outcome {
