@@ -20,6 +20,7 @@ struct Retired {
 constinit Reader* readers = nullptr;
 constinit Array<Retired> retired;
 constinit uint64_t summoned_epoch = 0;
+constinit uint64_t hopeless_epoch = 0;  // of an object that was waited for in vain
 
 }  // namespace
 
@@ -51,11 +52,11 @@ void dispose_of_unreachable() {
   if (!retired.empty() && std::exchange(summoned_epoch, epoch) != epoch) summon_readers();
 }
 
-void wait_for_disposal() {
+void wait_for_disposal(size_t tolerated) {
   constexpr int kMostWaits = 2000;
   constexpr timespec kMoment = {0, 500'000};
-  dispose_of_unreachable();
-  for (int waits = 0; !retired.empty() && waits < kMostWaits; ++waits) {
+  for (int waits = 1; retired.size() > tolerated && retired[0].epoch != hopeless_epoch; ++waits) {
+    if (waits == kMostWaits) hopeless_epoch = retired[0].epoch;
     // So that time which a thread spends waiting for a processor does not count.
     pause_readers();
     memory::space.mutex.unlock();

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 namespace transom::code {
@@ -35,9 +36,9 @@ Reader* first_reader();
 // Calls dispose(object) once no thread can reach it.
 void retire(void (*dispose)(void*), void* object);
 void dispose_of_unreachable();
-// Drops the lock until all that was retired has gone, or a process that shares this memory has kept it too
-// long.
-void wait_for_disposal();
+// Drops the lock until no more than so many objects are left, or another process in this memory has kept one
+// too long.
+void wait_for_disposal(size_t tolerated);
 
 // loader/runtime defines these. The first sends each other thread through the loader soon. The second also
 // waits until none can run translated code.

@@ -26,6 +26,7 @@ constexpr int kMap32Bit = 0x40;
 constexpr int kMapAbove4G = 0x80;
 constexpr int kProtSem = 8;
 constexpr uint64_t kLargestLibrary = 512 * kMiB;
+constexpr size_t kToleratedImages = 4;
 constexpr uint64_t kRoomToGrow = (8 * kMiB) + kStackGuardGap;
 
 // glibc maps its gconv cache shared in every UTF-8 locale, and nobody writes to that in place.
@@ -123,7 +124,8 @@ bool clear_for_guest(Range range) {
   };
   if (holds_image()) {
     code::evict_images(range);
-    code::wait_for_disposal();
+    code::dispose_of_unreachable();
+    code::wait_for_disposal(0);
     if (holds_image()) return false;
   }
   code::give_up_views(range);
@@ -178,6 +180,8 @@ long munmap(uint64_t address, uint64_t size) {
   const std::optional<Range> range = guest_range(address, size);
   if (address % kGuestPageSize != 0 || size == 0 || !range) return -EINVAL;
   const Lock lock(space.mutex);
+  // Or images would pile up behind a thread that is short of processor time.
+  code::wait_for_disposal(kToleratedImages);
   code::drop_views(*range);
   code::forget(*range);
   code::retry_images_near(*range);
