@@ -185,3 +185,16 @@ CASE(an_address_that_is_not_canonical_is_no_page_fault) {
   handle(SIGSEGV, exit_if_general_protection, 0);
   _exit(2 + *(volatile char*)0x1234567812345678);
 }
+
+static void exit_with_error_code(int number, siginfo_t* info, void* context) {
+  (void)number, (void)info;
+  _exit((int)((ucontext_t*)context)->uc_mcontext.gregs[REG_ERR]);
+}
+
+static void write_to_untouched_file(void) {
+  put_file("file", "x", 1, 0600);
+  handle(SIGSEGV, exit_with_error_code, 0);
+  *(volatile char*)mmap(NULL, kPage, PROT_READ, MAP_PRIVATE, open("file", O_RDONLY), 0) = 1;
+}
+
+CASE(a_cached_page_is_absent_until_it_is_touched) { CHECK(status_of(write_to_untouched_file) == 6 << 8); }
