@@ -1,10 +1,10 @@
 workspace(name = "transom")
 
-load("//tools/bazel:repositories.bzl", "arm_kernel_repository", "offline_stubs", "vixl_repository")
+load("//tools/bazel:repositories.bzl", "arm_kernel_repository", "libraries_repository", "offline_stubs")
 
 offline_stubs()
 
-vixl_repository(name = "vixl")
+libraries_repository(name = "libraries")
 
 arm_kernel_repository(name = "arm_kernel")
 

@@ -25,6 +25,9 @@ systemd or the loader starts it when it is needed.
   --idle-exit SECS   exit after this long with nothing to do; 0 for never (default: 60 if detached)
   --system           serve every user, from /var/cache/transom unless --cache-dir is given
   --socket PATH      with --system, listen here instead of at /run/transom/socket
+  --read-only-view DIR
+                     with --system, hand out images through DIR, a read-only mount of the cache, not as copies
+  --in-memory        serve the loader that runs this, and write no file
   --config FILE      read the settings from FILE instead of /etc/transom/transom.conf
   --check-config     print the settings, or what is wrong with them, and exit
   --help, --version
@@ -46,11 +49,13 @@ std::chrono::seconds parse_seconds(std::string_view text) {
 }
 
 int run(int count, char** arguments) {
-  static constexpr std::array<option, 10> kOptions = {{{"cache-dir", required_argument, nullptr, 'c'},
+  static constexpr std::array<option, 12> kOptions = {{{"cache-dir", required_argument, nullptr, 'c'},
                                                        {"detach", no_argument, nullptr, 'd'},
                                                        {"idle-exit", required_argument, nullptr, 'i'},
                                                        {"system", no_argument, nullptr, 's'},
                                                        {"socket", required_argument, nullptr, 'S'},
+                                                       {"read-only-view", required_argument, nullptr, 'r'},
+                                                       {"in-memory", no_argument, nullptr, 'm'},
                                                        {"config", required_argument, nullptr, 'f'},
                                                        {"check-config", no_argument, nullptr, 'k'},
                                                        {"help", no_argument, nullptr, 'h'},
@@ -60,9 +65,11 @@ int run(int count, char** arguments) {
   std::optional<std::chrono::seconds> idle_limit;
   std::string root;
   std::string socket;
+  std::string view;
   std::string settings_path = service::kSettingsPath;
   bool system = false;
   bool check = false;
+  bool in_memory = false;
   for (int letter = 0; (letter = getopt_long(count, arguments, "h", kOptions.data(), nullptr)) != -1;) {
     switch (letter) {
       case 'c': root = optarg; break;
@@ -70,6 +77,8 @@ int run(int count, char** arguments) {
       case 'i': idle_limit = parse_seconds(optarg); break;
       case 's': system = true; break;
       case 'S': socket = optarg; break;
+      case 'r': view = optarg; break;
+      case 'm': in_memory = true; break;
       case 'f': settings_path = optarg; break;
       case 'k': check = true; break;
       case 'h': std::fputs(kHelp, stdout); return 0;
@@ -81,6 +90,8 @@ int run(int count, char** arguments) {
   }
   if (optind < count) throw UsageError("unexpected argument '" + std::string(arguments[optind]) + "'");
   if (!socket.empty() && !system) throw UsageError("--socket needs --system");
+  if (!view.empty() && !system) throw UsageError("--read-only-view needs --system");
+  if (in_memory) service::run_in_memory_daemon(idle_limit.value_or(std::chrono::seconds(0)));
 
   options.settings = service::load_settings(settings_path);
   if (check) {
@@ -91,6 +102,7 @@ int run(int count, char** arguments) {
     options.place = service::Place::system_cache();
     if (!root.empty()) options.place.root = service::Place::private_cache(root).root;
     if (!socket.empty()) options.place.socket = socket;
+    options.place.read_only_view = view;
   } else {
     options.place = root.empty() ? service::Place::from_environment() : service::Place::private_cache(root);
     if (options.place.system) throw UsageError("the system service is installed; give --cache-dir or --system");

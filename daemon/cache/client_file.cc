@@ -1,10 +1,14 @@
 #include "daemon/cache/client_file.h"
 
 #include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <linux/major.h>
+#include <sys/ioctl.h>
 #include <sys/vfs.h>
 
+#include <array>
 #include <chrono>
 
 #include "daemon/cache/digest.h"
@@ -43,30 +47,58 @@ bool has_reliable_identity(const posix::Descriptor& file, const struct statx& st
   }
 }
 
+// For a file system with no device of its own, as an overlay or Btrfs: the place of the file's first bytes on
+// the disk stands in for the device. Only a kernel's disk file system gives one, so FUSE cannot pose as a
+// layer.
+std::optional<abi::FileIdentity> identity_on_disk(const posix::Descriptor& file, const struct statx& status,
+                                                  uint32_t flags) {
+  constexpr uint32_t kNoPlace = FIEMAP_EXTENT_UNKNOWN | FIEMAP_EXTENT_NOT_ALIGNED;
+  alignas(fiemap) std::array<uint8_t, sizeof(fiemap) + sizeof(fiemap_extent)> bytes = {};
+  auto& map = *reinterpret_cast<fiemap*>(bytes.data());
+  map.fm_length = 1;
+  map.fm_flags = flags;
+  map.fm_extent_count = 1;
+  if (status.stx_dev_major != 0 || ioctl(file.get(), FS_IOC_FIEMAP, &map) != 0 || map.fm_mapped_extents != 1 ||
+      (map.fm_extents[0].fe_flags & kNoPlace) != 0) {
+    return std::nullopt;
+  }
+  abi::FileIdentity identity = abi::identity_of(status);
+  identity.device = 0;
+  identity.mount = map.fm_extents[0].fe_physical;
+  return identity;
+}
+
+// The kernel grants a read lease only while nobody has the file open for writing. Sets errno.
+bool has_no_writer(const posix::Descriptor& file) {
+  return fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0 && fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
+}
+
 // A writer's shared mapping can change pages that are already dirty without moving the file's times.
 bool changes_will_show(const posix::Descriptor& file, const struct statx& status) {
-  // The kernel grants a read lease only while nobody has the file open for writing.
-  if (fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0) return fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
+  if (has_no_writer(file)) return true;
   // An ordinary user may not lease root's files. Writing their pages back makes the next store a fault.
   const bool only_root_writes = status.stx_uid == 0 && (status.stx_mode & (S_IWGRP | S_IWOTH)) == 0;
   return errno == EACCES && only_root_writes && fdatasync(file.get()) == 0;
 }
 
-Memo judge_memo(const posix::Descriptor& file, const struct statx& status) {
-  if (!has_reliable_identity(file, status)) return Memo::kNever;
+Memo judge_age(const struct statx& status) {
   const uint64_t now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   const uint64_t changed = abi::identity_of(status).changed;
   if (changed > now + kSettleNanoseconds) return Memo::kNever;
-  if (changed + kSettleNanoseconds > now) return Memo::kWhenSettled;
-  return changes_will_show(file, status) ? Memo::kNow : Memo::kNever;
+  return changed + kSettleNanoseconds > now ? Memo::kWhenSettled : Memo::kNow;
+}
+
+Memo judge_memo(const posix::Descriptor& file, const struct statx& status) {
+  if (!has_reliable_identity(file, status)) return Memo::kNever;
+  const Memo by_age = judge_age(status);
+  return by_age == Memo::kNow && !changes_will_show(file, status) ? Memo::kNever : by_age;
 }
 
 bool is_public(const posix::Descriptor& file, const struct statx& status, const std::string& path) {
   if (status.stx_uid != 0 || (status.stx_mode & 0444) != 0444 || !path.starts_with('/')) return false;
   // O_PATH first: by now the path may lead to a device or a pipe.
   const posix::Descriptor found(open(path.c_str(), O_PATH | O_CLOEXEC));
-  return found && posix::same_file(posix::status_of(found), posix::status_of(file)) &&
-         posix::Descriptor(open(found.proc_path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return found && posix::same_file(posix::status_of(found), posix::status_of(file)) && reopen(found);
 }
 
 // Debugging information can dwarf a program. Leaving it out loses the section table too, but that is only
@@ -83,6 +115,26 @@ uint64_t size_to_copy(const posix::Descriptor& file, uint64_t size) {
 
 abi::FileIdentity identify(const posix::Descriptor& file) { return abi::identity_of(examine(file)); }
 
+std::optional<abi::FileIdentity> lasting_identity(const posix::Descriptor& file) {
+  const struct statx status = examine(file);
+  if (const auto identity = identity_on_disk(file, status, 0)) return identity;
+  return has_reliable_identity(file, status) ? std::optional(abi::identity_of(status)) : std::nullopt;
+}
+
+std::optional<abi::FileIdentity> settled_identity(const posix::Descriptor& file) {
+  const struct statx status = examine(file);
+  if (judge_age(status) != Memo::kNow) return std::nullopt;
+  // This writes its pages back, which gives them their place and makes a mapping's next store a fault.
+  if (const auto identity = identity_on_disk(file, status, FIEMAP_FLAG_SYNC)) {
+    return has_no_writer(file) || errno == EACCES ? identity : std::nullopt;
+  }
+  return judge_memo(file, status) == Memo::kNow ? std::optional(abi::identity_of(status)) : std::nullopt;
+}
+
+posix::Descriptor reopen(const posix::Descriptor& file) {
+  return posix::Descriptor(open(file.proc_path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
 Snapshot take_snapshot(const posix::Descriptor& file) {
   for (int attempt = 0; attempt < kCopyAttempts; ++attempt) {
     const struct statx status = examine(file);
@@ -91,6 +143,7 @@ Snapshot take_snapshot(const posix::Descriptor& file) {
     snapshot.origin = posix::read_link(file.proc_path());
     snapshot.memo = judge_memo(file, status);
     snapshot.is_public = is_public(file, status, snapshot.origin);
+    snapshot.is_readable_by_all = (status.stx_mode & 0444) == 0444;
     snapshot.copy = posix::read_start(file, size_to_copy(file, status.stx_size));
     if (identify(file) != snapshot.identity) continue;
     snapshot.module = sha256({snapshot.copy.bytes()});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -28,11 +29,21 @@ struct Snapshot {
   abi::FileIdentity identity = {};  // the same before and after copying
   std::string origin;
   Memo memo = Memo::kNever;
-  bool is_public = false;  // root owns it, and the daemon can open it by its path
+  bool is_public = false;           // root owns it, and the daemon can open it by its path
+  bool is_readable_by_all = false;  // by its mode alone
 };
 
-// Both throw Refusal unless the descriptor is a regular file, open for reading.
+// These throw Refusal unless the descriptor is a regular file, open for reading.
 abi::FileIdentity identify(const posix::Descriptor& file);
 Snapshot take_snapshot(const posix::Descriptor& file);
+// An identity that the kernel vouches for, if there is one. Where it can, it is the same through every overlay
+// that has the file in a layer.
+std::optional<abi::FileIdentity> lasting_identity(const posix::Descriptor& file);
+// The same, but only if every change from now on will move it.
+std::optional<abi::FileIdentity> settled_identity(const posix::Descriptor& file);
+
+// The same file in an open file description of the daemon's own, which holds none of the client's locks. Empty
+// if the daemon may not open it.
+posix::Descriptor reopen(const posix::Descriptor& file);
 
 }  // namespace transom::cache

@@ -1,6 +1,7 @@
 #include "daemon/cache/image_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <boost/interprocess/mapped_region.hpp>
@@ -23,11 +24,30 @@ struct OpenFile {
   int number;
 };
 
+posix::Descriptor memory_file(std::span<const uint8_t> bytes) {
+  posix::Descriptor file(
+      posix::check(memfd_create("transom-image", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"));
+  posix::write_all(file, bytes);
+  return file;
+}
+
+// A mapping that exists already may still write. Unlike F_SEAL_WRITE, this allows MAP_SHARED before Linux 6.7.
+void forbid_writes(const posix::Descriptor& file) {
+  posix::check(fcntl(file.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_SEAL),
+               "cannot seal an image");
+}
+
+}  // namespace
+
 bool is_sealed(const struct stat& status) {
   return status.st_mtim.tv_sec == abi::kSealTime && status.st_mtim.tv_nsec == 0;
 }
 
-}  // namespace
+posix::Descriptor sealed_copy(const std::string& path) {
+  posix::Descriptor copy = memory_file(posix::read_file(path).bytes());
+  forbid_writes(copy);
+  return copy;
+}
 
 bool is_only_a_log(const std::string& image_path) {
   // Looking is not using: the access time decides eviction.
@@ -69,19 +89,24 @@ std::unique_ptr<ImageFile> ImageFile::draft(const std::string& path, const abi::
   return image;
 }
 
+std::unique_ptr<ImageFile> ImageFile::in_memory(const abi::ImageHeader& empty) {
+  std::unique_ptr<ImageFile> image(new ImageFile("", memory_file(posix::bytes_of(empty)), empty.room));
+  forbid_writes(image->file_);
+  return image;
+}
+
 bool ImageFile::is(uint64_t device, uint64_t inode) const {
   return identity_.st_dev == device && identity_.st_ino == inode;
 }
 
 bool ImageFile::is_current() const {
+  if (path_.empty()) return true;
   struct stat status = {};
   return stat(path_.c_str(), &status) == 0 && posix::same_file(status, identity_) && is_sealed(status);
 }
 
-posix::Descriptor ImageFile::open_for_reading() const {
-  posix::Descriptor file = posix::open_file(path_, O_RDONLY);
-  if (!posix::same_file(posix::status_of(file), identity_)) throw std::runtime_error(path_ + " was replaced");
-  return file;
+posix::Descriptor ImageFile::share() const {
+  return posix::Descriptor(posix::check(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
 }
 
 void ImageFile::append(std::span<const uint8_t> record) {
@@ -99,6 +124,7 @@ void ImageFile::append(std::span<const uint8_t> record) {
 
 void ImageFile::publish() {
   header_->published_size = header_->size;
+  if (path_.empty()) return;
   seal();
   // An empty image is not worth the wait: like a log, it is checked again after a reboot.
   if (header_->main != 0) posix::check(fsync(file_.get()), path_);

@@ -70,27 +70,34 @@ class StoreScan {
   std::map<std::pair<abi::ModuleId, bool>, Holding> holdings_;
 };
 
+bool is_old(const std::string& path) {
+  struct stat status = {};
+  return lstat(path.c_str(), &status) == 0 && status.st_ctime < time(nullptr) - kDraftLifetime;
+}
+
 void remove_old_drafts(const std::string& directory) {
   for (const std::string& path : paths_in(directory)) {
-    struct stat status = {};
-    if (posix::last_component(path).starts_with(posix::Draft::kPrefix) && lstat(path.c_str(), &status) == 0 &&
-        status.st_ctime < time(nullptr) - kDraftLifetime) {
-      unlink(path.c_str());
-    }
+    if (posix::last_component(path).starts_with(posix::Draft::kPrefix) && is_old(path)) unlink(path.c_str());
   }
 }
 
 }  // namespace
+
+std::string shared_index(const std::string& root) { return root + "/containers/shared"; }
 
 std::vector<Store> list_stores(const std::string& root, bool system) {
   if (!system) return {{root}};
   std::vector<Store> stores = {{root + "/public", Store::Readers::kEveryone}};
   std::vector<std::string> users = posix::list_directory(root + "/users");
   if (users.empty()) users.push_back(std::to_string(geteuid()));  // only the owner may list them
-  for (const std::string& name : users) {
-    Store store = {root + "/users/" + name, Store::Readers::kOneUser};
-    const bool numeric = std::from_chars(name.data(), name.data() + name.size(), store.user).ec == std::errc();
+  const auto add = [&](const std::string& folder, const std::string& name, Store::Readers readers) {
+    Store store = {folder + name, readers};
+    const bool numeric = std::from_chars(name.data(), name.data() + name.size(), store.party).ec == std::errc();
     if (numeric && posix::exists(store.directory)) stores.push_back(store);
+  };
+  for (const std::string& name : users) add(root + "/users/", name, Store::Readers::kOneUser);
+  for (const std::string& name : posix::list_directory(root + "/containers")) {
+    add(root + "/containers/", name, Store::Readers::kNobody);
   }
   return stores;
 }
@@ -134,6 +141,20 @@ void remove_litter(const Store& store) {
       }
       if (!current) rmdir(memo.c_str());
     }
+  }
+  // A new one may be about to get its first module.
+  if (store.readers != Store::Readers::kNobody || !is_old(store.directory)) return;
+  if (rmdir(store.sources().c_str()) != 0 && errno != ENOENT) return;
+  for (const std::string& build : build_directories(store)) {
+    rmdir((build + "/" + boot_name()).c_str());
+    rmdir(build.c_str());
+  }
+  rmdir(store.directory.c_str());
+}
+
+void remove_stale_shares(const std::string& root) {
+  for (const std::string& link : paths_in(shared_index(root))) {
+    if (!posix::exists(link)) unlink(link.c_str());
   }
 }
 

@@ -30,6 +30,9 @@ struct Holding {
   int64_t last_use = 0;  // nanoseconds
 };
 
+// Links to the stores of modules that every container may share, and beside them the secret of their tickets.
+std::string shared_index(const std::string& root);
+
 // The stores under `root` that the caller may read.
 std::vector<Store> list_stores(const std::string& root, bool system);
 std::vector<Holding> list_holdings(const std::vector<Store>& stores);
@@ -37,7 +40,9 @@ uint64_t total_bytes(const std::vector<Holding>& holdings);
 
 // Removes the least recently used until at most `limit` bytes remain, and says how many do.
 uint64_t evict(std::vector<Holding> holdings, uint64_t limit);
-// Removes abandoned drafts, the memos of earlier boots, and links to nothing.
+// Removes abandoned drafts, the memos of earlier boots, links to nothing, and a container's empty store.
 void remove_litter(const Store& store);
+// Removes the index's links to modules that have been evicted.
+void remove_stale_shares(const std::string& root);
 
 }  // namespace transom::cache

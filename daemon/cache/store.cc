@@ -101,11 +101,12 @@ void Store::create() const {
   // A private cache may be in a directory that others can enter. In the system's, the store itself is the gate.
   const mode_t inner_mode = readers == Readers::kOwner ? 0700 : 0755;
   if (readers == Readers::kOneUser) posix::make_directories(posix::parent_of(directory), 0711);
+  if (readers == Readers::kNobody) posix::make_directories(posix::parent_of(directory), 0700);
   const auto make = [](const std::string& path, mode_t mode) {
     if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST) posix::check(-1, "cannot create " + path);
   };
   make(directory, readers == Readers::kEveryone ? 0755 : 0700);
-  if (readers == Readers::kOneUser) admit(directory, user);
+  if (readers == Readers::kOneUser) admit(directory, party);
   for (const std::string& path : {sources(), images(), memo()}) make(path, inner_mode);
 }
 

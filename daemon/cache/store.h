@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "daemon/cache/party.h"
 #include "loader/abi/cache_layout.h"
 
 namespace transom::cache {
@@ -21,11 +22,13 @@ std::optional<abi::ModuleId> module_in(std::string_view name);
 std::optional<abi::Variant> variant_in(std::string_view name);
 
 struct Store {
-  enum class Readers : uint8_t { kOwner, kEveryone, kOneUser };
+  enum class Readers : uint8_t { kOwner, kEveryone, kOneUser, kNobody };
 
-  std::string directory;
+  std::string directory;  // empty for the one store of an in-memory daemon, which has no paths
   Readers readers = Readers::kOwner;
-  uid_t user = 0;  // for kOneUser
+  Party party = 0;  // whose share it takes: the one user, or for kNobody a container
+
+  [[nodiscard]] bool is_in_memory() const { return directory.empty(); }
 
   [[nodiscard]] std::string sources() const { return directory + "/sources"; }
   [[nodiscard]] std::string images() const;

@@ -84,7 +84,11 @@ std::string daemon_program() {
 
 cache::Cache::Options cache_options(const service::Place& place) {
   const service::Settings settings = service::load_settings(service::kSettingsPath);
-  return {place.root, place.system, settings.cache_size, settings.user_cache_size};
+  return {.root = place.root,
+          .system = place.system,
+          .size_limit = settings.cache_size,
+          .user_size_limit = settings.user_cache_size,
+          .container_size_limit = settings.container_cache_size};
 }
 
 bool become_owner(const service::Place& place) {

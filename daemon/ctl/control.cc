@@ -80,10 +80,12 @@ int collect(const std::string& size) {
     cache::evict(std::move(stale), 0);
     if (store.readers == cache::Store::Readers::kOneUser) {
       cache::evict(cache::list_holdings({store}), options.user_size_limit);
+    } else if (store.readers == cache::Store::Readers::kNobody) {
+      cache::evict(cache::list_holdings({store}), options.container_size_limit);
     }
   }
   cache::evict(cache::list_holdings(stores), limit);
-  for (const cache::Store& store : stores) cache::remove_litter(store);
+  cache::Cache(options).remove_litter();
   const uint64_t after = cache::total_bytes(cache::list_holdings(stores));
   std::printf("Freed %s; the cache now takes %s.\n", describe_size(before - std::min(before, after)).c_str(),
               describe_size(after).c_str());

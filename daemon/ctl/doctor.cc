@@ -5,12 +5,15 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "daemon/cache/build.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
 #include "daemon/ctl/guest_root.h"
 #include "daemon/posix/files.h"
+#include "daemon/posix/socket.h"
 #include "daemon/service/client.h"
 #include "daemon/service/settings.h"
+#include "loader/abi/broker.h"
 
 namespace transom::ctl {
 namespace {
@@ -71,6 +74,31 @@ Finding check_socket() {
   }
 }
 
+Finding check_containers() {
+  if (!service::Place::from_environment().system) {
+    return {"with no system service, each container translates for itself, in memory"};
+  }
+  const std::string restart =
+      "run `sudo systemctl restart transom-broker`, and read `journalctl -u transom-broker`";
+  try {
+    posix::Descriptor socket =
+        posix::connect_to(std::string(abi::AbstractName(cache::abi_id(), abi::kBrokerSocket).view()));
+    if (!socket) return {"no broker listens, so each container translates for itself", restart};
+    if (const ucred peer = posix::peer_of(socket); peer.uid != 0) {
+      return {fmt::format("process {} of user {} has taken the broker's socket", peer.pid, peer.uid),
+              "end that process, and " + restart};
+    }
+    posix::set_timeouts(socket, std::chrono::seconds(20));
+    uint64_t greeting = 0;
+    if (read(socket.get(), &greeting, sizeof greeting) != sizeof greeting) {
+      return {"the broker does not answer, or cannot reach the daemon", restart};
+    }
+    return {"containers and chroots share the system cache"};
+  } catch (const std::exception& error) {
+    return {error.what(), restart};
+  }
+}
+
 Finding check_cache_mount() {
   constexpr uint64_t kLowSpace = 64 << 20;
   const service::Place place = service::Place::from_environment();
@@ -102,9 +130,10 @@ Finding check_guest_libraries() {
     const auto interpreter = root.resolve("/lib64/ld-linux-x86-64.so.2");
     if (interpreter && root.is_module(*interpreter)) return {root.on_host(*interpreter)};
   }
-  return {"there is no /lib64/ld-linux-x86-64.so.2, so only static programs run",
-          "run `sudo dpkg --add-architecture amd64 && sudo apt update && sudo apt install libc6:amd64`, or set "
-          "TRANSOM_ROOTFS to an unpacked x86-64 tree"};
+  // A host that runs only containers needs none.
+  return {
+      "none, so only containers, chroots and static programs run; for others, install libc6:amd64 or set "
+      "TRANSOM_ROOTFS"};
 }
 
 Finding check_host_features() {
@@ -123,6 +152,7 @@ int doctor(bool json) {
       {"binfmt", check_binfmt},
       {"settings", check_settings},
       {"socket", check_socket},
+      {"containers", check_containers},
       {"cache", check_cache_mount},
       {"page size", check_page_size},
       {"guest libraries", check_guest_libraries},

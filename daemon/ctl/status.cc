@@ -113,6 +113,7 @@ void print_json(const Status& status) {
                     {"translations", counters.translations},
                     {"functions", counters.functions},
                     {"guest_instructions", counters.guest_instructions},
+                    {"hashed_bytes", counters.hashed_bytes},
                     {"failures", counters.failures},
                     {"requests", counters.opens + counters.demands},
                     {"hit_rate", status.hit_rate()},

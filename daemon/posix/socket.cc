@@ -21,8 +21,11 @@ int reach(decltype(&connect) call, const Descriptor& socket, std::string path) {
     if (!directory) return -1;
     path = directory.proc_path() + "/" + std::string(last_component(path));
   }
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  const size_t length = path.copy(address.sun_path, sizeof address.sun_path - 1);
+  // qemu-user would make a zero here part of an abstract name.
+  if (path.starts_with('\0')) address.sun_path[length] = '-';
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+              offsetof(sockaddr_un, sun_path) + length);
 }
 
 }  // namespace
@@ -44,6 +47,29 @@ Descriptor connect_to(const std::string& path) {
   if (reach(connect, connection, path) == 0) return connection;
   if (errno != ENOENT && errno != ECONNREFUSED) check(-1, "cannot connect to " + path);
   return {};
+}
+
+Descriptor listen_abstract(const std::string& name) {
+  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  return reach(bind, listener, name) == 0 && listen(listener.get(), SOMAXCONN) == 0 ? std::move(listener)
+                                                                                    : Descriptor();
+}
+
+bool has_abstract_datagram_socket(const std::string& name) {
+  return reach(connect, Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), name) == 0;
+}
+
+ucred peer_of(const Descriptor& socket) {
+  ucred peer = {.pid = 0, .uid = -1U, .gid = -1U};
+  socklen_t size = sizeof peer;
+  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
+void set_timeouts(const Descriptor& socket, std::chrono::seconds limit) {
+  const timeval time = {.tv_sec = limit.count(), .tv_usec = 0};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    setsockopt(socket.get(), SOL_SOCKET, option, &time, sizeof time);
 }
 
 Message::Message(std::span<const uint8_t> bytes, int passed)

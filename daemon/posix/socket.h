@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -16,6 +17,16 @@ namespace transom::posix {
 Descriptor listen_at(const std::string& path);
 // Empty if nobody listens there. Fails with EAGAIN if the listener has stopped accepting.
 Descriptor connect_to(const std::string& path);
+
+// An abstract `name` starts with a zero byte, and belongs to the calling thread's network namespace.
+// Empty if it is taken.
+Descriptor listen_abstract(const std::string& name);
+bool has_abstract_datagram_socket(const std::string& name);
+
+// The process that connected or listened. Its user is -1 if that is not known.
+ucred peer_of(const Descriptor& socket);
+// For accepting, sending and receiving, which then fail with EAGAIN.
+void set_timeouts(const Descriptor& socket, std::chrono::seconds limit);
 
 // The argument of one sendmsg or recvmsg: some bytes, and one descriptor at most.
 class Message {

@@ -19,7 +19,7 @@ constexpr int kLowestPriority = 19;
 void Background::submit(Task task) {
   const std::scoped_lock lock(mutex_);
   if (!task.name.empty() && waiting_names_.contains(task.name)) return;
-  if (task.optional && waiting_optional_[task.user] >= kMaxOptionalPerUser) return;
+  if (task.optional && waiting_optional_[task.party] >= kMaxOptionalPerUser) return;
   enqueue(std::move(task));
   advance();
 }
@@ -51,8 +51,8 @@ size_t Background::size() const {
 
 void Background::enqueue(Task task) {
   waiting_names_.insert(task.name);
-  if (task.optional) ++waiting_optional_[task.user];
-  Lane& lane = waiting_[{task.user, task.urgent}];
+  if (task.optional) ++waiting_optional_[task.party];
+  Lane& lane = waiting_[{task.party, task.urgent}];
   const Clock::time_point due = task.not_before;
   lane.emplace(due, std::move(task));
 }
@@ -61,7 +61,7 @@ Background::Task Background::dequeue(Lanes::iterator lane) {
   Task task = std::move(lane->second.extract(lane->second.begin()).mapped());
   if (lane->second.empty()) waiting_.erase(lane);
   waiting_names_.erase(waiting_names_.find(task.name));
-  if (task.optional && --waiting_optional_[task.user] == 0) waiting_optional_.erase(task.user);
+  if (task.optional && --waiting_optional_[task.party] == 0) waiting_optional_.erase(task.party);
   return task;
 }
 
@@ -92,7 +92,7 @@ Background::Lanes::iterator Background::choose() {
   const bool is_idle_time = draining_ || is_quiet(quiet_period_);
   const auto first = [](Lanes::iterator lane) -> const Task& { return lane->second.begin()->second; };
   const auto rank = [&](const Task& task) {
-    return std::tuple(!task.urgent, std::ranges::count(running_, task.user, &Task::user), task.not_before);
+    return std::tuple(!task.urgent, std::ranges::count(running_, task.party, &Task::party), task.not_before);
   };
   const Clock::time_point now = Clock::now();
   auto best = waiting_.end();

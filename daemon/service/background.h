@@ -4,8 +4,6 @@
 // Safe to call from many threads.
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -18,6 +16,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "daemon/cache/party.h"
+
 namespace transom::service {
 
 using Clock = std::chrono::steady_clock;
@@ -28,7 +28,7 @@ class Background {
   struct Task {
     // Returns false if it gave up because ShouldStop said so, and is then run again later. It must not throw.
     std::function<bool(const ShouldStop&)> run;
-    uid_t user = 0;
+    cache::Party party = 0;
     // A task is dropped if one of the same name is waiting.
     std::string name = {};
     bool urgent = false;
@@ -60,7 +60,7 @@ class Background {
   using Tasks = std::list<Task>;
   // One user's urgent tasks or other tasks, by not_before. If the first may not start, nor may the rest.
   using Lane = std::multimap<Clock::time_point, Task>;
-  using Lanes = std::map<std::pair<uid_t, bool>, Lane>;
+  using Lanes = std::map<std::pair<cache::Party, bool>, Lane>;
 
   [[nodiscard]] bool is_quiet(Clock::duration period) const {
     return Clock::now() - last_demand_.load() >= period;
@@ -86,7 +86,7 @@ class Background {
   std::condition_variable ended_;
   Lanes waiting_;  // none is empty
   std::unordered_multiset<std::string> waiting_names_;
-  std::unordered_map<uid_t, size_t> waiting_optional_;
+  std::unordered_map<cache::Party, size_t> waiting_optional_;
   Tasks running_;
   std::vector<std::function<void()>> waiters_;
 };

@@ -13,13 +13,6 @@
 namespace transom::service {
 namespace {
 
-ucred peer_of(const posix::Descriptor& socket) {
-  ucred peer = {};
-  socklen_t size = sizeof peer;
-  posix::check(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "getsockopt");
-  return peer;
-}
-
 bool is_stopped(pid_t process) {
   const posix::Descriptor file(
       open(("/proc/" + std::to_string(process) + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
@@ -87,7 +80,7 @@ void Client::await_close() {
   while (read(socket_.get(), &byte, 1) > 0) continue;
 }
 
-pid_t Client::daemon_pid() const { return daemon_ ? *daemon_ : peer_of(socket_).pid; }
+pid_t Client::daemon_pid() const { return daemon_ ? *daemon_ : posix::peer_of(socket_).pid; }
 
 void Client::send_request(abi::Request request, std::span<const uint8_t> payload, int descriptor) {
   request.abi = cache::abi_id();

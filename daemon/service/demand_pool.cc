@@ -15,11 +15,11 @@ DemandPool::~DemandPool() {
   wake_.notify_all();
 }
 
-void DemandPool::submit(uid_t user, std::function<void()> job) {
+void DemandPool::submit(cache::Party party, std::function<void()> job) {
   const std::scoped_lock lock(mutex_);
   ++size_;
-  queues_[user].waiting.push_back(std::move(job));
-  promote(user);
+  queues_[party].waiting.push_back(std::move(job));
+  promote(party);
   if (threads_.size() < std::min(running_ + ready_.size(), kBusyUsers * workers_)) {
     try {
       threads_.emplace_back([this] { work(); });
@@ -35,14 +35,14 @@ size_t DemandPool::size() const {
   return size_;
 }
 
-void DemandPool::promote(uid_t user) {
-  Queue& queue = queues_[user];
+void DemandPool::promote(cache::Party party) {
+  Queue& queue = queues_[party];
   if (!queue.waiting.empty() && queue.active < workers_) {
     ++queue.active;
-    ready_.emplace_back(user, std::move(queue.waiting.front()));
+    ready_.emplace_back(party, std::move(queue.waiting.front()));
     queue.waiting.pop_front();
   }
-  if (queue.active == 0) queues_.erase(user);
+  if (queue.active == 0) queues_.erase(party);
 }
 
 void DemandPool::work() {
@@ -50,7 +50,7 @@ void DemandPool::work() {
   while (true) {
     wake_.wait(lock, [&] { return stopping_ || !ready_.empty(); });
     if (stopping_) return;
-    auto [user, job] = std::move(ready_.front());
+    auto [party, job] = std::move(ready_.front());
     ready_.pop_front();
     ++running_;
     lock.unlock();
@@ -58,8 +58,8 @@ void DemandPool::work() {
     lock.lock();
     --running_;
     --size_;
-    --queues_[user].active;
-    promote(user);
+    --queues_[party].active;
+    promote(party);
   }
 }
 

@@ -1,10 +1,8 @@
 // The threads that do what a guest is waiting for. Background work never takes one of them.
 //
-// One user may occupy `workers` threads, and there are several times as many in all, started when needed. So a
-// user whose jobs are endless, or stuck on a file system, leaves threads for the others, who take turns.
+// One party may occupy `workers` threads, and there are several times as many in all, started when needed. So a
+// party whose jobs are endless, or stuck on a file system, leaves threads for the others, who take turns.
 #pragma once
-
-#include <sys/types.h>
 
 #include <condition_variable>
 #include <deque>
@@ -13,6 +11,8 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "daemon/cache/party.h"
 
 namespace transom::service {
 
@@ -23,7 +23,7 @@ class DemandPool {
   ~DemandPool();
 
   // The job must not throw.
-  void submit(uid_t user, std::function<void()> job);
+  void submit(cache::Party party, std::function<void()> job);
   // Jobs waiting or running.
   [[nodiscard]] size_t size() const;
 
@@ -33,14 +33,14 @@ class DemandPool {
     unsigned active = 0;  // running, or ready to
   };
 
-  void promote(uid_t user);
+  void promote(cache::Party party);
   void work();
 
   const unsigned workers_;
   mutable std::mutex mutex_;
   std::condition_variable wake_;
-  std::map<uid_t, Queue> queues_;
-  std::deque<std::pair<uid_t, std::function<void()>>> ready_;
+  std::map<cache::Party, Queue> queues_;
+  std::deque<std::pair<cache::Party, std::function<void()>>> ready_;
   size_t size_ = 0;
   size_t running_ = 0;
   bool stopping_ = false;

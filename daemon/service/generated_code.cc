@@ -14,7 +14,7 @@ constexpr size_t kMaxKeptBytes = 16 << 20;
 std::vector<uint8_t> GeneratedCode::translate(const Incoming& incoming) {
   // With the user in the key, nobody can tell from a quick reply what code another has run.
   const cache::Digest key =
-      cache::sha256({posix::bytes_of(incoming.user), posix::bytes_of(incoming.request), incoming.payload});
+      cache::sha256({posix::bytes_of(incoming.party), posix::bytes_of(incoming.request), incoming.payload});
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = units_.find(key); found != units_.end()) {

@@ -29,7 +29,10 @@ class RingQueue final : public IoQueue {
 
   // Closing the ring would not wait until the kernel has let go of the messages.
   ~RingQueue() override {
-    for (const auto& [descriptor, pending] : pending_) cancel(descriptor);
+    for (auto& [descriptor, pending] : pending_) {
+      pending.is_cancelled = true;
+      unsubmitted_.push_back({.descriptor = descriptor, .is_cancellation = true});
+    }
     while (!pending_.empty()) wait(std::chrono::seconds(1));
     io_uring_queue_exit(&ring_);
   }
@@ -37,11 +40,6 @@ class RingQueue final : public IoQueue {
   void start(Operation operation) override {
     pending_.emplace(operation.descriptor, Pending{operation});
     unsubmitted_.push_back({operation.descriptor});
-  }
-
-  void cancel(int descriptor) override {
-    pending_.at(descriptor).is_cancelled = true;
-    unsubmitted_.push_back({.descriptor = descriptor, .is_cancellation = true});
   }
 
   std::vector<Completion> wait(std::chrono::milliseconds timeout) override {
@@ -110,21 +108,17 @@ class PollQueue final : public IoQueue {
  public:
   void start(Operation operation) override { pending_.push_back(operation); }
 
-  void cancel(int descriptor) override {
-    if (std::erase_if(pending_, [&](const Operation& other) { return other.descriptor == descriptor; }) != 0)
-      completions_.push_back({descriptor, -ECANCELED});
-  }
-
   std::vector<Completion> wait(std::chrono::milliseconds timeout) override {
     std::vector<pollfd> polled;
     for (const Operation& operation : pending_)
       polled.push_back({operation.descriptor, events_of(operation), 0});
-    poll(polled.data(), polled.size(), completions_.empty() ? static_cast<int>(timeout.count()) : 0);
+    poll(polled.data(), polled.size(), static_cast<int>(timeout.count()));
+    std::vector<Completion> completions;
     for (auto event = polled.begin(); const Operation& operation : std::exchange(pending_, {})) {
       const int result = event++->revents != 0 ? attempt(operation) : -EAGAIN;
-      is_transient(result) ? start(operation) : completions_.push_back({operation.descriptor, result});
+      is_transient(result) ? start(operation) : completions.push_back({operation.descriptor, result});
     }
-    return std::exchange(completions_, {});
+    return completions;
   }
 
  private:
@@ -138,7 +132,6 @@ class PollQueue final : public IoQueue {
   }
 
   std::vector<Operation> pending_;
-  std::vector<Completion> completions_;
 };
 
 }  // namespace

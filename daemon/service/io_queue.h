@@ -31,8 +31,6 @@ class IoQueue {
   virtual ~IoQueue() = default;
 
   virtual void start(Operation operation) = 0;
-  // The descriptor's operation will finish soon: with ECANCELED, unless it has had its effect.
-  virtual void cancel(int descriptor) = 0;
   virtual std::vector<Completion> wait(std::chrono::milliseconds timeout) = 0;
 };
 

@@ -12,6 +12,9 @@ namespace {
 
 constexpr size_t kKeptModules = 128;
 constexpr size_t kKeptModuleBytes = 256 << 20;
+// There, letting a module go is its eviction.
+constexpr size_t kKeptModulesInMemory = 4096;
+constexpr size_t kKeptModuleBytesInMemory = 512 << 20;
 
 // A file beside an image that grows by a byte with each compilation that starts, and goes when one returns. If
 // a module kills the daemon, this keeps every later daemon from trying it unasked.
@@ -39,23 +42,35 @@ class CrashCount {
 
 }  // namespace
 
-Response Library::open_file(const std::shared_ptr<Incoming>& incoming) {
+Response Library::open_file(const Incoming& incoming) {
   return {abi::Status::kImage, {}, open(incoming).image};
 }
 
 Response Library::open_module(const Incoming& incoming) {
-  return {abi::Status::kImage, {}, named_module(incoming)->open_image(incoming.request.variant)};
+  const abi::Request& request = incoming.request;
+  return {abi::Status::kImage,
+          {},
+          module_in(store_with_module(incoming), request.module)->open_image(request.variant)};
 }
 
 Response Library::translate(const Incoming& incoming) {
-  const std::shared_ptr<Module> module = named_module(incoming);
-  Response response = module->translate(incoming.request);
-  schedule_compilation(module->store(), module->id(), incoming.request.variant);
+  return translate_in(store_with_module(incoming), incoming.request);
+}
+
+Response Library::translate_in(const cache::Store& store, const abi::Request& request) {
+  Response response = module_in(store, request.module)->translate(request);
+  schedule_compilation(store, request.module, request.variant);
   return response;
 }
 
-void Library::prewarm(const std::shared_ptr<Incoming>& incoming, const Respond& respond) {
-  const auto compile = [this, respond, request = incoming->request,
+cache::Snapshot Library::snapshot_of(const posix::Descriptor& file) {
+  cache::Snapshot snapshot = cache::take_snapshot(file);
+  count(counters_.hashed_bytes, snapshot.copy.bytes().size());
+  return snapshot;
+}
+
+void Library::prewarm(const Incoming& incoming, const Respond& respond) {
+  const auto compile = [this, respond, request = incoming.request,
                         module = open(incoming).module](const ShouldStop& should_stop) {
     try {
       const Module::Compiled result = module->compile(request.variant, true, should_stop);
@@ -71,16 +86,14 @@ void Library::prewarm(const std::shared_ptr<Incoming>& incoming, const Respond& 
   };
   static_assert(static_cast<uint8_t>(Module::Compiled::kAlready) == kAlreadyCurrent);
   background_.submit(
-      {.run = compile, .user = incoming->user, .urgent = incoming->request.address != kPrewarmWhenIdle});
+      {.run = compile, .party = incoming.party, .urgent = incoming.request.address != kPrewarmWhenIdle});
 }
 
 void Library::schedule_sweep() {
   const auto sweep = [this](const ShouldStop&) {
+    cache_.remove_litter();
     const std::vector<cache::Store> stores = cache_.all_stores();
-    for (const cache::Store& store : stores) {
-      cache::remove_litter(store);
-      cache_.reserve(store, 0);
-    }
+    for (const cache::Store& store : stores) cache_.reserve(store, 0);
     for (const cache::Holding& holding : cache::list_holdings(stores)) {
       for (const cache::Holding::Image& image : holding.images) {
         if (!cache::is_only_a_log(holding.store.image_path(holding.module, image.variant))) continue;
@@ -115,26 +128,26 @@ std::shared_ptr<Module> Library::module_in(const cache::Store& store, const abi:
   std::shared_ptr<Module> module =
       modules_.emplace_front(std::make_shared<Module>(cache_, store, id, counters_));
   lock.unlock();
-  release_modules(kKeptModules, kKeptModuleBytes);
+  store.is_in_memory() ? release_modules(kKeptModulesInMemory, kKeptModuleBytesInMemory)
+                       : release_modules(kKeptModules, kKeptModuleBytes);
   return module;
 }
 
-std::shared_ptr<Module> Library::named_module(const Incoming& incoming) {
+cache::Store Library::store_with_module(const Incoming& incoming) {
   const abi::Request& request = incoming.request;
-  const cache::Store own = cache_.store_of(incoming.user);
-  if (!cache_.is_system()) return module_in(own, request.module);
+  const cache::Store own = cache_.store_of(incoming.party);
+  if (!cache_.is_system()) return own;
   // A user's own copy may be older than the public one, and be the one that the client has mapped.
   struct stat image = {};
   const bool maps_own = stat(own.image_path(request.module, request.variant).c_str(), &image) == 0 &&
                         image.st_dev == request.image_device && image.st_ino == request.image_inode;
   const cache::Store shared = cache_.public_store();
-  return module_in(!maps_own && posix::exists(shared.source_path(request.module)) ? shared : own,
-                   request.module);
+  return !maps_own && posix::exists(shared.source_path(request.module)) ? shared : own;
 }
 
 std::optional<Library::Opened> Library::open_by_memo(const Incoming& incoming) {
   const abi::FileIdentity identity = cache::identify(incoming.descriptor);
-  for (const cache::Store& store : cache_.stores_for(incoming.user)) {
+  for (const cache::Store& store : cache_.stores_for(incoming.party)) {
     const std::string link = store.memo_path(identity, incoming.request.variant);
     const auto id = cache::module_in(posix::last_component(posix::read_link(link)));
     if (!id || !posix::exists(store.source_path(*id))) continue;
@@ -148,10 +161,10 @@ std::optional<Library::Opened> Library::open_by_memo(const Incoming& incoming) {
   return std::nullopt;
 }
 
-Library::Opened Library::open(const std::shared_ptr<Incoming>& incoming) {
-  if (auto opened = open_by_memo(*incoming)) return std::move(*opened);
-  cache::Snapshot snapshot = cache::take_snapshot(incoming->descriptor);
-  Opened opened = open_by_content(*incoming, snapshot);
+Library::Opened Library::open(const Incoming& incoming) {
+  if (auto opened = open_by_memo(incoming)) return std::move(*opened);
+  cache::Snapshot snapshot = snapshot_of(incoming.descriptor);
+  Opened opened = open_by_content(incoming, snapshot);
   if (snapshot.memo == cache::Memo::kWhenSettled) schedule_memo(incoming, snapshot.identity);
   return opened;
 }
@@ -159,7 +172,7 @@ Library::Opened Library::open(const std::shared_ptr<Incoming>& incoming) {
 Library::Opened Library::open_by_content(const Incoming& incoming, cache::Snapshot& snapshot) {
   const abi::Variant variant = incoming.request.variant;
   // The file decides who is told of it; but whoever has a public module's bytes may share its image.
-  const cache::Store home = snapshot.is_public ? cache_.public_store() : cache_.store_of(incoming.user);
+  const cache::Store home = snapshot.is_public ? cache_.public_store() : cache_.store_of(incoming.party);
   const bool shared = posix::exists(cache_.public_store().source_path(snapshot.module));
   if (shared && !snapshot.is_public)
     snapshot.origin = posix::read_link(cache_.public_store().origin_path(snapshot.module));
@@ -175,33 +188,37 @@ Library::Opened Library::open_by_content(const Incoming& incoming, cache::Snapsh
 }
 
 // A file that was just written may change again within its times' granularity. So hash it again later.
-void Library::schedule_memo(const std::shared_ptr<Incoming>& incoming, const abi::FileIdentity& identity) {
-  auto later = std::make_shared<Incoming>(incoming->user, incoming->request, std::vector<uint8_t>(),
-                                          std::move(incoming->descriptor));
+void Library::schedule_memo(const Incoming& incoming, const abi::FileIdentity& identity) {
+  auto later = std::make_shared<Incoming>(incoming.party, incoming.request, std::vector<uint8_t>(),
+                                          cache::reopen(incoming.descriptor));
+  if (!later->descriptor) return;  // then a later launch makes the entry
   const auto memoise = [this, later, identity](const ShouldStop&) {
     if (cache::identify(later->descriptor) != identity) return true;
-    cache::Snapshot snapshot = cache::take_snapshot(later->descriptor);
+    cache::Snapshot snapshot = snapshot_of(later->descriptor);
     if (snapshot.memo == cache::Memo::kNow) open_by_content(*later, snapshot);
     return true;
   };
   const auto settled =
       std::chrono::nanoseconds(identity.changed + cache::kSettleNanoseconds) + std::chrono::milliseconds(10);
   schedule({.run = memoise,
-            .user = later->user,
-            .name = cache_.store_of(later->user).memo_path(identity, later->request.variant),
+            .party = later->party,
+            .name = cache_.store_of(later->party).memo_path(identity, later->request.variant),
             .optional = true,
             .not_before = Clock::now() + (settled - std::chrono::system_clock::now().time_since_epoch())});
 }
 
 void Library::schedule_compilation(const cache::Store& store, const abi::ModuleId& id, abi::Variant variant) {
   const auto compile = [=, this](const ShouldStop& should_stop) {
+    const auto run = [&] {
+      return module_in(store, id)->compile(variant, false, should_stop) != Module::Compiled::kStopped;
+    };
+    if (store.is_in_memory()) return run();
     const std::string path = store.image_path(id, variant);
     if (!posix::exists(path)) return true;  // evicted since
     const CrashCount attempts(path);
-    return attempts.exhausted() ||
-           module_in(store, id)->compile(variant, false, should_stop) != Module::Compiled::kStopped;
+    return attempts.exhausted() || run();
   };
-  schedule({.run = compile, .user = store.user, .name = store.image_path(id, variant)});
+  schedule({.run = compile, .party = store.party, .name = store.image_path(id, variant)});
 }
 
 void Library::schedule(Background::Task task) {

@@ -16,11 +16,16 @@ class Library {
   Library(cache::Cache& cache, Background& background, Counters& counters)
       : cache_(cache), background_(background), counters_(counters) {}
 
-  Response open_file(const std::shared_ptr<Incoming>& incoming);
+  Response open_file(const Incoming& incoming);
   Response open_module(const Incoming& incoming);
   Response translate(const Incoming& incoming);
   // Responds later, unless it throws.
-  void prewarm(const std::shared_ptr<Incoming>& incoming, const Respond& respond);
+  void prewarm(const Incoming& incoming, const Respond& respond);
+
+  // For those who have settled by other means which store a client may use.
+  std::shared_ptr<Module> module_in(const cache::Store& store, const abi::ModuleId& id);
+  Response translate_in(const cache::Store& store, const abi::Request& request);
+  cache::Snapshot snapshot_of(const posix::Descriptor& file);
 
   // Queues a look through the cache, for litter and for logs that an earlier daemon did not get to compile.
   void schedule_sweep();
@@ -33,12 +38,11 @@ class Library {
     posix::Descriptor image;
   };
 
-  std::shared_ptr<Module> module_in(const cache::Store& store, const abi::ModuleId& id);
-  std::shared_ptr<Module> named_module(const Incoming& incoming);
+  cache::Store store_with_module(const Incoming& incoming);
   std::optional<Opened> open_by_memo(const Incoming& incoming);
-  Opened open(const std::shared_ptr<Incoming>& incoming);
+  Opened open(const Incoming& incoming);
   Opened open_by_content(const Incoming& incoming, cache::Snapshot& snapshot);
-  void schedule_memo(const std::shared_ptr<Incoming>& incoming, const abi::FileIdentity& identity);
+  void schedule_memo(const Incoming& incoming, const abi::FileIdentity& identity);
   void schedule_compilation(const cache::Store& store, const abi::ModuleId& id, abi::Variant variant);
   // Turns an exception into a line in the log.
   void schedule(Background::Task task);

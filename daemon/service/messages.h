@@ -37,6 +37,7 @@ struct Counters {
   uint64_t functions = 0;
   uint64_t guest_instructions = 0;
   uint64_t failures = 0;
+  uint64_t hashed_bytes = 0;  // of clients' files and the cache's copies
 };
 
 inline void count(uint64_t& counter, uint64_t amount = 1) {

@@ -72,7 +72,7 @@ posix::Descriptor Module::open_image(abi::Variant variant) {
   const cache::ImageFile& image = current_image(variant);
   count(counters_.opens);
   if (image.view().size() > sizeof(abi::ImageHeader)) count(counters_.open_hits);
-  return image.open_for_reading();
+  return store_.is_in_memory() ? image.share() : cache_.open_for_client(store_.image_path(id_, variant));
 }
 
 Response Module::translate(const abi::Request& request) {
@@ -125,8 +125,10 @@ Module::Slot& Module::slot_of(abi::Variant variant) {
 const Module::Source& Module::source() {
   const std::scoped_lock lock(source_mutex_);
   if (source_) return *source_;
+  if (store_.is_in_memory()) throw UnknownModule();
   const std::string path = store_.source_path(id_);
   posix::Buffer copy = posix::exists(path) ? posix::read_file(path) : posix::Buffer();
+  count(counters_.hashed_bytes, copy.bytes().size());
   if (cache::sha256({copy.bytes()}) != id_) {
     // With the images gone too, the next launch sends the file again.
     std::vector<cache::Holding> holdings = cache::list_holdings({store_});
@@ -158,6 +160,7 @@ std::shared_ptr<const frontend::GuestCode> Module::code_at(uint64_t bias) {
 }
 
 void Module::store_source() {
+  if (store_.is_in_memory()) return;
   const std::span<const uint8_t> bytes = source().copy.bytes();
   const std::string path = store_.source_path(id_);
   struct stat status = {};
@@ -177,6 +180,7 @@ abi::ImageHeader Module::empty_image(abi::Variant variant) {
 cache::ImageFile& Module::current_image(abi::Variant variant) {
   std::unique_ptr<cache::ImageFile>& image = slot_of(variant).image;
   if (image && image->is_current()) return *image;
+  if (store_.is_in_memory()) return *(image = cache::ImageFile::in_memory(empty_image(variant)));
   // The link vouches for the file that it was made for, which a held image that has gone bad is not.
   const std::string link = store_.memo_path(id_, variant);
   const bool checked = !image && posix::exists(link);
@@ -220,7 +224,9 @@ void Module::append_demand(cache::ImageFile& image, uint64_t address, abi::Scope
 void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Unit unit) {
   std::unique_ptr<cache::ImageFile>& image = slot_of(variant).image;
   const abi::ImageView old = image->view();
-  auto fresh = cache::ImageFile::draft(store_.image_path(id_, variant), empty_image(variant));
+  const abi::ImageHeader empty = empty_image(variant);
+  auto fresh = store_.is_in_memory() ? cache::ImageFile::in_memory(empty)
+                                     : cache::ImageFile::draft(store_.image_path(id_, variant), empty);
   append(*fresh, recipe, unit);
   // Precise blocks, and whatever was demanded meanwhile, must still be there for the next run.
   for (const uint32_t record : cache::record_offsets(old)) {
@@ -236,7 +242,7 @@ void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Uni
 
   // Running guests keep the old file, which now has no name. Give them the new code too, if it fits.
   const std::unique_ptr<cache::ImageFile> retired = std::exchange(image, std::move(fresh));
-  store_.link(store_.memo_path(id_, variant), store_, id_, variant);
+  if (!store_.is_in_memory()) store_.link(store_.memo_path(id_, variant), store_, id_, variant);
   if (old.size() == sizeof(abi::ImageHeader)) return;
   try {
     retired->append(

@@ -41,6 +41,7 @@ std::string Place::daemon_directory() const { return system ? root : root + "/" 
 
 Counters Place::saved_counters() const {
   Counters counters;
+  if (root.empty()) return counters;
   const posix::Descriptor file(
       open((daemon_directory() + "/counters").c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   return read(file.get(), &counters, sizeof counters) == sizeof counters ? counters : Counters();

@@ -8,9 +8,10 @@
 namespace transom::service {
 
 struct Place {
-  std::string root;
+  std::string root;  // empty for a cache in memory
   std::string socket;
   bool system = false;
+  std::string read_only_view = {};  // see cache::Cache::Options
 
   static Place private_cache(const std::string& root);
   static Place system_cache();

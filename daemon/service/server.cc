@@ -20,6 +20,10 @@ bool is_unix_stream(const posix::Descriptor& socket) {
   return option(SO_DOMAIN) == AF_UNIX && option(SO_TYPE) == SOCK_STREAM;
 }
 
+bool passes_connection(const abi::Request& request) {
+  return request.op == abi::Op::kConnect || request.op == abi::Op::kAdmit;
+}
+
 }  // namespace
 
 Server::Server(std::unique_ptr<IoQueue> queue, Handler& handler, UserLimits limits)
@@ -30,21 +34,10 @@ Server::Server(std::unique_ptr<IoQueue> queue, Handler& handler, UserLimits limi
   queue_->start({Operation::kAwaitInput, doorbell_.get()});
 }
 
-int Server::listen(posix::Descriptor listener) {
-  const int number = listener.get();
-  posix::check(fcntl(number, F_SETFL, O_NONBLOCK), "fcntl");
-  listeners_[number].socket = std::move(listener);
-  queue_->start({Operation::kAccept, number});
-  return number;
-}
-
-void Server::stop_listening(int listener) {
-  listeners_.at(listener).closing = true;
-  if (std::erase(resting_listeners_, listener) != 0) {
-    listeners_.erase(listener);
-  } else {
-    queue_->cancel(listener);
-  }
+void Server::listen(posix::Descriptor listener) {
+  posix::check(fcntl(listener.get(), F_SETFL, O_NONBLOCK), "fcntl");
+  queue_->start({Operation::kAccept, listener.get()});
+  listeners_.push_back(std::move(listener));
 }
 
 void Server::step(std::chrono::milliseconds timeout) {
@@ -55,45 +48,60 @@ void Server::step(std::chrono::milliseconds timeout) {
     if (const auto found = connections_.find(descriptor); found != connections_.end()) {
       found->second.response.payload.empty() ? received(found->second, result) : sent(found->second, result);
     } else if (descriptor == doorbell_.get()) {
-      send_finished();
+      answer_doorbell();
     } else {
       accepted(descriptor, result);
     }
   }
 }
 
-void Server::send_finished() {
+void Server::answer_doorbell() {
   eventfd_t rings = 0;
   eventfd_read(doorbell_.get(), &rings);
   queue_->start({Operation::kAwaitInput, doorbell_.get()});
   auto finished = (std::scoped_lock(mutex_), std::exchange(finished_, {}));
   for (auto& [socket, response] : finished) reply(connections_.at(socket), std::move(response));
-}
-
-void Server::accepted(int listener, int result) {
-  if (result >= 0) welcome(posix::Descriptor(result));
-  if (listeners_.at(listener).closing) {
-    listeners_.erase(listener);
-  } else if (result < 0) {
-    resting_listeners_.push_back(listener);
-  } else {
-    queue_->start({Operation::kAccept, listener});
+  auto admitted = (std::scoped_lock(mutex_), std::exchange(admitted_, {}));
+  for (auto& [socket, party] : admitted) {
+    const uid_t account = posix::peer_of(socket).uid;
+    adopt(std::move(socket), party, account);
   }
 }
 
-void Server::welcome(posix::Descriptor socket) {
-  ucred peer = {};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
-    adopt(std::move(socket), peer.uid, true);
+void Server::accepted(int listener, int result) {
+  if (result < 0) return resting_listeners_.push_back(listener);
+  welcome(posix::Descriptor(result));
+  queue_->start({Operation::kAccept, listener});
 }
 
-void Server::adopt(posix::Descriptor socket, uid_t user, bool may_keep) {
+void Server::welcome(posix::Descriptor socket) {
+  const uid_t user = posix::peer_of(socket).uid;
+  if (user != -1U) adopt(std::move(socket), user, user);
+}
+
+void Server::admit(posix::Descriptor socket, cache::Party party) {
+  const std::scoped_lock lock(mutex_);
+  admitted_.emplace_back(std::move(socket), party);
+  eventfd_write(doorbell_.get(), 1);
+}
+
+void Server::adopt_passed(const Connection& carrier, Incoming& incoming) {
+  const abi::Request& request = incoming.request;
+  const uid_t peer = posix::peer_of(incoming.descriptor).uid;
+  if (request.op == abi::Op::kAdmit) {
+    return adopt(std::move(incoming.descriptor), cache::container_party(request.address), peer);
+  }
+  // A later daemon would take it for the connection of the user that the kernel names.
+  if (keep_ && request.address == abi::kLasting && peer == carrier.party) keep_(incoming.descriptor);
+  adopt(std::move(incoming.descriptor), carrier.party, carrier.account);
+}
+
+void Server::adopt(posix::Descriptor socket, cache::Party party, uid_t account) {
   Connection& connection = connections_[socket.get()];
   connection.socket = std::move(socket);
-  connection.user = user;
-  connection.may_keep = may_keep;
-  if (++usage_[user].connections > limits_.connections) {
+  connection.party = party;
+  connection.account = account;
+  if (++usage_[party].connections > limits_.connections) {
     return refuse(connection, abi::Status::kBusy, "too many connections from this user");
   }
   read(connection);
@@ -118,9 +126,9 @@ void Server::received(Connection& connection, int count) {
   Incoming& incoming = *connection.incoming;
   connection.message->take_descriptor(incoming.descriptor);
   if (!connection.in_request) {
-    Usage& usage = usage_[connection.user];
+    Usage& usage = usage_[connection.party];
     // A connection that carries others cannot be made again, so it is they that are refused.
-    if (usage.requests >= limits_.requests && incoming.request.op != abi::Op::kConnect) {
+    if (usage.requests >= limits_.requests && !passes_connection(incoming.request)) {
       return refuse(connection, abi::Status::kBusy, "too many requests from this user at once");
     }
     connection.in_request = true;
@@ -133,18 +141,18 @@ void Server::received(Connection& connection, int count) {
 
 void Server::dispatch(Connection& connection) {
   Incoming& incoming = *connection.incoming;
-  incoming.user = connection.user;
-  if (incoming.request.op != abi::Op::kConnect) {
+  incoming.party = connection.party;
+  incoming.account = connection.account;
+  if (!passes_connection(incoming.request)) {
     return handler_.handle(std::move(connection.incoming), responder(connection));
   }
-  if (incoming.descriptor && !is_unix_stream(incoming.descriptor)) {
+  if (incoming.request.op == abi::Op::kAdmit && connection.party != 0) {
+    return refuse(connection, abi::Status::kRefused, "only root may admit a container");
+  }
+  if (!is_unix_stream(incoming.descriptor)) {
     return refuse(connection, abi::Status::kRefused, "the descriptor is not a Unix stream socket");
   }
-  if (incoming.descriptor) {
-    adopt(std::move(incoming.descriptor), connection.user);
-  } else if (keep_ && std::exchange(connection.may_keep, false)) {
-    keep_(connection.socket);
-  }
+  adopt_passed(connection, incoming);
   connection.incoming.reset();
   end_request(connection);
   read(connection);
@@ -156,7 +164,7 @@ bool Server::admit_payload(Connection& connection) {
     refuse(connection, abi::Status::kRefused, "the request is larger than 1 MiB");
     return false;
   }
-  if (usage_[connection.user].buffered_bytes + size > limits_.buffered_bytes) {
+  if (usage_[connection.party].buffered_bytes + size > limits_.buffered_bytes) {
     refuse(connection, abi::Status::kBusy, "too many bytes from this user at once");
     return false;
   }
@@ -171,7 +179,7 @@ void Server::refuse(Connection& connection, abi::Status status, std::string_view
   if (!connection.incoming || !connection.incoming->descriptor) {
     return reply(connection, Response::failure(status, cause));
   }
-  connection.incoming->user = connection.user;
+  connection.incoming->party = connection.party;
   handler_.discard(std::move(connection.incoming),
                    [=, respond = responder(connection)] { respond(Response::failure(status, cause)); });
 }
@@ -211,11 +219,11 @@ void Server::sent(Connection& connection, int count) {
 }
 
 void Server::set_buffered(Connection& connection, size_t bytes) {
-  usage_[connection.user].buffered_bytes += bytes - std::exchange(connection.buffered_bytes, bytes);
+  usage_[connection.party].buffered_bytes += bytes - std::exchange(connection.buffered_bytes, bytes);
 }
 
 void Server::end_request(Connection& connection) {
-  if (std::exchange(connection.in_request, false)) --usage_[connection.user].requests;
+  if (std::exchange(connection.in_request, false)) --usage_[connection.party].requests;
   set_buffered(connection, 0);
   connection.response = {};
   connection.done = 0;
@@ -225,7 +233,7 @@ void Server::drop(Connection& connection) {
   // Whoever keeps a copy must see it end too.
   if (keep_) shutdown(connection.socket.get(), SHUT_RDWR);
   end_request(connection);
-  if (--usage_[connection.user].connections == 0) usage_.erase(connection.user);
+  if (--usage_[connection.party].connections == 0) usage_.erase(connection.party);
   connections_.erase(connection.socket.get());
 }
 

@@ -1,4 +1,4 @@
-// The event loop: accepts connections, frames requests, sends replies, and holds each user to the limits.
+// The event loop: accepts connections, frames requests, sends replies, and holds each party to the limits.
 //
 // A connection is reading, with the handler, or writing, and never blocks. Everything here runs on the loop's
 // thread, except a Respond, which any thread may call, once.
@@ -12,6 +12,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "daemon/cache/party.h"
 #include "daemon/posix/socket.h"
 #include "daemon/service/io_queue.h"
 #include "daemon/service/messages.h"
@@ -19,10 +20,11 @@
 namespace transom::service {
 
 struct Incoming {
-  uid_t user = 0;
+  cache::Party party = 0;
   abi::Request request;
   std::vector<uint8_t> payload;
   posix::Descriptor descriptor;
+  uid_t account = 0;  // the host's number for the user who connected, in a container too
 };
 
 using Respond = std::function<void(Response)>;
@@ -45,14 +47,12 @@ class Server {
 
   Server(std::unique_ptr<IoQueue> queue, Handler& handler, UserLimits limits = {});
 
-  // Gives the listener's number, which names it until stop_listening().
-  int listen(posix::Descriptor listener);
-  // Closes the listener within the next steps. Its connections stay.
-  void stop_listening(int listener);
+  void listen(posix::Descriptor listener);
   // Takes on a connection that a listener gave, to this daemon or to an earlier one.
   void welcome(posix::Descriptor socket);
-  // Has `keep` called with each such connection that says it will carry others, which its client may be unable
-  // to make again.
+  // Takes on a container's connection. Any thread may call it.
+  void admit(posix::Descriptor socket, cache::Party party);
+  // Has `keep` called with each user's lasting connection, which its client may be unable to make again.
   void on_carrier(std::function<void(const posix::Descriptor&)> keep) { keep_ = std::move(keep); }
   // Serves what is ready, or becomes so within `timeout`.
   void step(std::chrono::milliseconds timeout);
@@ -65,14 +65,10 @@ class Server {
     size_t buffered_bytes = 0;
   };
 
-  struct Listener {
-    posix::Descriptor socket;
-    bool closing = false;
-  };
-
   struct Connection {
     posix::Descriptor socket;
-    uid_t user = 0;
+    cache::Party party = 0;
+    uid_t account = 0;
     std::shared_ptr<Incoming> incoming;     // while reading
     Response response;                      // while writing, when its payload starts with the Reply
     size_t done = 0;                        // bytes of either
@@ -80,12 +76,12 @@ class Server {
     bool in_request = false;
     size_t buffered_bytes = 0;
     bool closing = false;
-    bool may_keep = false;  // the kernel knows its user, so a later daemon would too
   };
 
-  void send_finished();
+  void answer_doorbell();
   void accepted(int listener, int result);
-  void adopt(posix::Descriptor socket, uid_t user, bool may_keep = false);
+  void adopt(posix::Descriptor socket, cache::Party party, uid_t account);
+  void adopt_passed(const Connection& carrier, Incoming& incoming);
   void read(Connection& connection);
   void received(Connection& connection, int count);
   void dispatch(Connection& connection);
@@ -102,14 +98,15 @@ class Server {
   Handler& handler_;
   UserLimits limits_;
   std::function<void(const posix::Descriptor&)> keep_;
-  std::unordered_map<int, Listener> listeners_;
+  std::vector<posix::Descriptor> listeners_;
   std::vector<int> resting_listeners_;  // for one step, after a failure such as want of descriptors
   std::unordered_map<int, Connection> connections_;
-  std::unordered_map<uid_t, Usage> usage_;
+  std::unordered_map<cache::Party, Usage> usage_;
 
   posix::Descriptor doorbell_;
-  std::mutex mutex_;  // for finished_
+  std::mutex mutex_;  // for the next two
   std::vector<std::pair<int, Response>> finished_;
+  std::vector<std::pair<posix::Descriptor, cache::Party>> admitted_;
 
   // Last, so that its operations end before what they use.
   std::unique_ptr<IoQueue> queue_;

@@ -31,19 +31,8 @@ class Echo : Server::Handler {
     server_.on_carrier([this](const posix::Descriptor& socket) { kept_.emplace_back(dup(socket.get())); });
     for (posix::Descriptor& socket : inherited) server_.welcome(std::move(socket));
     loop_ = std::jthread([this](const std::stop_token& stop) {
-      while (!stop.stop_requested()) {
-        server_.step(std::chrono::milliseconds(5));
-        if (errand_ == nullptr) continue;
-        (*errand_)(server_);
-        errand_ = nullptr;
-        errand_.notify_one();
-      }
+      while (!stop.stop_requested()) server_.step(std::chrono::milliseconds(5));
     });
-  }
-
-  void between_steps(const std::function<void(Server&)>& work) {
-    errand_ = &work;
-    errand_.wait(&work);
   }
 
   [[nodiscard]] Client connect() const { return Client(posix::connect_to(folder_ / "socket")); }
@@ -71,7 +60,6 @@ class Echo : Server::Handler {
   test::ScratchFolder folder_;
   std::vector<posix::Descriptor> kept_;
   Server server_;
-  std::atomic<const std::function<void(Server&)>*> errand_ = nullptr;
   std::jthread loop_;
 };
 
@@ -84,11 +72,17 @@ void with_each_queue(UserLimits limits, const std::function<void(Echo&)>& body) 
   }
 }
 
-TEST_CASE("a connection that will carry others is kept once, and the next server serves it") {
+TEST_CASE("a lasting connection is kept, and the next server serves it") {
   std::optional<Echo> echo(std::in_place, IoQueue::on_poll(), UserLimits{});
-  const Client ordinary = echo->connect();
-  Client carrier = echo->connect();
-  for (int count = 0; count < 2; ++count) send_header(carrier, {.op = abi::Op::kConnect});
+  const Client first = echo->connect();
+  const auto pass = [&](uint64_t purpose) {
+    std::array<int, 2> pair = {};
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+    send_header(first, {.op = abi::Op::kConnect, .address = purpose}, posix::Descriptor(pair[1]).get());
+    return Client(posix::Descriptor(pair[0]));
+  };
+  const Client ordinary = pass(0);
+  Client carrier = pass(abi::kLasting);
   REQUIRE(carrier.call({}).status == Status::kDone);
   std::vector<posix::Descriptor> kept = echo->stop();
   REQUIRE(kept.size() == 1);
@@ -147,24 +141,6 @@ TEST_CASE("fuzz: whatever a stream holds, the server answers or hangs up, and se
       client.await_close();
     }
     CHECK(echo.connect().call({}, std::vector<uint8_t>(4096)).status == Status::kDone);
-  });
-}
-
-TEST_CASE("listeners come and go while the server runs, and their connections stay") {
-  with_each_queue({}, [](Echo& echo) {
-    const test::ScratchFolder folder;
-    for (int round = 0; round < 20; ++round) {
-      int listener = -1;
-      echo.between_steps([&](Server& server) { listener = server.listen(posix::listen_at(folder / "more")); });
-      Client client(posix::connect_to(folder / "more"));
-      CHECK(client.call({}).status == Status::kDone);
-      echo.between_steps([&](Server& server) {
-        server.stop_listening(listener);
-        server.stop_listening(server.listen(posix::listen_at(folder / "unused")));
-      });
-      while (posix::connect_to(folder / "more") || posix::connect_to(folder / "unused")) continue;
-      CHECK(client.call({}).status == Status::kDone);
-    }
   });
 }
 

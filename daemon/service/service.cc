@@ -28,8 +28,10 @@ void check_request(const Incoming& incoming) {
   if (request.address >= kAddressLimit || request.base >= kAddressLimit) {
     throw cache::Refusal("the address is outside the address space");
   }
-  if (request.op != Op::kTranslateBytes && request.op != Op::kNameInstruction && !incoming.payload.empty())
+  const bool takes_bytes = request.op == Op::kTranslateBytes || request.op == Op::kNameInstruction;
+  if (!takes_bytes && !incoming.payload.empty() && incoming.payload.size() != sizeof(abi::Ticket)) {
     throw cache::Refusal("unexpected payload");
+  }
 }
 
 Response failure(Status status, const std::exception& error) {
@@ -41,9 +43,11 @@ Response failure(Status status, const std::exception& error) {
 Service::Service(const Place& place, const Settings& settings, std::function<bool()> is_writer)
     : place_(place),
       counters_(place.saved_counters()),
-      cache_({place.root, place.system, settings.cache_size, settings.user_cache_size, std::move(is_writer)}),
+      cache_({place.root, place.system, settings.cache_size, settings.user_cache_size, std::move(is_writer),
+              settings.container_cache_size, place.read_only_view}),
       generated_code_(counters_),
       library_(cache_, background_, counters_),
+      containers_(cache_, library_, counters_),
       server_(choose_io_queue(), *this),
       background_(settings.worker_count()),
       demands_(settings.worker_count()) {
@@ -74,10 +78,10 @@ void Service::finish() {
 void Service::handle(std::shared_ptr<Incoming> incoming, Respond respond) {
   last_busy_ = Clock::now();
   if (!incoming->descriptor && handle_control(*incoming, respond)) return;
-  const uid_t user = incoming->user;
-  demands_.submit(user, [this, incoming = std::move(incoming), respond = std::move(respond)] {
+  const cache::Party party = incoming->party;
+  demands_.submit(party, [this, incoming = std::move(incoming), respond = std::move(respond)] {
     try {
-      serve(incoming, respond);
+      serve(*incoming, respond);
     } catch (const cache::Refusal& error) {
       respond(failure(Status::kRefused, error));
     } catch (const elf::FormatError& error) {
@@ -93,8 +97,8 @@ void Service::handle(std::shared_ptr<Incoming> incoming, Respond respond) {
 }
 
 void Service::discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) {
-  const uid_t user = incoming->user;
-  demands_.submit(user, [incoming = std::move(incoming), done = std::move(done)] {
+  const cache::Party party = incoming->party;
+  demands_.submit(party, [incoming = std::move(incoming), done = std::move(done)] {
     incoming->descriptor = {};
     done();
   });
@@ -102,6 +106,11 @@ void Service::discard(std::shared_ptr<Incoming> incoming, std::function<void()> 
 
 // These are answered for any version, so that a new transomctl can stop an old daemon.
 bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
+  // A container may learn that the daemon is alive, and no more.
+  if (cache::is_container(incoming.party)) {
+    if (incoming.request.op == Op::kStatus) respond({});
+    return incoming.request.op == Op::kStatus;
+  }
   switch (incoming.request.op) {
     case Op::kStatus: {
       const Report report = {counters(),      uses_io_uring_,     server_.connections() - 1,
@@ -113,7 +122,7 @@ bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
     case Op::kWait: background_.drain([respond] { respond({}); }); return true;
     case Op::kStop:
       // The end of the connection is the reply.
-      if (!place_.system || incoming.user == 0 || incoming.user == geteuid()) {
+      if (!place_.system || incoming.party == 0 || incoming.party == geteuid()) {
         told_to_stop_ = true;
       } else {
         respond(Response::failure(Status::kRefused, "only root may stop the system service"));
@@ -123,23 +132,34 @@ bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
   }
 }
 
-void Service::serve(const std::shared_ptr<Incoming>& incoming, const Respond& respond) {
-  check_request(*incoming);
-  const Op op = incoming->request.op;
+void Service::serve(Incoming& incoming, const Respond& respond) {
+  check_request(incoming);
+  if (incoming.request.op == Op::kPrewarm && !cache::is_container(incoming.party)) {
+    return library_.prewarm(incoming, respond);
+  }
+  Response response = answer(incoming);
+  // The guest may close the file as soon as it has the reply, and expect its locks to go.
+  incoming.descriptor = {};
+  respond(std::move(response));
+}
+
+Response Service::answer(const Incoming& incoming) {
+  const Op op = incoming.request.op;
+  const bool contained = cache::is_container(incoming.party);
   if (op == Op::kTranslate || op == Op::kTranslateBytes) count(counters_.demands);
-  // A JIT may never fall silent, so generated code does not hold background work up.
-  if (op == Op::kOpenFile || op == Op::kOpenModule || op == Op::kTranslate) background_.note_demand();
+  // Neither a JIT nor a container's warm launches may ever fall silent, so they do not hold background work up.
+  if (op == Op::kTranslate || (!contained && (op == Op::kOpenFile || op == Op::kOpenModule)))
+    background_.note_demand();
   switch (op) {
-    case Op::kOpenFile: return respond(library_.open_file(incoming));
-    case Op::kOpenModule: return respond(library_.open_module(*incoming));
-    case Op::kTranslate: return respond(library_.translate(*incoming));
-    case Op::kTranslateBytes: return respond({Status::kUnit, generated_code_.translate(*incoming)});
-    case Op::kPrewarm: return library_.prewarm(incoming, respond);
+    case Op::kOpenFile: return contained ? containers_.open_file(incoming) : library_.open_file(incoming);
+    case Op::kOpenModule: return contained ? containers_.open_module(incoming) : library_.open_module(incoming);
+    case Op::kTranslate: return contained ? containers_.translate(incoming) : library_.translate(incoming);
+    case Op::kTranslateBytes: return {Status::kUnit, generated_code_.translate(incoming)};
     case Op::kNameInstruction: {
-      const std::string_view name = translator::identify(incoming->payload).mnemonic;
-      return respond({Status::kDone, {name.begin(), name.end()}});
+      const std::string_view name = translator::identify(incoming.payload).mnemonic;
+      return {Status::kDone, {name.begin(), name.end()}};
     }
-    default: throw cache::Refusal("unknown request");
+    default: throw cache::Refusal(contained ? "a container may only ask for code" : "unknown request");
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "daemon/service/container_access.h"
 #include "daemon/service/demand_pool.h"
 #include "daemon/service/generated_code.h"
 #include "daemon/service/library.h"
@@ -30,7 +31,8 @@ class Service final : private Server::Handler {
   void handle(std::shared_ptr<Incoming> incoming, Respond respond) override;
   void discard(std::shared_ptr<Incoming> incoming, std::function<void()> done) override;
   bool handle_control(const Incoming& incoming, const Respond& respond);
-  void serve(const std::shared_ptr<Incoming>& incoming, const Respond& respond);
+  void serve(Incoming& incoming, const Respond& respond);
+  Response answer(const Incoming& incoming);
   std::unique_ptr<IoQueue> choose_io_queue();
   [[nodiscard]] Counters counters();
 
@@ -42,6 +44,7 @@ class Service final : private Server::Handler {
   cache::Cache cache_;
   GeneratedCode generated_code_;
   Library library_;
+  ContainerAccess containers_;
   Server server_;
   // Last, so that their threads end before what they use.
   Background background_;

@@ -57,6 +57,8 @@ void apply(Settings& settings, std::string_view key, std::string_view value) {
     settings.cache_size = parse_cache_size(value);
   } else if (key == "user_cache_size") {
     settings.user_cache_size = parse_cache_size(value);
+  } else if (key == "container_cache_size") {
+    settings.container_cache_size = parse_cache_size(value);
   } else if (key == "workers") {
     settings.workers = parse_workers(value);
   } else if (key == "prewarm") {
@@ -64,8 +66,9 @@ void apply(Settings& settings, std::string_view key, std::string_view value) {
       throw std::runtime_error("prewarm needs an absolute path, not " + quoted(value));
     settings.prewarm.emplace_back(value);
   } else {
-    throw std::runtime_error("unknown key " + quoted(key) +
-                             "; the keys are cache_size, user_cache_size, workers and prewarm");
+    throw std::runtime_error(
+        "unknown key " + quoted(key) +
+        "; the keys are cache_size, user_cache_size, container_cache_size, workers and prewarm");
   }
 }
 
@@ -124,6 +127,7 @@ Settings load_settings(const std::string& path) {
 std::string to_text(const Settings& settings) {
   std::string text = "cache_size = " + std::to_string(settings.cache_size) +
                      "\nuser_cache_size = " + std::to_string(settings.user_cache_size) +
+                     "\ncontainer_cache_size = " + std::to_string(settings.container_cache_size) +
                      "\nworkers = " + (settings.workers == 0 ? "auto" : std::to_string(settings.workers)) +
                      "\n";
   for (const std::string& path : settings.prewarm) text += "prewarm = " + path + "\n";

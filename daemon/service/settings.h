@@ -13,6 +13,7 @@ inline constexpr const char* kSettingsPath = "/etc/transom/transom.conf";
 struct Settings {
   uint64_t cache_size = uint64_t{8} << 30;
   uint64_t user_cache_size = uint64_t{2} << 30;
+  uint64_t container_cache_size = uint64_t{4} << 30;
   unsigned workers = 0;  // 0: one for each core
   std::vector<std::string> prewarm;
 

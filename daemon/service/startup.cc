@@ -11,6 +11,7 @@
 
 #include "daemon/posix/socket.h"
 #include "daemon/service/log.h"
+#include "daemon/service/neighbours.h"
 #include "daemon/service/service.h"
 #include "daemon/service/systemd.h"
 
@@ -21,12 +22,22 @@ using namespace std::chrono_literals;
 
 volatile sig_atomic_t terminated = 0;
 
+// Puts a file there that is empty and takes no writes. There may be no /dev/null.
+void plug(int number) {
+  std::array<int, 2> ends = {};
+  posix::check(pipe(ends.data()), "pipe");
+  if (ends[0] != number) dup2(ends[0], number);
+  for (const int end : ends) {
+    if (end != number) close(end);
+  }
+}
+
 // The caller may be any guest, with whatever limits, signal state and descriptors it had.
 void shed_inheritance(bool close_descriptors) {
   if (close_descriptors) closefrom(STDERR_FILENO + 1);
   // Nothing of the daemon's may land on a standard descriptor that the caller had closed.
   for (int number = 0; number <= STDERR_FILENO; ++number) {
-    if (fcntl(number, F_GETFD) < 0) posix::check(open("/dev/null", O_RDWR), "/dev/null");
+    if (fcntl(number, F_GETFD) < 0) plug(number);
   }
   umask(022);
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_NPROC}) {
@@ -89,16 +100,17 @@ posix::Descriptor fork_daemon() {
   _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
 }
 
-void leave_caller(const Place& place, const posix::Descriptor& parent) {
-  const posix::Descriptor nothing = posix::open_file("/dev/null", O_RDWR);
-  const posix::Descriptor log_file(open((place.daemon_directory() + "/log").c_str(),
-                                        O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600));
+void leave_caller(const posix::Descriptor& parent, const posix::Descriptor& log_file) {
   setsid();
-  posix::check(chdir("/"), "/");
-  dup2(nothing.get(), STDIN_FILENO);
-  dup2(nothing.get(), STDOUT_FILENO);
-  dup2((log_file ? log_file : nothing).get(), STDERR_FILENO);
+  std::ignore = chdir("/");
+  for (int number = 0; number <= STDERR_FILENO; ++number) plug(number);
+  if (log_file) dup2(log_file.get(), STDERR_FILENO);
   std::ignore = write(parent.get(), "", 1);
+}
+
+posix::Descriptor open_log(const Place& place) {
+  const std::string path = place.daemon_directory() + "/log";
+  return posix::Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600));
 }
 
 bool is_at(const posix::Descriptor& file, const std::string& path) {
@@ -120,7 +132,7 @@ void run_daemon(const StartOptions& options) {
   posix::Descriptor parent = options.detach ? fork_daemon() : posix::Descriptor();
   posix::Descriptor listener =
       activated ? posix::Descriptor(systemd::kListener) : posix::listen_at(place.socket);
-  if (parent) leave_caller(place, std::exchange(parent, {}));
+  if (parent) leave_caller(std::exchange(parent, {}), open_log(place));
 
   // Once the lock has been deleted with the rest of the cache, another daemon may be writing there.
   const auto is_writer = [&, path = place.daemon_directory() + "/lock"] { return is_at(lock, path); };
@@ -149,6 +161,29 @@ void run_daemon(const StartOptions& options) {
   if (!activated && is_writer()) unlink(place.socket.c_str());
   service.finish();
   // Demands may be stuck on a client's file system. Their clients will ask the next daemon.
+  _exit(0);
+}
+
+void run_in_memory_daemon(std::chrono::seconds linger) {
+  constexpr cache::Party kOnlyParty = cache::container_party(0);
+  shed_inheritance(true);
+  posix::Descriptor first(posix::check(dup(STDIN_FILENO), "dup"));
+  posix::Descriptor listener(posix::check(dup(STDOUT_FILENO), "dup"));
+  posix::Descriptor parent = fork_daemon();
+  Service service({}, {}, [] { return true; });
+  Server& server = service.server();
+  server.admit(std::move(first), kOnlyParty);
+  welcome_neighbours(std::move(listener),
+                     [&](posix::Descriptor socket) { server.admit(std::move(socket), kOnlyParty); });
+  leave_caller(std::exchange(parent, {}), {});
+  for (auto last_used = Clock::now(); terminated == 0;) {
+    service.step();
+    if (server.connections() != 0) {
+      last_used = Clock::now();
+    } else if (Clock::now() - last_used >= linger) {
+      break;
+    }
+  }
   _exit(0);
 }
 

@@ -20,4 +20,7 @@ struct StartOptions {
 // Throws if it cannot start.
 [[noreturn]] void run_daemon(const StartOptions& options);
 
+// For --in-memory: see loader/abi/protocol.h. It exits once it has had no connection for `linger`.
+[[noreturn]] void run_in_memory_daemon(std::chrono::seconds linger);
+
 }  // namespace transom::service

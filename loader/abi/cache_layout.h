@@ -1,7 +1,7 @@
 // Where a loader finds an image without asking the daemon.
 //
 //   cache   = a private cache, which is one store, with BUILD/socket and BUILD/lock for its daemon
-//           | the system cache: the stores public/ and users/UID/
+//           | the system cache: the stores public/, users/UID/ and containers/NUMBER/
 //   store   = sources/MODULE                         the daemon's own copy of a module
 //             BUILD/MODULE.VARIANT                   an image (image.h)
 //             BUILD/BOOT/IDENTITY.VARIANT            the memo: symbolic links to images, which only the daemon
@@ -11,9 +11,9 @@
 // effective user, in decimal. A loader opens nothing but memo links.
 //
 // WHICH CACHE. $TRANSOM_CACHE_DIR is a private cache. Without it, the system cache serves if kSystemSocket
-// exists, and otherwise the private cache $XDG_CACHE_HOME/transom, or $HOME/.cache/transom. Under AT_SECURE
-// only the system cache serves. In the system cache, try public/ if root owns the module or the name is a
-// MODULE, then users/UID/.
+// exists, and otherwise look in the private cache $XDG_CACHE_HOME/transom, or $HOME/.cache/transom. Under
+// AT_SECURE look only in the system cache. There, try public/ if root owns the module or the name is a MODULE,
+// then users/UID/. No loader can read containers/.
 //
 // A WARM LAUNCH takes five calls for each module:
 //
@@ -31,6 +31,7 @@
 
 #include <array>
 #include <bit>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -58,7 +59,7 @@ struct FileIdentity {
   uint64_t changed;
   uint64_t mount;  // the unique mount id, for a file system with no device of its own; else 0
 
-  friend bool operator==(const FileIdentity&, const FileIdentity&) = default;
+  friend auto operator<=>(const FileIdentity&, const FileIdentity&) = default;
 };
 
 inline constexpr uint32_t kStatxUniqueMount = 0x4000;                 // STATX_MNT_ID_UNIQUE, of Linux 6.8

@@ -8,34 +8,52 @@
 //   kOpenFile        variant; the module's descriptor             kImage
 //   kOpenModule      variant, module                              kImage
 //   kTranslate       variant, module, scope, address, base, image kInImage or kUnit
+//   kStatus                                                       kDone, at once if the daemon is alive
 //   kTranslateBytes  variant, scope, address, base; the bytes     kUnit
 //   kNameInstruction its bytes                                    kDone, with its mnemonic or nothing
 //   kConnect         one end of a socket pair                     no reply, whatever happens
+//   kAdmit           address; a container's connection            no reply; see broker.h
 //
 // kConnect makes that end a new connection of the same user. It lets processes that can no longer reach the
-// socket share one connection, on which none of them reads. With no descriptor it announces such a connection,
-// which the system service then keeps open across its restarts.
+// socket share one connection, on which none of them reads. If `address` is kLasting, the system service keeps
+// the new connection open across its restarts.
 //
 // Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
 // byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may
 // read: nothing that a client says is ever stored under it.
 //
+// TICKETS. A container may read no store, and must show that it has a module's bytes. Its kImage has a Ticket
+// as the payload, which it sends back as the payload of kOpenModule and kTranslate.
+//
 // WHEN THINGS FAIL. Every request may be repeated. After a broken connection or kBusy, connect again, starting
-// the daemon if need be, and repeat it; give up after some tens of tries, with pauses. After any other failure
-// of a module's request, treat that code as generated code. After one of kTranslateBytes, print the payload.
+// the daemon if need be, and repeat it; give up after some tens of tries, with pauses. A daemon that is silent,
+// and does not answer kStatus on another connection either, has been stopped: turn to another. After any other
+// failure of a module's request, treat that code as generated code. After one of kTranslateBytes, print the
+// payload.
 //
 // STARTING THE DAEMON of a private cache, when connect() gives ENOENT or ECONNREFUSED: run
 //
-//   transomd --cache-dir ABSOLUTE_PATH --detach
+//   transomd --detach --cache-dir ABSOLUTE_PATH
 //
 // from $TRANSOM_DAEMON if that is set, and otherwise from beside the loader, with the environment less LD_*.
 // That process exits with status 0 once the socket accepts connections, whoever won the race to serve it, and
 // otherwise says why on standard error. It creates the directories, and the daemon that it leaves behind has
 // shed its session, descriptors, signal state and working directory. It stays while any connection is open.
 // In a private cache, trust only a socket that the effective user owns.
-// Reach a socket whose path is too long for sockaddr_un as /proc/self/fd/DIRECTORY/socket.
+// Reach a socket whose path is too long for sockaddr_un as /proc/thread-self/fd/DIRECTORY/socket.
+//
+// AN IN-MEMORY DAEMON is started likewise, and always detaches:
+//
+//   transomd --in-memory --idle-exit SECONDS
+//
+// Its standard input is its first connection. If its standard output is a socket with an abstract name, it
+// listens there. Containers may share those names, so each end first proves that it has the other's user and
+// can see its process, which together put them in one PID namespace. The client makes the daemon the owner
+// (F_SETOWN) of a new file, and sends it with one byte. The daemon checks that, makes the client the owner, and
+// sends one byte back.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "loader/abi/cache_layout.h"
@@ -56,6 +74,7 @@ enum class Op : uint8_t {
   kPrewarm,
   // Those above keep their numbers, so that any transomctl can stop any daemon.
   kNameInstruction,
+  kAdmit,
 };
 
 enum class Status : uint32_t {
@@ -72,6 +91,9 @@ enum class Status : uint32_t {
 
 inline constexpr uint32_t kMaxRequestPayload = 1 << 20;
 inline constexpr uint32_t kMaxFailureText = 512;
+inline constexpr uint64_t kLasting = 1;
+
+using Ticket = std::array<uint8_t, 16>;  // zeros for none
 
 struct Request {
   uint64_t abi = 0;  // kAbiId (build_id.h)

@@ -43,6 +43,34 @@ Text<48> error_text(long result) {
     case ELOOP: text = "too many levels of links or interpreters"; break;
     case ECONNREFUSED: text = "connection refused"; break;
     case ECONNRESET: text = "connection reset"; break;
+    case ESRCH: text = "no such process"; break;
+    case EINTR: text = "interrupted"; break;
+    case ENXIO: text = "no such device or address"; break;
+    case EBADF: text = "bad file descriptor"; break;
+    case ECHILD: text = "no child process"; break;
+    case EAGAIN: text = "too many processes or connections"; break;
+    case EFAULT: text = "bad address"; break;
+    case EBUSY: text = "busy"; break;
+    case ENODEV: text = "not supported by the file system"; break;
+    case ENFILE: text = "too many open files in the system"; break;
+    case ETXTBSY: text = "the file is open for writing"; break;
+    case EFBIG: text = "past the limit on file size"; break;
+    case EPIPE: text = "the other end has closed"; break;
+    case ENOSYS: text = "the kernel or its filter lacks the call"; break;
+    case EOVERFLOW: text = "value too large"; break;
+    case ELIBBAD: text = "damaged shared library"; break;
+    case ENOTSOCK: text = "not a socket"; break;
+    case EPROTOTYPE: text = "wrong type of socket"; break;
+    case EPROTONOSUPPORT:
+    case EOPNOTSUPP: text = "operation not supported"; break;
+    case EAFNOSUPPORT: text = "Unix sockets are not allowed here"; break;
+    case EADDRINUSE: text = "address already in use"; break;
+    case ENOBUFS: text = "no buffer space"; break;
+    case ENOTCONN: text = "not connected"; break;
+    case ETOOMANYREFS: text = "too many descriptors in flight"; break;
+    case ETIMEDOUT: text = "no answer"; break;
+    case ESTALE: text = "stale file handle"; break;
+    case EDQUOT: text = "disk quota exceeded"; break;
     default: return Text<48>("error ", -result);
   }
   return Text<48>(text);

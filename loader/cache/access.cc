@@ -4,12 +4,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <ctime>
 
 #include "loader/abi/protocol.h"
 #include "loader/base/descriptor.h"
 #include "loader/cache/connection.h"
 #include "loader/cache/location.h"
+#include "loader/cache/start_daemon.h"
 
 namespace transom::cache {
 namespace {
@@ -27,31 +29,77 @@ int duplicate_high(int fd) {
   return -1;
 }
 
+// A new descriptor has a low number for a moment.
+void open_unseen(FunctionRef<void()> open) { held().shared ? process_hooks.while_alone(open) : open(); }
+
+void replace_held(int slot, int fd) {
+  const Descriptor old(std::atomic_ref(held().descriptors[slot]).exchange(fd));
+}
+
+// One with a high number, or an error.
+long new_connection(uint64_t purpose) {
+  Descriptor ours;
+  Descriptor theirs;
+  open_unseen([&] {
+    int ends[2] = {-1, -1};
+    sys(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    ours = Descriptor(duplicate_high(Descriptor(ends[0]).get()));
+    theirs = Descriptor(duplicate_high(Descriptor(ends[1]).get()));
+  });
+  if (!ours.valid() || !theirs.valid()) return -EMFILE;
+  const auto offer = [&](const Channel& channel) {
+    const abi::Request request = {.abi = abi_id(), .op = abi::Op::kConnect, .address = purpose};
+    held().server = server_of(channel);
+    return channel.send(&request, sizeof request, theirs.get());
+  };
+  for (Retry retry;;) {
+    const long result = converse(theirs.get(), offer);
+    if (!failed(result)) return ours.release();
+    if (!retry.after(result)) return result;
+  }
+}
+
 }  // namespace
 
-void secure_access() {
-  auto& descriptors = held().descriptors;
+long hold_connection() {
   // The daemon sends nothing on it, so any event means that the daemon has gone.
-  pollfd connection = {descriptors[Held::kConnection], POLLIN, 0};
+  pollfd connection = {held().descriptors[Held::kConnection], POLLIN, 0};
   timespec no_wait = {};
-  if (connection.fd < 0 || sys(SYS_ppoll, &connection, 1, &no_wait) > 0) {
-    if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
-      const Descriptor dead(std::exchange(descriptors[Held::kConnection], fresh));
-      const abi::Request keep = {.abi = abi_id(), .op = abi::Op::kConnect};
-      send_all(fresh, &keep, sizeof keep);
-    }
-  }
-  if (descriptors[Held::kLoader] < 0) {
-    descriptors[Held::kLoader] = duplicate_high(Descriptor::open(kLoaderPath, O_PATH).get());
-  }
+  if (connection.fd >= 0 && sys(SYS_ppoll, &connection, 1, &no_wait) <= 0) return 0;
+  const long fresh = new_connection(abi::kLasting);
+  if (failed(fresh)) return fresh;
+  replace_held(Held::kConnection, static_cast<int>(fresh));
+  return 0;
+}
+
+void drop_connection() { replace_held(Held::kConnection, -1); }
+
+void hold_loader(const char* path) {
+  if (held().descriptors[Held::kLoader] >= 0) return;
+  open_unseen([&] { replace_held(Held::kLoader, duplicate_high(Descriptor::open(path, O_PATH).get())); });
+}
+
+void secure_access() {
+  // The broker can be reached from under any root and as any user. Until it has answered, it may not be there.
+  if (location().route != Route::kBroker || !has_been_served()) hold_connection();
+  hold_loader(kLoaderPath);
+  held().confined = true;
+}
+
+void prepare_for_child() {
+  Location& chosen = location();
+  if (chosen.under_reaper || !adopts_orphans()) return;
+  if (chosen.route != Route::kSocket && (chosen.route != Route::kBroker || !has_been_served()))
+    hold_connection();
+  chosen.under_reaper = true;
 }
 
 void prepare_for_descriptor_limit(unsigned long limit) {
   constexpr unsigned long kEnough = 8;
   const long process = sys(SYS_getpid);
   if (limit >= kEnough || held().last_resort_owner == process) return;
-  if (const int fresh = duplicate_high(connect().get()); fresh >= 0) {
-    const Descriptor inherited(std::exchange(held().descriptors[Held::kLastResort], fresh));
+  if (const long fresh = new_connection(0); !failed(fresh)) {
+    replace_held(Held::kLastResort, static_cast<int>(fresh));
     held().last_resort_owner = process;
   }
 }

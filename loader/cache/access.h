@@ -2,15 +2,30 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <span>
+
+#include "loader/base/function_ref.h"
 
 namespace transom::cache {
 
-// What a process holds once paths may lead elsewhere. Each is -1 until then.
+// What only the layers above can do. Set at start-up.
+struct ProcessHooks {
+  // Like fork, but the child has no exit signal and none of the guest's memory.
+  long (*fork_without_guest)();
+  // Runs `work` while no other thread starts a system call for the guest.
+  void (*while_alone)(FunctionRef<void()> work);
+};
+inline constinit ProcessHooks process_hooks = {};
+
+// What the loader holds in one table of descriptors. Each is -1 until it is needed.
 struct Held {
   enum { kConnection, kLoader, kLastResort };
   std::array<int, 3> descriptors = {-1, -1, -1};
   long last_resort_owner = 0;  // the one process that may use it
+  uint32_t server = -1U;       // the user whose socket gave the connection
+  bool confined = false;       // paths may lead elsewhere than they did
+  bool shared = false;         // another task may use the table
 
   // Those that outlive execve.
   std::span<int, kLastResort> lasting() { return std::span(descriptors).first<kLastResort>(); }
@@ -24,6 +39,17 @@ Held& held();
 // RLIMIT_NPROC. From then on the loader holds a few descriptors with high numbers, and hands them on across
 // execve.
 void secure_access();
+
+// Holds a connection to the daemon, which keeps it alive, unless one is held already. Returns 0 or an error.
+long hold_connection();
+void drop_connection();
+
+// Holds the loader's own file, for a process that has no /proc to find it by.
+void hold_loader(const char* path);
+
+// Call before making a child process. A guest that adopts orphans must not be left with a daemon that a
+// descendant has started, so it starts its own first.
+void prepare_for_child();
 
 // Call before the hard RLIMIT_NOFILE falls to `limit`. If that leaves no room for a connection, one is made
 // now.

@@ -3,61 +3,64 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <ctime>
-
 #include "loader/base/host.h"
-#include "loader/base/message.h"
 #include "loader/base/statistics.h"
 #include "loader/cache/access.h"
 #include "loader/cache/connection.h"
 #include "loader/cache/location.h"
-#include "loader/cache/spare_descriptors.h"
+#include "loader/cache/own_descriptors.h"
 
 namespace transom::cache {
 namespace {
-
-constexpr int kMaxTries = 60;
-constexpr int kMaxFailedStarts = 4;
-constexpr long kLongestPause = 250'000'000;
 
 struct Exchange {
   abi::Request request;
   std::span<const uint8_t> payload = {};
   int fd = -1;
+  // Sent in a memfd, in place of `fd`.
+  std::span<const uint8_t> file_bytes = {};
   Array<uint8_t>* reply = nullptr;
   const ImageUser* use = nullptr;
   abi::Status status = abi::Status::kFailed;
 };
 
-long exchange_on(int socket, Exchange& exchange) {
+bool use_reply(const Exchange& exchange, int image) {
+  struct stat file;
+  if (exchange.use == nullptr || failed(sys(SYS_fstat, image, &file))) return false;
+  OpenImage opened = {image, file.st_dev, file.st_ino};
+  if (exchange.reply->size() == sizeof opened.ticket) {
+    std::memcpy(&opened.ticket, exchange.reply->begin(), sizeof opened.ticket);
+  }
+  return (*exchange.use)(opened);
+}
+
+long exchange_on(const Channel& channel, Exchange& exchange) {
+  Descriptor copy;
+  if (const auto bytes = exchange.file_bytes; !bytes.empty()) {
+    copy = Descriptor(sys(SYS_memfd_create, "transom", MFD_CLOEXEC));
+    sys(SYS_write, copy.get(), bytes.data(), bytes.size());
+  }
+  exchange.request.abi = abi_id();
+  exchange.request.payload_size = exchange.payload.size();
   // A daemon that refuses the request may close early, and has still said why.
-  long result = send_all(socket, &exchange.request, sizeof exchange.request, exchange.fd);
-  if (!failed(result)) result = send_all(socket, exchange.payload.data(), exchange.payload.size());
+  long result =
+      channel.send(&exchange.request, sizeof exchange.request, copy.valid() ? copy.get() : exchange.fd);
+  if (!failed(result)) result = channel.send(exchange.payload.data(), exchange.payload.size());
   if (failed(result) && result != -EPIPE && result != -ECONNRESET) return result;
 
   abi::Reply reply;
   Descriptor image;
-  result = receive_all(socket, &reply, sizeof reply, &image);
-  if (failed(result)) return result;
+  if (const long error = channel.receive(&reply, sizeof reply, &image)) return error;
   exchange.reply->resize(reply.payload_size);
-  result = receive_all(socket, exchange.reply->begin(), reply.payload_size);
-  if (failed(result)) return result;
-
+  if (const long error = channel.receive(exchange.reply->begin(), reply.payload_size)) return error;
   exchange.status = reply.status;
-  if (reply.status == abi::Status::kImage) {
-    struct stat file;
-    if (exchange.use == nullptr || failed(sys(SYS_fstat, image.get(), &file)) ||
-        !(*exchange.use)({image.get(), file.st_dev, file.st_ino})) {
-      exchange.status = abi::Status::kFailed;
-    }
-  }
-  return 0;
+  if (reply.status == abi::Status::kImage && !use_reply(exchange, image.get()))
+    exchange.status = abi::Status::kFailed;
+  return reply.status == abi::Status::kBusy ? -EBUSY : 0;
 }
 
 long try_exchange(Exchange& exchange) {
-  const Descriptor socket = connect();
-  return socket.valid() ? exchange_on(socket.get(), exchange) : socket.get();
+  return converse(exchange.fd, [&](const Channel& channel) { return exchange_on(channel, exchange); });
 }
 
 // For a process that can have no new descriptor, and so no new image.
@@ -66,44 +69,35 @@ long try_last_resort(Exchange& exchange) {
   if (held().last_resort_owner != sys(SYS_getpid)) return -EMFILE;
   if (exchange.use != nullptr) return 0;
   const Lock lock(turn);
-  return exchange_on(held().descriptors[Held::kLastResort], exchange);
+  return exchange_on({held().descriptors[Held::kLastResort], [] { return true; }}, exchange);
 }
 
 abi::Status call(Exchange exchange) {
-  exchange.request.abi = abi_id();
-  exchange.request.payload_size = exchange.payload.size();
   count(statistics.daemon_calls);
-  int failed_starts = 0;
-  for (int tries = 1;; ++tries) {
+  for (Retry retry;;) {
+    // That daemon forgets everything once its last connection closes.
+    const long error = location().route == Route::kInMemory ? hold_connection() : 0;
+    if (failed(error) && error != -EMFILE) fail_to_connect(error);
     long result = try_exchange(exchange);
-    if (result == -EMFILE) result = with_spare_descriptors(exchange.fd, [&] { return try_exchange(exchange); });
     if (result == -EMFILE) result = try_last_resort(exchange);
-    if (!failed(result) && (exchange.status != abi::Status::kBusy || tries == kMaxTries))
-      return exchange.status;
-    if (result == -ECHILD && ++failed_starts == kMaxFailedStarts) exit_process(kCannotRun);
-    const bool lasting = result == -EPERM || result == -EACCES || result == -EMFILE || result == -ENOTDIR ||
-                         (result == -ENOENT && tries > kMaxTries / 3);
-    if (result == -ECONNRESET && tries == kMaxTries) {
-      fatal(kCannotRun, "the daemon ended each of the ", kMaxTries,
-            " times that it was asked for the same code");
-    }
-    if (lasting || tries == kMaxTries) fail_to_connect(result);
-    const timespec pause = {0, std::min(long{tries - 1} * tries * 500'000, kLongestPause)};
-    sys(SYS_nanosleep, &pause);
+    if (!failed(result)) return exchange.status;
+    if (!retry.after(result)) fail_to_connect(result);
   }
 }
 
-abi::Status call_for_image(const abi::Request& request, int fd, const ImageUser& use) {
+bool call_for_image(Exchange exchange, const ImageUser& use) {
   Array<uint8_t> reply;
-  const abi::Status status = call({.request = request, .fd = fd, .reply = &reply, .use = &use});
+  exchange.reply = &reply;
+  exchange.use = &use;
+  const abi::Status status = call(exchange);
   reply.reset();
-  return status;
+  return status == abi::Status::kImage;
 }
 
 template <typename Name>
-bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use) {
+bool find_in_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use) {
   const Location& chosen = location();
-  if (chosen.boot.empty() || held().descriptors[Held::kConnection] >= 0) return false;
+  const char* directory = chosen.directory;
   char link[abi::kMaxLinkName];
   const std::string_view link_name(link, abi::write_suffix(abi::write_name(link, name), variant));
   const auto try_store = [&](const auto&... store) {
@@ -118,9 +112,16 @@ bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const 
     close_by_launch(std::move(image));
     return true;
   };
-  if (!chosen.system) return chosen.directory != nullptr && try_store(chosen.directory);
+  if (!chosen.system) return directory != nullptr && try_store(directory);
   return (may_be_public && try_store(abi::kSystemCache, "/public")) ||
          try_store(abi::kSystemCache, "/users/", host.user);
+}
+
+template <typename Name>
+bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use) {
+  const Location& chosen = location();
+  if (chosen.boot.empty() || held().confined || (!chosen.system && chosen.directory == nullptr)) return false;
+  return with_own_descriptors(-1, [&] { return long{find_in_memo(name, may_be_public, variant, use)}; }) == 1;
 }
 
 }  // namespace
@@ -128,23 +129,20 @@ bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const 
 bool use_image_of_file(int fd, const abi::FileIdentity& identity, bool owned_by_root, abi::Variant variant,
                        ImageUser use) {
   return use_memo(identity, owned_by_root, variant, use) ||
-         call_for_image({.op = abi::Op::kOpenFile, .variant = variant}, fd, use) == abi::Status::kImage;
+         call_for_image({.request = {.op = abi::Op::kOpenFile, .variant = variant}, .fd = fd}, use);
 }
 
-bool use_image_of_module(const abi::ModuleId& module, abi::Variant variant, ImageUser use) {
-  return use_memo(module, true, variant, use) ||
-         call_for_image({.op = abi::Op::kOpenModule, .variant = variant, .module = module}, -1, use) ==
-             abi::Status::kImage;
+bool use_image_of_module(const ModuleName& module, abi::Variant variant, ImageUser use) {
+  const abi::Request request = {.op = abi::Op::kOpenModule, .variant = variant, .module = module.id};
+  return use_memo(module.id, true, variant, use) || call_for_image({request, module.ticket}, use);
 }
 
-bool use_image_of_bytes(std::span<const uint8_t> bytes, const abi::ModuleId& module, abi::Variant variant,
+bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module, abi::Variant variant,
                         ImageUser use) {
-  if (use_image_of_module(module, variant, use)) return true;
-  if (file_size_limit() < bytes.size()) return false;
-  const Descriptor file(sys(SYS_memfd_create, "transom", MFD_CLOEXEC));
-  if (!file.valid() || sys(SYS_write, file.get(), bytes.data(), bytes.size()) != std::ssize(bytes))
-    return false;
-  return call_for_image({.op = abi::Op::kOpenFile, .variant = variant}, file.get(), use) == abi::Status::kImage;
+  return use_image_of_module(module, variant, use) ||
+         (file_size_limit() >= bytes.size() &&
+          call_for_image({.request = {.op = abi::Op::kOpenFile, .variant = variant}, .file_bytes = bytes},
+                         use));
 }
 
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply) {
@@ -153,11 +151,7 @@ abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Ar
 
 Text<32> name_instruction(std::span<const uint8_t> bytes) {
   Array<uint8_t> reply;
-  Exchange exchange = {.request = {.abi = abi_id(),
-                                   .op = abi::Op::kNameInstruction,
-                                   .payload_size = static_cast<uint32_t>(bytes.size())},
-                       .payload = bytes,
-                       .reply = &reply};
+  Exchange exchange = {.request = {.op = abi::Op::kNameInstruction}, .payload = bytes, .reply = &reply};
   Text<32> name;
   if (!failed(try_exchange(exchange)) && exchange.status == abi::Status::kDone) {
     name.append(std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));

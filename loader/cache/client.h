@@ -12,10 +12,17 @@
 
 namespace transom::cache {
 
+// What the daemon knows a module by.
+struct ModuleName {
+  abi::ModuleId id = {};
+  abi::Ticket ticket = {};
+};
+
 struct OpenImage {
   int fd;
   uint64_t device;
   uint64_t inode;
+  abi::Ticket ticket = {};
 };
 
 // Maps the image, and says whether it was the right one. It may be called on another host thread, where the
@@ -25,12 +32,12 @@ using ImageUser = FunctionRef<bool(const OpenImage&)>;
 // Each says whether an image was found and used.
 bool use_image_of_file(int fd, const abi::FileIdentity& identity, bool owned_by_root, abi::Variant variant,
                        ImageUser use);
-bool use_image_of_module(const abi::ModuleId& module, abi::Variant variant, ImageUser use);
-// For a module that the loader carries; `module` is the SHA-256 of `bytes`.
-bool use_image_of_bytes(std::span<const uint8_t> bytes, const abi::ModuleId& module, abi::Variant variant,
+bool use_image_of_module(const ModuleName& module, abi::Variant variant, ImageUser use);
+// For a module that the loader carries, whose id is the SHA-256 of `bytes`.
+bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module, abi::Variant variant,
                         ImageUser use);
 
-// Op::kTranslate or Op::kTranslateBytes. The caller resets `reply`.
+// Op::kTranslate, whose payload is the ticket, or Op::kTranslateBytes. The caller resets `reply`.
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply);
 
 // The mnemonic of the instruction that the bytes begin with; empty if it has none, or the daemon does not

@@ -1,24 +1,37 @@
-// Reaching the daemon, and starting it if need be.
+// Reaching a daemon by this process's route, and turning to the next route when that fails.
 #pragma once
 
-#include <cstddef>
-
-#include "loader/base/descriptor.h"
+#include "loader/base/function_ref.h"
+#include "loader/cache/channel.h"
+#include "loader/cache/location.h"
 
 namespace transom::cache {
 
-// A connection that nothing else uses, or an error.
-Descriptor connect();
+// Calls `talk` with a connection that nothing else uses, as own_descriptors.h says. Returns its result, or the
+// error of connecting.
+long converse(int needed, FunctionRef<long(const Channel&)> talk);
 
-// `fd`, unless it is -1, rides on the first byte. Each returns 0 or an error; the end of the stream is
-// ECONNRESET.
-long send_all(int socket, const void* bytes, size_t size, int fd = -1);
-long receive_all(int socket, void* bytes, size_t size, Descriptor* fd = nullptr);
+// Whether the present route has answered this process.
+bool has_been_served();
 
-// Starts the daemon of the private cache, unseen by the guest. Returns 0 once it listens, or an error.
-long start_daemon();
+// Who serves the daemon's socket, for a connection that converse() gave.
+uint32_t server_of(const Channel& channel);
 
-// Ends the process with a line that says why the daemon cannot be reached.
+// One request's attempts.
+class Retry {
+ public:
+  // After an attempt has failed, pauses or changes the route. False if it is no use trying again.
+  bool after(long error);
+
+ private:
+  [[nodiscard]] bool is_worth_waiting(long error) const;
+
+  Route route_ = location().route;
+  int tries_ = 0;
+  int failed_starts_ = 0;
+};
+
+// Ends the process with a line that says why no daemon can be reached.
 [[noreturn]] void fail_to_connect(long error);
 
 }  // namespace transom::cache

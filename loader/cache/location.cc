@@ -5,7 +5,6 @@
 #include "loader/abi/build_id.h"
 #include "loader/base/descriptor.h"
 #include "loader/base/heap.h"
-#include "loader/base/host.h"
 
 namespace transom::cache {
 
@@ -16,23 +15,23 @@ Location& location() {
 
 void choose_location(const char* xdg_cache_home, const char* home) {
   Location& chosen = location();
-  if (chosen.directory == nullptr && !chosen.system) {
-    if (host.secure || !failed(sys(SYS_faccessat, AT_FDCWD, abi::kSystemSocket, F_OK))) {
-      chosen.system = true;
-    } else if (xdg_cache_home != nullptr && xdg_cache_home[0] == '/') {
-      chosen.directory = absolute_path(Path(xdg_cache_home, "/transom").view());
-    } else if (home != nullptr && home[0] == '/') {
-      chosen.directory = absolute_path(Path(home, "/.cache/transom").view());
-    }
+  if (chosen.directory != nullptr) {
+    chosen.named = true;
+    chosen.route = Route::kPrivate;
+  } else if (!failed(sys(SYS_faccessat, AT_FDCWD, abi::kSystemSocket, F_OK))) {
+    chosen.system = true;
+    chosen.route = Route::kSocket;
+  } else if (xdg_cache_home != nullptr && xdg_cache_home[0] == '/') {
+    chosen.directory = absolute_path(Path(xdg_cache_home, "/transom").view());
+  } else if (home != nullptr && home[0] == '/') {
+    chosen.directory = absolute_path(Path(home, "/.cache/transom").view());
   }
-  if (chosen.boot.empty()) {
-    char name[abi::kBootNameLength];
-    Descriptor file = Descriptor::open(abi::kBootIdPath);
-    if (sys(SYS_read, file.get(), name, sizeof name) == sizeof name) {
-      chosen.boot.append(std::string_view(name, sizeof name));
-    }
-    close_by_launch(std::move(file));
+  char name[abi::kBootNameLength];
+  Descriptor file = Descriptor::open(abi::kBootIdPath);
+  if (sys(SYS_read, file.get(), name, sizeof name) == sizeof name) {
+    chosen.boot.append(std::string_view(name, sizeof name));
   }
+  close_by_launch(std::move(file));
 }
 
 std::string_view build_name() { return abi::kBuildName; }

@@ -8,6 +8,7 @@
 
 #include "loader/base/descriptor.h"
 #include "loader/base/host.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/code/generated.h"
 #include "loader/memory/space.h"
 
@@ -36,10 +37,12 @@ struct File {
   [[nodiscard]] bool overlaps(Range range) const {
     return std::ranges::any_of(mapped(), [&](const View& view) { return view.range.overlaps(range); });
   }
-  [[nodiscard]] bool is_open_as(int number) const {
+  [[nodiscard]] bool is_at(int directory, const char* name) const {
     struct stat status;
-    return !failed(sys(SYS_fstat, number, &status)) && status.st_dev == device && status.st_ino == inode;
+    return !failed(sys(SYS_newfstatat, directory, name, &status, AT_EMPTY_PATH)) && status.st_dev == device &&
+           status.st_ino == inode;
   }
+  [[nodiscard]] bool is_open_as(int number) const { return is_at(number, ""); }
 };
 
 constinit Array<File> files;
@@ -47,20 +50,24 @@ constinit Array<File> files;
 // mappings.
 constinit long fork_counter = -1;
 
-bool is_closed(const File& file) {
-  if (file.is_open_as(file.fd)) return false;
+// On a table of the loader's own, /proc/self still shows the guest's.
+bool is_missing_from_listing(const File& file) {
   const Descriptor listing = Descriptor::open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
   alignas(dirent64) char buffer[4096];
   long size = 0;
   while ((size = sys(SYS_getdents64, listing.get(), buffer, sizeof buffer)) > 0) {
     for (long next = 0; next < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer + next);
-      const std::optional<uint64_t> number = parse_decimal(entry->d_name);
-      if (number && file.is_open_as(static_cast<int>(*number))) return false;
+      if (file.is_at(listing.get(), entry->d_name)) return false;
       next += entry->d_reclen;
     }
   }
   return size == 0;
+}
+
+bool is_closed(const File& file) {
+  return !file.is_open_as(file.fd) &&
+         cache::with_own_descriptors(-1, [&] { return long{is_missing_from_listing(file)}; }) == 1;
 }
 
 bool may_run(const File& file) {

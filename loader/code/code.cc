@@ -38,14 +38,15 @@ Status ask(const abi::Request& request, std::span<const uint8_t> payload, Array<
 bool translate_in_module(const Module& module, uint64_t address, Scope scope, bool into_image) {
   abi::Request request = {.op = abi::Op::kTranslate, .scope = scope, .variant = variant, .address = address};
   request.base = module.bias;
-  request.module = module.id;
+  request.module = module.name.id;
+  const abi::Ticket ticket = module.name.ticket;
   if (into_image && module.image != nullptr && module.image->limit == UINT32_MAX) {
     request.image_device = module.image->device;
     request.image_inode = module.image->inode;
   }
   const uint64_t serial = module.serial;
   Array<uint8_t> reply;
-  const Status status = ask(request, {}, reply);
+  const Status status = ask(request, ticket, reply);
   Module* still = module_by_serial(serial);
   if (still != nullptr && still->complete()) {
     if (status == Status::kUnit) add_module_unit({reply.begin(), reply.size()}, scope);

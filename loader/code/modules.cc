@@ -58,7 +58,7 @@ bool use_image(uint64_t serial, const cache::OpenImage& file) {
   }
   if (image != nullptr && perf_map::wanted) perf_map::add_image(*image);
   module->image = image;
-  module->id = view.header().module;
+  module->name = {view.header().module, file.ticket};
   module->named = true;
   return true;
 }
@@ -131,20 +131,20 @@ void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
 }
 
 void reattach_image(uint64_t serial) {
-  abi::ModuleId id;
+  cache::ModuleName name;
   std::span<const uint8_t> builtin;
   {
     const Lock lock(space.mutex);
     Module* module = module_by_serial(serial);
     if (module == nullptr) return;
-    id = module->id;
+    name = module->name;
     builtin = module->builtin;
   }
   const auto use = [&](const cache::OpenImage& image) { return use_image(serial, image); };
   if (builtin.empty()) {
-    cache::use_image_of_module(id, variant, use);
+    cache::use_image_of_module(name, variant, use);
   } else {
-    cache::use_image_of_bytes(builtin, id, variant, use);
+    cache::use_image_of_bytes(builtin, name, variant, use);
   }
   const Lock lock(space.mutex);
   if (Module* module = module_by_serial(serial)) module->wants_image = false;

@@ -28,9 +28,9 @@ struct Module {
   uint32_t segment_count = 0;
   uint32_t mapped_segments = 0;  // a bit for each
 
-  bool named = false;        // the daemon knows it as `id`
+  bool named = false;        // the daemon knows it by `name`
   bool wants_image = false;  // worth another try to map it
-  abi::ModuleId id = {};
+  cache::ModuleName name = {};
   MappedImage* image = nullptr;
   std::span<const uint8_t> builtin = {};  // its bytes, if the loader carries them
   Segment segments[kMaxSegments] = {};

@@ -7,6 +7,7 @@
 #include "loader/base/descriptor.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/code/symbols.h"
 
 namespace transom::code::perf_map {
@@ -145,7 +146,10 @@ void add_image(MappedImage& image) {
 }
 
 void add_unit(const abi::UnitHeader& unit, uint64_t bias) {
-  if (const Descriptor map = open_map(); map.valid()) write_unit(map.get(), unit, bias);
+  cache::with_own_descriptors(-1, [&] {
+    if (const Descriptor map = open_map(); map.valid()) write_unit(map.get(), unit, bias);
+    return 0L;
+  });
 }
 
 }  // namespace transom::code::perf_map

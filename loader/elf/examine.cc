@@ -21,7 +21,7 @@ Descriptor open_to_run(const Executable& executable, int directory, const char* 
   if (failed(mode)) return Descriptor(mode);
   if ((mode & (O_PATH | O_ACCMODE)) == O_RDONLY)
     return Descriptor(sys(SYS_fcntl, directory, executable.inheritable ? F_DUPFD : F_DUPFD_CLOEXEC, 0));
-  return executable.open_file(Text<32>("/proc/self/fd/", directory).c_str());
+  return executable.open_file(Text<48>("/proc/thread-self/fd/", directory).c_str());
 }
 
 long examine(Executable& executable, int directory, const char* path, int flags) {

@@ -104,6 +104,10 @@ long sys_unshare(uint64_t flags);
 long sys_setrlimit(int resource, Address limit);
 long sys_prlimit64(int process, int resource, Address limit, Address old_limit);
 
+// children.cc
+long sys_wait4(int process, Address status, int options, Address usage);
+long sys_waitid(int kind, int id, Address info, int options, Address usage);
+
 // clone.cc
 long sys_fork();
 long sys_vfork();

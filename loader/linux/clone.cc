@@ -1,6 +1,8 @@
 // The birth and end of threads and processes. Thread ids, robust lists and waiting are the kernel's own.
 #include <linux/sched.h>
 
+#include "loader/cache/access.h"
+#include "loader/cache/location.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/confinement.h"
 #include "loader/linux/extensible.h"
@@ -27,7 +29,6 @@ struct Request {
   void apply_to(Thread& child) const {
     if (stack != 0) child.registers.gpr[abi::kRsp] = stack;
     if ((flags & CLONE_SETTLS) != 0) child.state.fs_base = tls;
-    thread_data(child).shares_descriptors = (flags & CLONE_FILES) != 0;
     thread_data(child).thread_id_word =
         (flags & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) != 0 ? child_tid : 0;
     thread_data(child).robust_list = 0;
@@ -49,6 +50,7 @@ long fork_process(const Request& request, HostClone host_clone) {
   if (result != 0) return result;
   memory::forget_withheld();
   request.apply_to(thread);
+  cache::held().shared = (request.flags & CLONE_FILES) != 0;
   signals.deferred = 0;
   if ((request.flags & CLONE_CLEAR_SIGHAND) != 0) clear_handlers(*signals.actions);
   return 0;
@@ -125,7 +127,12 @@ long start_thread(const Request& request) {
 long admit(const Request& request) {
   if ((request.flags & CLONE_SETTLS) != 0 && request.tls >= kGuestAddressLimit) return -EPERM;
   prepare_for_namespaces(request.flags);
-  if ((request.flags & CLONE_FILES) != 0) thread_data().shares_descriptors = true;
+  if ((request.flags & CLONE_THREAD) == 0) {
+    cache::prepare_for_child();
+    // The guest needs __WALL for this child.
+    if ((request.flags & CSIGNAL) != SIGCHLD) cache::location().hides_child = false;
+  }
+  if ((request.flags & CLONE_FILES) != 0) cache::held().shared = true;
   return 0;
 }
 

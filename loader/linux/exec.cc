@@ -3,6 +3,8 @@
 #include <linux/limits.h>
 
 #include "loader/base/guest_copy.h"
+#include "loader/cache/access.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/elf/examine.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
@@ -47,11 +49,18 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
 
   elf::Executable executable;
   // The next loader takes the open files over, unless another task could be left with them.
-  executable.inheritable = !thread_data().shares_descriptors;
-  if (const long error = elf::examine(executable, directory, file, flags)) return error;
+  executable.inheritable = !cache::held().shared;
+  const auto examine = [&] {
+    const long error = elf::examine(executable, directory, file, flags);
+    if (!executable.inheritable) executable.close();
+    return error;
+  };
+  // That path would lead to another file from a table of the loader's own.
+  const bool in_place = executable.inheritable || after_prefix(file, "/proc/thread-self/") != nullptr;
+  if (const long error = in_place ? examine() : cache::with_own_descriptors(directory, examine)) return error;
   const bool for_kernel = !executable.guest || (executable.program.status.mode & (S_ISUID | S_ISGID)) != 0;
-  if (for_kernel || !executable.inheritable) executable.close();
   if (for_kernel) {
+    executable.close();
     // Only binfmt_misc can honour set-id. Without a rule, the program runs as it would from a nosuid mount.
     const long result = host_exec(directory, file, argv, envp, flags);
     if (!executable.guest || result != -ENOEXEC) return result;

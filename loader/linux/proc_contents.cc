@@ -124,7 +124,7 @@ void for_each_processor(int cpuinfo, Visit visit) {
 
 }  // namespace
 
-void write_command_line(int out) {
+std::string_view command_line() {
   Range text = runtime::process.arguments;
   // A program that has written its title over the last NUL gets that one string, running on into the
   // environment.
@@ -136,7 +136,7 @@ void write_command_line(int out) {
     while (text.end < limit && read_guest<char>(text.end++).value_or(0) != 0) {
     }
   }
-  write_all(out, {to_pointer<char>(text.begin), text.size()});
+  return {to_pointer<char>(text.begin), text.size()};
 }
 
 void write_auxv(int out) {

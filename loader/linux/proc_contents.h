@@ -1,9 +1,12 @@
 // The guest's view of files in /proc. Each function writes one to `out`, some from the host's open `original`.
 #pragma once
 
+#include <string_view>
+
 namespace transom::os {
 
-void write_command_line(int out);
+// The guest's memory that /proc/self/cmdline shows.
+std::string_view command_line();
 void write_auxv(int out);
 void write_maps(int out, int original);
 void write_cpuinfo(int out, int original);

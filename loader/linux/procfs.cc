@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include "loader/base/descriptor.h"
+#include "loader/base/message.h"
 #include "loader/base/text.h"
+#include "loader/cache/access.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/linux/proc_contents.h"
 #include "loader/linux/published.h"
 #include "loader/memory/memory.h"
@@ -35,7 +38,7 @@ Name read_link(const char* path) {
   return Name(std::string_view(target, size < 0 ? 0 : size));
 }
 
-Name name_of(int fd) { return read_link(Name("/proc/self/fd/", fd).c_str()); }
+Name name_of(int fd) { return read_link(Name("/proc/thread-self/fd/", fd).c_str()); }
 
 // What follows /proc/PID or /proc/PID/task/TID in the kernel's name for a file of this process, or null.
 const char* within_self(const Name& name) {
@@ -56,7 +59,12 @@ bool is_own(const Name& name, std::string_view wanted) {
 [[gnu::noinline]] ProcFile check_folder(ProcFile file, int directory, std::string_view folder) {
   const bool own = file != ProcFile::kCpuinfo;
   if (folder == (own ? "/proc/self/" : "/proc/")) return file;
-  const Name name = name_of(Descriptor::open(Path(folder, '.').c_str(), O_PATH, directory).get());
+  Name name;
+  cache::with_own_descriptors(directory, [&]() -> long {
+    const Descriptor opened = Descriptor::open(Path(folder, '.').c_str(), O_PATH, directory);
+    name = name_of(opened.get());
+    return opened.get();
+  });
   if (own ? is_own(name, "") : name.view() == "/proc") return file;
   const bool foreign = file == ProcFile::kExecutable && name.view().starts_with("/proc/");
   return foreign ? ProcFile::kOthersExecutable : ProcFile::kOther;
@@ -105,9 +113,9 @@ const char* program_of(ProcFile file, int directory, std::string_view path, Path
   return published_program(directory, path, storage) ? storage.c_str() : nullptr;
 }
 
-void write_contents(ProcFile file, int out, int original) {
+void write_contents(ProcFile file, int out, int original, std::string_view arguments) {
   switch (file) {
-    case ProcFile::kCommandLine: return write_command_line(out);
+    case ProcFile::kCommandLine: return write_all(out, arguments);
     case ProcFile::kAuxv: return write_auxv(out);
     case ProcFile::kMaps: return write_maps(out, original);
     default: return write_cpuinfo(out, original);
@@ -115,7 +123,7 @@ void write_contents(ProcFile file, int out, int original) {
 }
 
 // The contents are those at the time of opening.
-Descriptor make_contents(ProcFile file, int original) {
+Descriptor make_contents(ProcFile file, int original, std::string_view arguments) {
   // A pipe cannot seek, but is free of a limit on the size of files.
   if (file_size_limit() < kLargestPipe) {
     int ends[2] = {};
@@ -123,22 +131,40 @@ Descriptor make_contents(ProcFile file, int original) {
       return Descriptor(result);
     const Descriptor input(ends[1]);
     sys(SYS_fcntl, input.get(), F_SETPIPE_SZ, kLargestPipe);
-    write_contents(file, input.get(), original);
+    write_contents(file, input.get(), original, arguments);
     return Descriptor(ends[0]);
   }
   Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!contents.valid()) return contents;
-  write_contents(file, contents.get(), original);
+  write_contents(file, contents.get(), original, arguments);
   sys(SYS_fcntl, contents.get(), F_ADD_SEALS, F_SEAL_WRITE);
   sys(SYS_lseek, contents.get(), 0, SEEK_SET);
   return contents;
 }
 
-long replace(int fd, const Descriptor& replacement, int flags) {
-  const long result =
-      replacement.valid() ? sys(SYS_dup3, replacement.get(), fd, flags & O_CLOEXEC) : replacement.get();
-  if (result < 0) sys(SYS_close, fd);
-  return result;
+// The guest's call opens `path` after all.
+long reopen(int fd, const char* path, int flags) {
+  sys(SYS_close, fd);
+  return sys_retry(SYS_openat, AT_FDCWD, path, flags);
+}
+
+long replace_by_contents(ProcFile file, int fd, int flags) {
+  const std::string_view arguments = file == ProcFile::kCommandLine ? command_line() : "";
+  if (!cache::held().shared) {
+    const Descriptor contents = make_contents(file, fd, arguments);
+    const long result =
+        contents.valid() ? sys(SYS_dup3, contents.get(), fd, flags & O_CLOEXEC) : contents.get();
+    if (failed(result)) sys(SYS_close, fd);
+    return result;
+  }
+  Name path;
+  const auto make = [&] {
+    Descriptor contents = make_contents(file, fd, arguments);
+    path.append("/proc/", read_link("/proc/thread-self"), "/fd/", contents.get());
+    return contents;
+  };
+  const cache::KeptOpen contents(fd, make);
+  return reopen(fd, path.c_str(), flags & O_CLOEXEC);
 }
 
 [[gnu::noinline]] long disguise(ProcFile file, int fd, int directory, const char* path, int flags) {
@@ -151,9 +177,9 @@ long replace(int fd, const Descriptor& replacement, int flags) {
     case ProcFile::kOthersExecutable: {
       Path storage;
       const char* program = (flags & O_NOFOLLOW) == 0 ? program_of(file, directory, path, storage) : nullptr;
-      return program != nullptr ? replace(fd, Descriptor::open(program, flags), flags) : fd;
+      return program != nullptr ? reopen(fd, program, flags) : fd;
     }
-    default: return reads_only ? replace(fd, make_contents(file, fd), flags) : fd;
+    default: return reads_only ? replace_by_contents(file, fd, flags) : fd;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "loader/abi/guest_processor.h"
 #include "loader/base/descriptor.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/linux/line_reader.h"
 #include "loader/linux/maps_line.h"
 #include "loader/memory/memory.h"
@@ -37,21 +38,28 @@ void publish_program(Range image, uint64_t stack_pointer) {
 
 std::optional<FileMapping> find_mapped_file(int directory, std::string_view folder, uint64_t address,
                                             Path& name) {
-  const Descriptor maps = Descriptor::open(Path(folder, "maps").c_str(), O_RDONLY, directory);
-  LineReader lines(maps.get());
-  while (const auto text = lines.next()) {
-    const auto line = parse_maps_line(*text);
-    if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
-    name.append(line->name);
-    return FileMapping{line->range, line->offset + (address - line->range.begin)};
-  }
-  return std::nullopt;
+  std::optional<FileMapping> found;
+  cache::with_own_descriptors(directory, [&]() -> long {
+    const Descriptor maps = Descriptor::open(Path(folder, "maps").c_str(), O_RDONLY, directory);
+    LineReader lines(maps.get());
+    while (const auto text = lines.next()) {
+      const auto line = parse_maps_line(*text);
+      if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
+      name.append(line->name);
+      found = FileMapping{line->range, line->offset + (address - line->range.begin)};
+      break;
+    }
+    return maps.get();
+  });
+  return found;
 }
 
 bool published_program(int directory, std::string_view folder, Path& name) {
   Elf64_auxv_t pairs[32] = {};
-  sys_retry(SYS_read, Descriptor::open(Path(folder, "auxv").c_str(), O_RDONLY, directory).get(), pairs,
-            sizeof pairs);
+  cache::with_own_descriptors(directory, [&] {
+    const Descriptor auxv = Descriptor::open(Path(folder, "auxv").c_str(), O_RDONLY, directory);
+    return auxv.valid() ? sys_retry(SYS_read, auxv.get(), pairs, sizeof pairs) : auxv.get();
+  });
   const auto value_of = [&](uint64_t type) {
     const auto* pair = std::ranges::find(pairs, type, &Elf64_auxv_t::a_type);
     return pair != std::end(pairs) ? pair->a_un.a_val : 0;

@@ -51,8 +51,7 @@ struct ThreadData {
   std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends
   uint64_t robust_list;
 
-  bool freed_by_parent;     // a vfork child
-  bool shares_descriptors;  // another task may have its table
+  bool freed_by_parent;  // a vfork child
 };
 static_assert(sizeof(ThreadData) <= sizeof(runtime::Thread::os_data));
 

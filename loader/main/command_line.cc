@@ -60,7 +60,8 @@ void read_environment(Settings& settings, Invocation& invocation) {
       case 'X': take("XDG_CACHE_HOME=", settings.xdg_cache_home); break;
       case 'T':
         take("TRANSOM_ROOTFS=", settings.rootfs);
-        take("TRANSOM_CACHE_DIR=", settings.cache_directory);
+        if (invocation.from_user || invocation.from_kernel)
+          take("TRANSOM_CACHE_DIR=", settings.cache_directory);
         take("TRANSOM_DAEMON=", settings.daemon);
         break;
       default: break;
@@ -76,9 +77,12 @@ void inherit(std::string_view text, Invocation& invocation) {
   invocation.signal_mask = handover->signal_mask;
   std::ranges::copy(handover->held, cache::held().lasting().begin());
   cache::keep_descriptors_across_exec(false);
-  cache::location().system = handover->system_cache;
+  cache::held().server = handover->server;
+  cache::held().confined = handover->confined;
+  static_cast<cache::Choice&>(cache::location()) = handover->choice;
+  runtime::process.has_binfmt_rule = handover->has_binfmt_rule;
   cache::location().boot.append(handover->boot.data());
-  invocation.from_user = false;
+  invocation.from_user = invocation.from_kernel = false;
 }
 
 // Returns what follows the options.
@@ -121,17 +125,18 @@ const char* absolute_or_null(const char* path) {
   return path == nullptr || *path == '\0' ? nullptr : cache::absolute_path(path);
 }
 
-void apply(const Settings& settings, bool check) {
+void apply(const Settings& settings, const Invocation& invocation) {
   const char* rootfs = absolute_or_null(settings.rootfs);
-  if (rootfs != nullptr && check) {
+  if (rootfs != nullptr && invocation.from_user) {
     const Descriptor directory = Descriptor::open(rootfs, O_PATH | O_DIRECTORY);
     if (!directory.valid()) fatal(kBadUsage, "rootfs ", rootfs, ": ", error_text(directory.get()));
   }
   runtime::process.options.rootfs = rootfs != nullptr && rootfs[1] != '\0' ? rootfs : nullptr;
   cache::Location& location = cache::location();
-  if (!location.system) location.directory = absolute_or_null(settings.cache_directory);
+  location.directory = absolute_or_null(settings.cache_directory);
   location.daemon = absolute_or_null(settings.daemon);
-  cache::choose_location(settings.xdg_cache_home, settings.home);
+  if (invocation.from_user || invocation.from_kernel)
+    cache::choose_location(settings.xdg_cache_home, settings.home);
 }
 
 }  // namespace
@@ -141,15 +146,20 @@ Invocation parse_invocation(const char* const* argv, int binfmt_fd, uint64_t fla
   Invocation invocation = {.program_file = {binfmt_fd}, .from_user = !binfmt, .from_kernel = binfmt};
   Settings settings;
   const char* const* next = argv[0] != nullptr ? argv + 1 : argv;
-  if (!binfmt) next = parse_options(next, settings, invocation);
+  runtime::process.has_binfmt_rule = (flags & kPreserveArgv0) != 0;
+  // The rule puts the program's path before the last loader's own words.
+  const bool handed_over = runtime::process.has_binfmt_rule && !host.secure && next[0] != nullptr &&
+                           next[1] != nullptr && after_prefix(next[1], runtime::kExecOption) != nullptr;
+  if (handed_over) sys(SYS_close, binfmt_fd);
+  if (!binfmt || handed_over) next = parse_options(handed_over ? next + 1 : next, settings, invocation);
   if (*next == nullptr) fatal(kBadUsage, "no program to run; try --help");
   invocation.name = invocation.program = *next++;
-  if (!invocation.from_user && !binfmt && *next != nullptr) invocation.program = *next++;
+  if (!invocation.from_user && !invocation.from_kernel && *next != nullptr) invocation.program = *next++;
   if (!invocation.from_user && *next != nullptr) invocation.argv0 = *next++;
   if (invocation.argv0 == nullptr) invocation.argv0 = invocation.program;
   invocation.arguments = next;
   if (!host.secure) read_environment(settings, invocation);
-  apply(settings, invocation.from_user);
+  apply(settings, invocation);
   if (code::perf_map::wanted && invocation.from_user) code::perf_map::start_afresh();
   return invocation;
 }

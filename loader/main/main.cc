@@ -3,11 +3,14 @@
 
 #include "loader/abi/host_level.h"
 #include "loader/base/host.h"
+#include "loader/cache/access.h"
+#include "loader/cache/location.h"
 #include "loader/code/modules.h"
 #include "loader/main/command_line.h"
 #include "loader/main/launch.h"
 #include "loader/memory/space.h"
 #include "loader/runtime/os.h"
+#include "loader/runtime/process_hooks.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 extern "C" [[gnu::visibility("hidden")]] const Elf64_Dyn _DYNAMIC[];
@@ -38,11 +41,14 @@ struct Start {
   const char* const* argv;
   int binfmt_fd = -1;
   uint64_t flags = 0;
+  const char* loader_path = nullptr;
 };
 
 [[noreturn]] void run(runtime::Thread& thread, void* argument) {
   const Start& start = *static_cast<Start*>(argument);
   const Invocation invocation = parse_invocation(start.argv, start.binfmt_fd, start.flags);
+  // With no /proc and no binfmt_misc, this is the only way to the loader for the guest's execve.
+  if (invocation.from_user && cache::location().boot.empty()) cache::hold_loader(start.loader_path);
   os::start_process(thread, invocation.signal_mask);
   launch(invocation, thread);
   runtime::resume(thread);
@@ -66,12 +72,14 @@ struct Start {
       case AT_EUID: host.user = pair[1]; break;
       case AT_SECURE: host.secure = pair[1] != 0; break;
       case AT_EXECFD: start.binfmt_fd = static_cast<int>(pair[1]); break;
+      case AT_EXECFN: start.loader_path = to_pointer<const char>(pair[1]); break;
       case AT_FLAGS: start.flags = pair[1]; break;
       default: break;
     }
   }
   code::variant.level = abi::host_level(host.hwcap, host.hwcap2);
   memory::lay_out_space();
+  runtime::set_process_hooks();
   runtime::start_main_thread(run, &start);
 }
 

@@ -96,7 +96,7 @@ uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256
   // Few programs call it, so its image waits until one does.
   if (code::Module* module = code::notice_module({}, false, segments, range, 0)) {
     module->builtin = image;
-    module->id = sha256;
+    module->name.id = sha256;
     module->wants_image = true;
   }
   return address;

@@ -92,8 +92,11 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
                        .linker = executable.linker.handed(),
                        .signal_mask = signal_mask,
                        .held = {},
-                       .boot = {},
-                       .system_cache = location.system};
+                       .server = cache::held().server,
+                       .choice = location,
+                       .confined = cache::held().confined,
+                       .has_binfmt_rule = process.has_binfmt_rule,
+                       .boot = {}};
   std::ranges::copy(cache::held().lasting(), handover.held.begin());
   std::ranges::copy(location.boot.view(), handover.boot.begin());
   const Option option = option_for(handover);
@@ -109,13 +112,20 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
   if (process.options.stats) add("--stats");
   if (process.options.strace) add("--strace");
   if (code::perf_map::wanted) add("--perf-map");
-  add("--", name, is_script ? executable.program.path.c_str() : name);
+  const char* program = is_script ? executable.program.path.c_str() : name;
+  add("--", name, program);
   executable.for_each_script_word(name, add);
   if (const long result = append_guest_arguments(arguments, argv, is_script ? 1 : 0); failed(result))
     return result;
 
   cache::keep_descriptors_across_exec(true);
-  const long result = exec_loader(arguments.begin() + 1, envp);
+  long result = exec_loader(arguments.begin() + 1, envp);
+  if (process.has_binfmt_rule && (result == -ENOENT || result == -ENOTDIR || result == -EACCES)) {
+    const Descriptor& file = executable.program.fd;
+    const uint64_t words = to_address(arguments.begin() + 2);
+    result = file.valid() ? os::host_exec(file.get(), "", words, envp, AT_EMPTY_PATH)
+                          : os::host_exec(AT_FDCWD, program, words, envp, 0);
+  }
   cache::keep_descriptors_across_exec(false);
   return result;
 }

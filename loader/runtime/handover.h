@@ -2,7 +2,9 @@
 //
 //   transom --exec=HANDOVER [OPTION...] -- NAME PROGRAM ARGV...
 //
-// NAME is what the guest asked for, and PROGRAM the ELF file that its #! lines, if any, came to.
+// NAME is what the guest asked for, and PROGRAM the ELF file that its #! lines, if any, came to. Where there
+// is no /proc to find the loader by, PROGRAM itself is executed with the words from --exec on, and binfmt_misc
+// brings them to the loader.
 #pragma once
 
 #include <array>
@@ -11,6 +13,7 @@
 #include <string_view>
 
 #include "loader/abi/cache_layout.h"
+#include "loader/cache/location.h"
 #include "loader/elf/executable.h"
 
 namespace transom::runtime {
@@ -23,8 +26,11 @@ struct Handover {
   elf::HandedFile linker;
   uint64_t signal_mask;
   std::array<int, 2> held;  // cache::Held::lasting()
-  std::array<char, abi::kBootNameLength + 5> boot;
-  bool system_cache;
+  uint32_t server;
+  cache::Choice choice;
+  bool confined;
+  bool has_binfmt_rule;
+  std::array<char, abi::kBootNameLength + 3> boot;
 };
 
 std::optional<Handover> parse_handover(std::string_view text);

@@ -7,6 +7,7 @@
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
 #include "loader/cache/location.h"
+#include "loader/cache/own_descriptors.h"
 
 namespace transom::runtime {
 namespace {
@@ -15,7 +16,7 @@ constinit std::atomic<const char*> resolved_program = nullptr;
 
 void resolve_program(int fd) {
   Path target;
-  const bool found = read_link(Text<32>("/proc/self/fd/", fd).c_str(), target);
+  const bool found = read_link(Text<48>("/proc/thread-self/fd/", fd).c_str(), target);
   resolved_program = found ? duplicate(target.view()) : cache::absolute_path(process.program);
 }
 
@@ -30,7 +31,11 @@ void set_program(const char* path, int fd) {
 }
 
 const char* executable_path() {
-  if (resolved_program == nullptr) resolve_program(Descriptor::open(process.program, O_PATH).get());
+  if (resolved_program != nullptr) return resolved_program;
+  cache::with_own_descriptors(-1, [] {
+    resolve_program(Descriptor::open(process.program, O_PATH).get());
+    return 0L;
+  });
   return resolved_program;
 }
 

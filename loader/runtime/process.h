@@ -16,6 +16,7 @@ struct Options {
 
 struct Process {
   Options options;
+  bool has_binfmt_rule = false;   // the kernel hands x86-64 programs to the loader, with their argv[0]
   const char* program = nullptr;  // the path by which the ELF executable was opened
   uint64_t program_inode = 0;
   uint64_t program_headers = 0;    // an address in its mapping

@@ -1,10 +1,10 @@
 #include "loader/runtime/split_lock.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <ctime>
 
+#include "loader/cache/channel.h"
 #include "loader/memory/space.h"
 #include "loader/runtime/pause.h"
 
@@ -21,12 +21,8 @@ bool is_shared(uint64_t address) { return memory::space.regions.find(address)->s
 // byte agree on its offset in the page.
 Descriptor take_name(uint64_t boundary) {
   Descriptor socket(sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC));
-  const Text<32> name("transom-split-lock-", Hex{boundary % kGuestPageSize});
-  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
-  std::memcpy(address.sun_path + 1, name.c_str(), name.size());
-  const size_t size = offsetof(sockaddr_un, sun_path) + 1 + name.size();
-  for (int tries = 0; tries < kMaxTries && sys(SYS_bind, socket.get(), &address, size) == -EADDRINUSE;
-       ++tries) {
+  const Text<32> name('\0', "transom-split-lock-", Hex{boundary % kGuestPageSize});
+  for (int tries = 0; tries < kMaxTries && cache::bind_to(socket.get(), name.view()) == -EADDRINUSE; ++tries) {
     sys(SYS_nanosleep, &kPause);
   }
   return socket;
@@ -36,7 +32,8 @@ Descriptor take_name(uint64_t boundary) {
 
 SplitLock::SplitLock(Range access) {
   pause_other_threads();
-  if (is_shared(access.begin) || is_shared(access.end - 1)) name_ = take_name(align_up(access.begin, 16));
+  if (is_shared(access.begin) || is_shared(access.end - 1))
+    name_.emplace(-1, [&] { return take_name(align_up(access.begin, 16)); });
 }
 
 }  // namespace transom::runtime

@@ -1,8 +1,10 @@
 // Stands in for x86's bus lock, for an atomic access that crosses 16 bytes. Hold space.mutex.
 #pragma once
 
+#include <optional>
+
 #include "loader/base/bits.h"
-#include "loader/base/descriptor.h"
+#include "loader/cache/own_descriptors.h"
 
 namespace transom::runtime {
 
@@ -12,7 +14,7 @@ class SplitLock {
   explicit SplitLock(Range access);
 
  private:
-  Descriptor name_;
+  std::optional<cache::KeptOpen> name_;
 };
 
 }  // namespace transom::runtime

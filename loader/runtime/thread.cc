@@ -149,6 +149,7 @@ long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t c
   ThreadInternals& internals = *child.internals;
   if ((flags & CLONE_FILES) == 0) {
     internals.own_held = *internals.held;
+    internals.own_held.shared = false;
     internals.held = &internals.own_held;
   }
   Thread& parent = current_thread();

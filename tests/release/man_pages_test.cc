@@ -65,6 +65,10 @@ TEST_CASE("transomd(8)") {
   check_options(run_natively({{Machine::shared().program("transomd"), "--help"}}).out, "transomd.8");
 }
 
+TEST_CASE("transom-broker(8)") {
+  check_options(run_natively({{runfile("daemon/broker/transom-broker"), "--help"}}).out, "transom-broker.8");
+}
+
 TEST_CASE("transomctl(1)") {
   const std::string help = Machine::shared().control({"--help"}).out;
   check_options(help, "transomctl.1");

@@ -19,6 +19,13 @@ ActingAs::~ActingAs() {
   if (seteuid(0) != 0 || setegid(0) != 0) std::abort();
 }
 
+OpenImage OpenImage::of(posix::Descriptor image, const posix::Descriptor& program) {
+  OpenImage opened = {
+      std::move(image), {}, elf::read<Elf64_Ehdr>(posix::read_start(program, 64).bytes()).e_entry};
+  opened.module = elf::read<abi::ImageHeader>(opened.read().bytes()).module;
+  return opened;
+}
+
 abi::Request OpenImage::demand(uint64_t address, abi::Scope scope) const {
   constexpr uint64_t kBias = 0x5500'0000'0000;
   const struct stat status = posix::status_of(file);
@@ -39,8 +46,9 @@ Daemon::Daemon(Kind kind, const std::string& settings)
     : place(service::Place::private_cache(folder / "cache")) {
   checked(chmod(folder.path().c_str(), 0755), folder.path());
   write_file(folder / "settings", settings);
-  if (kind == Kind::kSystem) {
-    place = {place.root, place.root + "/socket", true};
+  if (kind != Kind::kPrivate) {
+    place = {place.root, place.root + "/socket", true, kind == Kind::kSystem ? folder / "view" : ""};
+    posix::make_directories(folder / "view", 0755);
     posix::make_directories(place.root, 0755);
     checked(chown(place.root.c_str(), kServiceUser, kServiceUser), place.root);
     // The build's own folders may be closed to that user.
@@ -68,6 +76,12 @@ void Daemon::start() const {
                              {"/usr/bin/setpriv", "--reuid", user, "--regid", user, "--clear-groups",
                               "--inh-caps=+lease", "--ambient-caps=+lease"});
   }
+  if (!place.read_only_view.empty()) {
+    command.arguments.insert(command.arguments.end(), {"--read-only-view", place.read_only_view});
+    command.arguments.insert(command.arguments.begin(), {"/usr/bin/unshare", "--mount", "/bin/sh", "-c",
+                                                         R"(mount -o bind,ro "$0" "$1" && shift && exec "$@")",
+                                                         place.root, place.read_only_view});
+  }
   const Outcome outcome = run_natively(command);
   if (outcome.status != 0) throw std::runtime_error(outcome.err);
 }
@@ -90,10 +104,7 @@ OpenImage Daemon::open(const std::string& path) const {
   const posix::Descriptor file = posix::open_file(path, O_RDONLY);
   service::Response response = call({.op = abi::Op::kOpenFile}, {}, file.get());
   if (response.status != abi::Status::kImage) throw std::runtime_error(response.text());
-  OpenImage image = {
-      std::move(response.descriptor), {}, elf::read<Elf64_Ehdr>(posix::read_start(file, 64).bytes()).e_entry};
-  image.module = elf::read<abi::ImageHeader>(image.read().bytes()).module;
-  return image;
+  return OpenImage::of(std::move(response.descriptor), file);
 }
 
 service::Counters Daemon::counters() const {

@@ -27,6 +27,8 @@ struct OpenImage {
   abi::ModuleId module;
   uint64_t entry;  // the program's
 
+  static OpenImage of(posix::Descriptor image, const posix::Descriptor& program);
+
   [[nodiscard]] posix::Buffer read() const { return posix::read_start(file, posix::status_of(file).st_size); }
   [[nodiscard]] abi::Request demand(uint64_t address, abi::Scope scope = abi::Scope::kFunctions) const;
   [[nodiscard]] bool holds(uint64_t address, abi::Scope scope = abi::Scope::kFunctions) const;
@@ -34,7 +36,7 @@ struct OpenImage {
 
 class Daemon {
  public:
-  enum class Kind : uint8_t { kPrivate, kSystem };
+  enum class Kind : uint8_t { kPrivate, kSystem, kSystemWithoutView };
 
   explicit Daemon(Kind kind = Kind::kPrivate, const std::string& settings = "");
   Daemon(const Daemon&) = delete;

@@ -143,6 +143,40 @@ TEST_CASE("a running guest gets new code whatever happens to the daemon or the c
   CHECK(outcome.out + outcome.err == "ready\nanswer 1\n");
 }
 
+TEST_CASE("a guest goes on without a daemon that has been stopped") {
+  const Machine machine;
+  const ScratchFolder folder;
+  const auto process = machine.start({{guest_path("answer"), folder / "go"}});
+  process->await_output("ready");
+  const pid_t daemon = Client::connect(place_of(machine)).value().daemon_pid();
+  REQUIRE(kill(daemon, SIGSTOP) == 0);
+  write_file(folder / "go", "");
+  const Outcome outcome = machine.finish(*process);
+  kill(daemon, SIGCONT);
+  CHECK(outcome.out + outcome.err == "ready\nanswer 1\n");
+}
+
+TEST_CASE("one guest's limit on file size does not bind the daemon of the next") {
+  const Machine machine;
+  const ScratchFolder folder;
+  const auto limited =
+      machine.start({.arguments = {guest_path("answer"), folder / "go"}, .file_size_limit = 8192});
+  limited->await_output("ready");
+  CHECK(machine.run({{guest_path("tiny1")}}).out == "answer 1\n");
+  write_file(folder / "go", "");
+  CHECK(machine.finish(*limited).out == "ready\nanswer 1\n");
+  CHECK(final_counters(machine).failures == 0);
+  CHECK(images_of(machine).size() == 1);
+}
+
+TEST_CASE("the loader takes no descriptor from under another thread") {
+  const Machine machine;
+  const ScratchFolder folder;
+  write_file(folder / "text", "no program", 0755);
+  const Outcome outcome = machine.run({{guest_path("lowest"), folder / "text"}});
+  CHECK(outcome.out + outcome.err == "descriptor 0\n");
+}
+
 TEST_CASE("a fault in the translator costs only the guest that meets it") {
   const Machine machine;
   copy_exempt(runfile("tests/service/faulty_daemon"), machine.program("transomd"));

@@ -1,6 +1,7 @@
 // The daemon's answers to good, bad and ill-timed requests.
 #include <doctest/doctest.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 
 #include <filesystem>
@@ -200,6 +201,16 @@ TEST_CASE("a private daemon exits when idle, and refuses a folder that others ca
 
   REQUIRE(chmod(place.root.c_str(), 0777) == 0);
   CHECK(run_natively(start).err == "transomd: " + place.root + " is writable by everyone\n");
+}
+
+TEST_CASE("the daemon does not keep a client's lock on a file that it means to hash again") {
+  const Daemon daemon;
+  const std::string path = daemon.install("tiny1", "new");
+  for (int round = 0; round < 100; ++round) {
+    const posix::Descriptor file = posix::open_file(path, O_RDONLY);
+    REQUIRE(flock(file.get(), LOCK_EX | LOCK_NB) == 0);
+    REQUIRE(daemon.call({.op = Op::kOpenFile}, {}, file.get()).status == Status::kImage);
+  }
 }
 
 }  // namespace

@@ -48,6 +48,8 @@ void write_all(int descriptor, std::string_view bytes, const std::string& name) 
     setenv("LC_ALL", "C", 1);
     for (std::string& setting : command.environment) putenv(setting.data());
     if (prepare) prepare(command);
+    const rlimit file_size = {command.file_size_limit, command.file_size_limit};
+    if (command.file_size_limit != 0) setrlimit(RLIMIT_FSIZE, &file_size);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close_range(3, ~0U, 0);
     execute(command.arguments);

@@ -28,6 +28,7 @@ struct Command {
   std::string input = {};
   std::string directory = {};
   int timeout_seconds = 120;
+  uint64_t file_size_limit = 0;  // the hard one, unless this is 0
 
   // The rest matter only under Transom.
   Core core = Core::kNeoverseN2;

@@ -1,43 +1,60 @@
-"""External repositories: Debian's vixl and arm64 kernel, and stand-ins for those that Bazel would download."""
+"""External repositories: Debian's vixl, Zydis and arm64 kernel, and stand-ins for those that Bazel would download."""
 
-_VIXL_LIBRARY = """
+# AArch64 builds compile these two from Debian's sources, since the daemon inside the loader must be static.
+_LIBRARIES = """
+package(default_visibility = ["//visibility:public"])
+
+[
+    cc_library(name = name, deps = select({{
+        "@platforms//cpu:aarch64": [name + "_from_source"],
+        "//conditions:default": [name + "_installed"],
+    }}))
+    for name in ["vixl", "zydis"]
+]
+
+cc_library(name = "zydis_installed", linkopts = ["-lZydis"])
+
 cc_library(
-    name = "{cpu}",
-    srcs = ["{cpu}/libvixl.so.5"],
-    hdrs = glob(["{cpu}/include/**"]),
-    includes = ["{cpu}/include"],
+    name = "zydis_from_source",
+    srcs = glob(["zydis/src/*.c", "zycore-c/src/*.c"]),
+    textual_hdrs = glob(["zydis/src/Generated/*"]),
+    copts = ["-xc", "-w", "-DNDEBUG", "-ffunction-sections", "-fdata-sections", "-Iexternal/libraries/zydis/src"],
+    features = ["-whole_program"],
+)
+
+cc_library(
+    name = "vixl_installed",
+    hdrs = glob(["installed_vixl/**"]),
+    includes = ["installed_vixl"],
     defines = {defines},
+    linkopts = ["-lvixl"],
 )
-exports_files(["{cpu}/libvixl.so.5"])
-"""
 
-_VIXL_CHOICE = """
 cc_library(
-    name = "vixl",
-    deps = select({choices}),
-    visibility = ["//visibility:public"],
+    name = "vixl_from_source",
+    srcs = glob(["vixl/src/*.cc"]) + [
+        "vixl/src/aarch64/%s-aarch64.cc" % name
+        for name in ["assembler", "assembler-sve", "decoder", "disasm", "instructions", "operands", "registers"]
+    ],
+    hdrs = glob(["vixl/src/**/*.h"]),
+    includes = ["vixl/src"],
+    defines = {defines},
+    copts = ["-w", "-std=c++17", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"],
+    features = ["-whole_program"],
 )
 """
 
-def _vixl(ctx):
-    # vixl cannot be installed for two architectures at once, so tools/setup unpacks the other one.
-    roots = ["", ctx.os.environ["HOME"] + "/.cache/transom-build/vixl"]
-    build = ""
-    choices = {}
-    for cpu in ["x86_64", "aarch64"]:
-        for root in roots:
-            lib = "%s/usr/lib/%s-linux-gnu" % (root, cpu)
-            if not ctx.path(lib + "/pkgconfig/vixl.pc").exists:
-                continue
-            words = ctx.read(lib + "/pkgconfig/vixl.pc").replace("\n", " ").split(" ")
-            ctx.symlink(root + "/usr/include/vixl", cpu + "/include")
-            ctx.symlink(lib + "/libvixl.so.5", cpu + "/libvixl.so.5")
-            build += _VIXL_LIBRARY.format(cpu = cpu, defines = [w[2:] for w in words if w.startswith("-D")])
-            choices["@platforms//cpu:" + cpu] = [":" + cpu]
-            break
-    ctx.file("BUILD.bazel", build + _VIXL_CHOICE.format(choices = choices))
+def _libraries(ctx):
+    for name in ["vixl", "zycore-c", "zydis"]:
+        ctx.symlink(ctx.os.environ["HOME"] + "/.cache/transom-build/sources/" + name, name)
+    ctx.symlink("/usr/include/vixl", "installed_vixl")
 
-vixl_repository = repository_rule(_vixl, environ = ["HOME"], local = True)
+    # As Debian builds it.
+    defines = ["VIXL_INCLUDE_TARGET_" + name for name in ["A32", "T32", "A64"]] + ["VIXL_CODE_BUFFER_MMAP"]
+    ctx.file("BUILD.bazel", _LIBRARIES.format(defines = defines))
+
+# What tools/fetch_sources unpacks, beside what is installed.
+libraries_repository = repository_rule(_libraries, environ = ["HOME"], local = True)
 
 def _arm_kernel(ctx):
     names = ["busybox", "initrd", "vmlinuz"]

@@ -1,10 +1,13 @@
 """Digests of sources, which are the same on every platform."""
 
-_Sources = provider("The sources under a target, and the headers of other workspaces' libraries.", fields = ["files"])
+_Sources = provider("This workspace's sources under a target.", fields = ["files"])
 
 def _collect(target, ctx):
+    # Other projects' libraries are built differently on each platform. Their versions stand for them.
+    if target.label.workspace_name:
+        return [_Sources(files = depset())]
     own = []
-    for name in ["hdrs", "textual_hdrs"] + ([] if target.label.workspace_name else ["srcs"]):
+    for name in ["hdrs", "textual_hdrs", "srcs"]:
         own += getattr(ctx.rule.files, name, [])
     return [_Sources(files = depset(own, transitive = [d[_Sources].files for d in getattr(ctx.rule.attr, "deps", [])]))]
 
@@ -16,7 +19,7 @@ out=$1 status=$2
 shift 2
 {
   # A path must not name the platform.
-  sha256sum "$@" | sed -E 's#  bazel-out/[^/]+/bin/#  #; s#/(x86_64|aarch64)/include/#/include/#' | LC_ALL=C sort -k2
+  sha256sum "$@" | sed -E 's#  bazel-out/[^/]+/bin/#  #' | LC_ALL=C sort -k2
   [[ -z $status ]] || sed -n 's/^STABLE_LIBRARY_//p' "$status" | LC_ALL=C sort | grep .
 } >"$out"
 """

@@ -8,9 +8,8 @@ files=$(mktemp -d)
 trap 'rm -rf "$files"' EXIT
 chmod 755 "$files"
 mkdir "$files/bin"
-install loader/transom ../vixl/aarch64/libvixl.so.5 "$files/bin"
+install loader/transom "$files/bin"
 install tests/runtime/kernel/aarch64_transomd "$files/bin/transomd"
-patchelf --set-rpath /mnt/bin "$files/bin/transomd"
 read -ra guests <<<"$GUESTS"
 install tests/runtime/kernel/run_cases "${guests[@]}" "$files"
 

@@ -18,6 +18,9 @@ Check it first with *transomd --check-config*.
 *user_cache_size* (2G)
 	How much of the system cache one user's private programs may take.
 
+*container_cache_size* (4G)
+	How much of the system cache the programs that one container brings may take.
+
 *workers* (auto)
 	Translations that run at once for one user, and for background work. *auto* is one for each core.
 

@@ -27,6 +27,14 @@ systemd starts it through _transomd.socket_, and *transom*(1) starts one for a p
 *--socket* _PATH_
 	With *--system*, listen at _PATH_.
 
+*--read-only-view* _DIR_
+	With *--system*, hand out images through _DIR_, a read-only mount of the cache, so that not even a container's root
+	can write them. Without it, each client gets a copy.
+
+*--in-memory*
+	Serve the loader that runs this, and its neighbours, with no file. *transom*(1) does this where it can reach no
+	other daemon.
+
 *--detach*
 	Return once the socket is ready, and serve in the background.
 

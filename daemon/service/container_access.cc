@@ -1,0 +1,103 @@
+#include "daemon/service/container_access.h"
+
+#include <algorithm>
+
+#include "daemon/cache/digest.h"
+#include "loader/abi/vdso.h"
+
+namespace transom::service {
+namespace {
+
+// About 8 MiB. Forgetting costs a hash of each file that is still in use.
+constexpr size_t kMaxMemoEntries = 1 << 16;
+
+}  // namespace
+
+Response ContainerAccess::open_file(const Incoming& incoming) {
+  const auto identity = cache::lasting_identity(incoming.descriptor);
+  if (const auto module = identity ? recall({incoming.account, *identity}) : std::nullopt) {
+    try {
+      return open_known(incoming, *module);
+    } catch (const UnknownModule&) {
+      // It was evicted, or is another container's own.
+    }
+  }
+  return open_by_content(incoming);
+}
+
+Response ContainerAccess::open_module(const Incoming& incoming) {
+  check_ticket(incoming);
+  return open_known(incoming, incoming.request.module);
+}
+
+Response ContainerAccess::translate(const Incoming& incoming) {
+  check_ticket(incoming);
+  return library_.translate_in(store_with(incoming.party, incoming.request.module), incoming.request);
+}
+
+std::optional<abi::ModuleId> ContainerAccess::recall(const MemoKey& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = memo_.find(key);
+  return found != memo_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void ContainerAccess::remember(const MemoKey& key, const abi::ModuleId& module) {
+  const std::scoped_lock lock(mutex_);
+  if (memo_.size() == kMaxMemoEntries) memo_.clear();
+  memo_[key] = module;
+}
+
+Response ContainerAccess::open_by_content(const Incoming& incoming) {
+  const auto identity = cache::settled_identity(incoming.descriptor);
+  cache::Snapshot snapshot = library_.snapshot_of(incoming.descriptor);
+  if (identity && identity == cache::lasting_identity(incoming.descriptor)) {
+    remember({incoming.account, *identity}, snapshot.module);
+  }
+  const std::scoped_lock lock(arrivals_.at(snapshot.module.front()));
+  const cache::Store own = cache_.store_of(incoming.party);
+  const cache::Store store = cache_.store_for_container(incoming.party, snapshot.module)
+                                 .value_or(snapshot.is_public ? cache_.public_store() : own);
+  const std::shared_ptr<Module> module = library_.module_in(store, snapshot.module);
+  module->provide(snapshot);
+  posix::Descriptor image = module->open_image(incoming.request.variant);
+  if (store == own && snapshot.is_readable_by_all) cache_.share_among_containers(own, snapshot.module);
+  return {abi::Status::kImage, ticket_for(snapshot.module), std::move(image)};
+}
+
+Response ContainerAccess::open_known(const Incoming& incoming, const abi::ModuleId& module) {
+  const abi::Variant variant = incoming.request.variant;
+  const cache::Store store = store_with(incoming.party, module);
+  // This is a container's warm launch, which must not wait for the module's copy to be read.
+  posix::Descriptor image = cache_.open_checked_image(store, module, variant);
+  if (image) {
+    count(counters_.opens);
+    count(counters_.open_hits);
+  } else {
+    image = library_.module_in(store, module)->open_image(variant);
+  }
+  return {abi::Status::kImage, ticket_for(module), std::move(image)};
+}
+
+// A wrong ticket is answered like a missing module, so that it tells nothing.
+void ContainerAccess::check_ticket(const Incoming& incoming) {
+  const abi::ModuleId& module = incoming.request.module;
+  // Comparing digests takes a time that says nothing of the ticket.
+  if (module != abi::kVdsoModule && cache::sha256({incoming.payload}) != cache::sha256({ticket_for(module)})) {
+    throw UnknownModule();
+  }
+}
+
+cache::Store ContainerAccess::store_with(cache::Party party, const abi::ModuleId& module) {
+  std::optional<cache::Store> store = cache_.store_for_container(party, module);
+  if (!store) throw UnknownModule();
+  return std::move(*store);
+}
+
+std::vector<uint8_t> ContainerAccess::ticket_for(const abi::ModuleId& module) {
+  const std::scoped_lock lock(mutex_);
+  if (!secret_) secret_ = cache_.container_secret();
+  const cache::Digest digest = cache::sha256({*secret_, module});
+  return {digest.begin(), digest.begin() + sizeof(abi::Ticket)};
+}
+
+}  // namespace transom::service
