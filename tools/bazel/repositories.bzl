@@ -40,6 +40,8 @@ cc_library(
     includes = ["vixl/src"],
     defines = {defines},
     copts = ["-w", "-std=c++17", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"],
+    # What is not used of these files refers to the rest of vixl.
+    linkopts = ["-Wl,--gc-sections"],
     features = ["-whole_program"],
 )
 """

@@ -10,7 +10,7 @@ chmod 755 "$files"
 mkdir "$files/bin"
 install loader/transom "$files/bin"
 install tests/runtime/kernel/aarch64_transomd "$files/bin/transomd"
-read -ra guests <<<"$GUESTS"
+read -ra guests <<<"${GUESTS:?}"
 install tests/runtime/kernel/run_cases "${guests[@]}" "$files"
 
 # With no arguments: all that needs this kernel or calls it much. The rest would take minutes.
