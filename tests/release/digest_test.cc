@@ -1,7 +1,6 @@
 // The build digest names the cache's images, so it must change with all that decides their bytes.
 #include <doctest/doctest.h>
 
-#include <regex>
 #include <sstream>
 
 #include "daemon/cache/build.h"
@@ -21,7 +20,7 @@ TEST_CASE("both builds have the digest of one manifest") {
   CHECK(cache::name_of(digest).substr(0, 16) == cache::build_name());
 }
 
-TEST_CASE("the digest covers every source of the service that handles code") {
+TEST_CASE("the digest covers every source of the service") {
   const std::string digested = manifest("digested.x86_64");
   const std::string linked = manifest("linked.txt");
   REQUIRE(linked.find("daemon/cache/record.cc") != std::string::npos);
@@ -29,9 +28,6 @@ TEST_CASE("the digest covers every source of the service that handles code") {
   for (std::string line; std::getline(lines, line);) {
     // The first holds the digest. The vDSO is a module, and its own hash names its images.
     if (line.ends_with("loader/abi/build_id.h") || line.find("vdso") != std::string::npos) continue;
-    if (std::regex_search(
-            line, std::regex("daemon/(cache|service)/(?!digest|image_file|record|generated_code|module)")))
-      continue;
     CHECK_MESSAGE(digested.find(line + "\n") != std::string::npos, "add to //daemon:translator_digest: ", line);
   }
 }
