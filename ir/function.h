@@ -34,6 +34,9 @@ struct Instruction {
   bool replay : 1 = false;    // `guest` was moved back over instructions whose results this load makes needless
   bool is_first : 1 = false;  // of its guest instruction
   bool unstored : 1 = false;  // a guest register held this value, until that store proved needless
+  // Of a vector access in ordered code: the access before it is another part of the same guest instruction's,
+  // so the two need no order. An equal `guest` does not say that, as passes give it to several instructions.
+  bool is_later_part : 1 = false;
 };
 
 enum class Entry : uint8_t {
@@ -68,6 +71,7 @@ struct Function {
   bool may_replay = true;    // whether one access may stand for several guest instructions
   bool has_vectors = false;  // whether it loads or computes any; if not, their passes need not look
   bool is_watchful = false;  // whether it is right under any MXCSR, and so needs no Redo
+  bool is_ordered = false;   // whether other threads may see the order of its shared accesses
   bool is_position_independent = false;
   Array<Instruction> instructions;  // the first stands for kNoValue
   Array<Block> blocks;

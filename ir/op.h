@@ -130,6 +130,16 @@ enum class Access : uint8_t {
   kReturnAddress,  // the store of a call
 };
 
+// The imm of a vector access.
+enum VectorAccess : uint8_t {
+  kOperand,      // other threads may see its parts at different times
+  kHalfOperand,  // likewise, and it is half of a 32-byte operand
+  kIndivisible,  // 16 aligned bytes that no other thread sees in part
+  // An indivisible load for which the host may write the value back. It is marked for replay, since the memory
+  // may be read-only.
+  kAtomicLoad,
+};
+
 enum class AtomicOp : uint8_t { kAdd, kAnd, kOr, kXor, kSwap, kNegate };
 
 }  // namespace transom::ir

@@ -30,6 +30,11 @@ class Assembler : public vx::Assembler {
   Assembler() : vx::Assembler(size_t{1} << 16) {}
 
   [[nodiscard]] uint32_t offset() const { return GetCursorOffset(); }
+  // The instruction this many before the next, or 0 if there is none.
+  [[nodiscard]] uint32_t recent_word(unsigned distance) const {
+    return offset() < 4 * distance ? 0
+                                   : *GetBuffer().GetOffsetAddress<const uint32_t*>(offset() - (4 * distance));
+  }
   // Points the branch at `from` to `to`. If it cannot reach, the function is emitted again with far branches.
   void link(uint32_t from, uint32_t to);
   // Emits a conditional branch, which `branch` writes with an offset of 0, to code at the end of the function.

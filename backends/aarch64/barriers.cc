@@ -9,30 +9,21 @@ bool is_barrier(const Inst& inst) { return inst.opcode == kDmbLoads || inst.opco
 
 void merge(std::span<Inst> code) {
   Inst* previous = nullptr;
-  // What lies between that barrier and here.
-  bool any_access = false;
-  bool only_own_stores = true;
-  bool only_own_loads = true;
+  bool any_access = false;  // between that barrier and here
   for (Inst& inst : code) {
     if (has(inst.opcode, kBranches)) previous = nullptr;
-    if (previous != nullptr && inst.point != 0) {
-      any_access = true;
-      only_own_stores &= inst.opcode == kStr && inst.guest == previous->guest;
-      only_own_loads &= inst.opcode == kLdr && inst.guest == previous->guest;
-    }
+    any_access |= inst.point != 0;
     if (!is_barrier(inst)) continue;
-    if (previous != nullptr) {
-      const bool is_same_access =
-          inst.guest == previous->guest && inst.opcode == previous->opcode && inst.narrow;
-      if (previous->opcode == kDmbAll && (!any_access || (is_same_access && only_own_stores))) {
+    const bool serves_later_part = inst.imm != 0;
+    if (previous != nullptr && (!any_access || (serves_later_part && inst.opcode == previous->opcode))) {
+      if (previous->opcode == kDmbAll) {
         inst = {};
         continue;
       }
-      if (previous->opcode == kDmbLoads && (!any_access || (is_same_access && only_own_loads))) *previous = {};
+      *previous = {};
     }
     previous = &inst;
     any_access = false;
-    only_own_stores = only_own_loads = true;
   }
 }
 

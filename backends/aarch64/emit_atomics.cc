@@ -1,4 +1,5 @@
 // Ordered and atomic accesses. None of them touches NZCV.
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 
@@ -21,6 +22,16 @@ void retry_if_failed(Assembler& as, const vx::Register& status, uint32_t top) {
   as.cbnz(status, (int64_t{top} - as.offset()) / 4);
 }
 
+void fence_if_ordered(Assembler& as) {
+  if (as.target.ordered()) as.dmb(vx::InnerShareable, vx::BarrierAll);
+}
+
+// An exclusive store lets a later load pass it, which a locked instruction does not.
+void finish_locked_loop(Assembler& as, const vx::Register& status, uint32_t top) {
+  retry_if_failed(as, status, top);
+  fence_if_ordered(as);
+}
+
 void modify_in_loop(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
   const vx::Register old = general(inst.d, inst.size);
   const vx::Register operand = general(inst.m, inst.size);
@@ -38,19 +49,44 @@ void modify_in_loop(Assembler& as, const Inst& inst, const std::function<void()>
   }
   can_fault();
   BY_SIZE(stlxr, vx::w17, changed, location(inst));
-  retry_if_failed(as, vx::w17, top);
+  finish_locked_loop(as, vx::w17, top);
 }
 
+// Leaves 0 in x16 if the value found is the expected one.
+void compare_found(Assembler& as, const Inst& inst) {
+  const unsigned size = std::max<unsigned>(inst.size, 4);
+  as.eor(general(gpr(abi::kScratch0), size), general(inst.d, size), general(inst.a, size));
+  if (inst.size < 4) as.ubfx(vx::w16, vx::w16, 0, 8 * inst.size);
+}
+
+// A `casal` that fails stores nothing, and so may pass an earlier plain store. Only one behind a barrier
+// counts.
+void compare_swap(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
+  const auto attempt = [&] {
+    as.mov(general(inst.d, 8), general(inst.a, 8));
+    can_fault();
+    BY_SIZE(casal, general(inst.d, inst.size), general(inst.m, inst.size), location(inst));
+  };
+  attempt();
+  if (!as.target.ordered()) return;
+  compare_found(as, inst);
+  as.cbz(vx::x16, 4);
+  as.dmb(vx::InnerShareable, vx::BarrierAll);
+  attempt();
+}
+
+// As on x86, a mismatch stores the old value back. That orders it, and faults where memory is read-only.
 void compare_swap_in_loop(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
-  as.ubfx(vx::x16, general(inst.a, 8), 0, 8 * inst.size);
   const uint32_t top = as.offset();
   can_fault();
   BY_SIZE(ldaxr, general(inst.d, inst.size), location(inst));
-  as.eor(vx::x17, vx::x16, general(inst.d, 8));
-  as.cbnz(vx::x17, 3);
+  compare_found(as, inst);
+  as.mov(vx::x17, general(inst.m, 8));
+  as.cbz(vx::x16, 2);
+  as.mov(vx::x17, general(inst.d, 8));
   can_fault();
-  BY_SIZE(stlxr, vx::w17, general(inst.m, inst.size), location(inst));
-  retry_if_failed(as, vx::w17, top);
+  BY_SIZE(stlxr, vx::w16, general(gpr(abi::kScratch1), inst.size), location(inst));
+  finish_locked_loop(as, vx::w16, top);
 }
 
 // It borrows all general temporaries, as nothing else needs four in a row.
@@ -70,14 +106,16 @@ void compare_swap_pair(Assembler& as, const Inst& inst, const std::function<void
   const uint32_t top = as.offset();
   unpack(18, inst.a);
   unpack(20, inst.m);
-  can_fault();
   unsigned old = 18;
   if (as.target.has(abi::FeatureLevel::kV82)) {
+    fence_if_ordered(as);  // for a mismatch, which stores nothing
+    can_fault();
     as.caspal(vx::x18, vx::x19, vx::x20, vx::x21, at);
   } else {
     // Only a store that succeeds shows that the two loaded words belong together, so a mismatch stores them
     // back.
     old = 22;
+    can_fault();
     as.ldaxp(vx::x22, vx::x23, at);
     as.eor(vx::x18, vx::x18, vx::x22);
     as.eor(vx::x19, vx::x19, vx::x23);
@@ -87,10 +125,77 @@ void compare_swap_pair(Assembler& as, const Inst& inst, const std::function<void
     as.mov(vx::x21, vx::x23);
     can_fault();
     as.stlxp(vx::w17, vx::x20, vx::x21, at);
-    retry_if_failed(as, vx::w17, top);
+    finish_locked_loop(as, vx::w17, top);
   }
   for (int half = 0; half < 2; ++half) as.ins(lanes(inst.d, 8), half, vx::XRegister(old + half));
   keep(&vx::Assembler::ldp);
+}
+
+void vector_from_scratch(Assembler& as, Reg vector) {
+  as.fmov(scalar(vector, 8), vx::x16);
+  as.ins(lanes(vector, 8), 1, vx::x17);
+}
+
+void scratch_from_vector(Assembler& as, Reg vector) {
+  as.fmov(vx::x16, scalar(vector, 8));
+  as.umov(vx::x17, lanes(vector, 8), 1);
+}
+
+// LSE2 makes an aligned pair of general registers atomic, but no access of a vector register.
+void access_as_pair(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
+  require(is_pair_offset(inst.imm, 8), "a pair's offset is out of range");
+  const vx::MemOperand at(general(inst.n, 8), inst.imm);
+  if (inst.opcode == Opcode::kStoreAsPair) {
+    scratch_from_vector(as, inst.a);
+    can_fault();
+    return as.stp(vx::x16, vx::x17, at);
+  }
+  can_fault();
+  as.ldp(vx::x16, vx::x17, at);
+  vector_from_scratch(as, inst.d);
+}
+
+// Without LSE2, only a store that succeeds shows that two loaded words belong together.
+void load_in_loop(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
+  const uint32_t top = as.offset();
+  can_fault();
+  as.ldaxp(vx::x16, vx::x17, location(inst));
+  can_fault();
+  as.stxp(general(inst.m, 4), vx::x16, vx::x17, location(inst));
+  retry_if_failed(as, general(inst.m, 4), top);
+  vector_from_scratch(as, inst.d);
+}
+
+// The nearest to that without writing: low, high, low, high, until they repeat. If either half stood still
+// meanwhile, the two were in memory together.
+void load_until_stable(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
+  const auto load_half = [&](int half) {
+    if (half != 0) as.add(vx::x16, general(inst.n, 8), 8);
+    const vx::MemOperand at = half != 0 ? vx::MemOperand(vx::x16) : location(inst);
+    can_fault();
+    as.target.has(abi::FeatureLevel::kV82) ? as.ldapr(vx::x16, at) : as.ldar(vx::x16, at);
+  };
+  const uint32_t top = as.offset();
+  load_half(0);
+  as.fmov(scalar(inst.d, 8), vx::x16);
+  load_half(1);
+  as.ins(lanes(inst.d, 8), 1, vx::x16);
+  for (int half = 0; half < 2; ++half) {
+    load_half(half);
+    as.umov(vx::x17, lanes(inst.d, 8), half);
+    as.eor(vx::x16, vx::x16, vx::x17);
+    retry_if_failed(as, vx::x16, top);
+  }
+}
+
+void store_in_loop(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
+  scratch_from_vector(as, inst.a);
+  const uint32_t top = as.offset();
+  can_fault();
+  as.ldxp(vx::xzr, general(inst.d, 8), location(inst));
+  can_fault();
+  as.stlxp(general(inst.d, 4), vx::x16, vx::x17, location(inst));
+  retry_if_failed(as, general(inst.d, 4), top);
 }
 
 }  // namespace
@@ -132,16 +237,17 @@ void emit_atomic(Assembler& as, const Inst& inst) {
   }
 }
 
-void emit_compare_swap(Assembler& as, const Inst& inst) {
-  BY_SIZE(casal, general(inst.d, inst.size), general(inst.m, inst.size), location(inst));
-}
-
 void emit_atomic_sequence(Assembler& as, const Inst& inst, const std::function<void()>& can_fault) {
-  if (inst.opcode == Opcode::kAtomicLoop) modify_in_loop(as, inst, can_fault);
-  if (inst.opcode == Opcode::kCasLoop) compare_swap_in_loop(as, inst, can_fault);
-  if (inst.opcode == Opcode::kCasPair) compare_swap_pair(as, inst, can_fault);
-  // An exclusive store lets a later load pass it, which a locked instruction does not.
-  if (as.target.ordered()) as.dmb(vx::InnerShareable, vx::BarrierAll);
+  switch (inst.opcode) {
+    case Opcode::kAtomicLoop: return modify_in_loop(as, inst, can_fault);
+    case Opcode::kCasal: return compare_swap(as, inst, can_fault);
+    case Opcode::kCasLoop: return compare_swap_in_loop(as, inst, can_fault);
+    case Opcode::kCasPair: return compare_swap_pair(as, inst, can_fault);
+    case Opcode::kLoadLoop: return load_in_loop(as, inst, can_fault);
+    case Opcode::kLoadUntilStable: return load_until_stable(as, inst, can_fault);
+    case Opcode::kStoreLoop: return store_in_loop(as, inst, can_fault);
+    default: return access_as_pair(as, inst, can_fault);
+  }
 }
 
 }  // namespace transom::aarch64

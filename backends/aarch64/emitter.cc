@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/aarch64/emit_forms.h"
+#include "backends/aarch64/errata.h"
 #include "loader/abi/thread_state.h"
 
 namespace transom::aarch64 {
@@ -19,9 +20,6 @@ constexpr size_t kMissStubs[] = {
     offsetof(abi::ThreadState, stubs.return_miss), offsetof(abi::ThreadState, stubs.redo)};
 
 bool is_conditional(const Inst& inst) { return inst.opcode >= kBCond && inst.opcode <= kTbnz; }
-bool is_atomic_sequence(const Inst& inst) {
-  return inst.opcode == kAtomicLoop || inst.opcode == kCasLoop || inst.opcode == kCasPair;
-}
 
 unsigned field_bits(const Inst& inst) {
   require(inst.imm > 0 && inst.amount + inst.imm <= int64_t{8} * inst.size, "a bit field is out of range");
@@ -52,6 +50,7 @@ unsigned field_bits(const Inst& inst) {
 #include "backends/aarch64/opcodes.def"
   };
   make_room();
+  if (!target.has(abi::FeatureLevel::kV82)) avoid_errata(*this, next);
   if (next.point != 0 && !is_atomic_sequence(next)) mark_point(next);
   const auto row = static_cast<unsigned>(next.opcode);
   row < std::size(kWriters) ? kWriters[row](*this, next) : emit_vector(*this, next);

@@ -43,10 +43,10 @@ class MemorySelector {
       case Op::kCallHelper: return s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(i_.imm)});
       case Op::kFence: return s_.target().ordered() ? s_.emit({.opcode = kDmbAll}) : kNoReg;
       case Op::kLoad:
-      case Op::kLoadSigned:
-      case Op::kLoadVector: return load();
-      case Op::kStore:
-      case Op::kStoreVector: return store();
+      case Op::kLoadSigned: return load();
+      case Op::kStore: return store();
+      case Op::kLoadVector: return is_indivisible() ? load_indivisibly() : load();
+      case Op::kStoreVector: return is_indivisible() ? store_indivisibly() : store();
       default: return atomic();
     }
   }
@@ -56,6 +56,14 @@ class MemorySelector {
     return s_.target().ordered() && ir::Access(i_.aux) == ir::Access::kShared;
   }
 
+  [[nodiscard]] bool is_indivisible() const {
+    return (i_.imm == ir::kIndivisible || i_.imm == ir::kAtomicLoad) && is_ordered();
+  }
+
+  void order_plain_access(Opcode barrier) {
+    s_.emit({.opcode = barrier, .narrow = true, .imm = i_.is_later_part ? 1 : 0});
+  }
+
   Reg fault_point(Inst inst) {
     inst.point = s_.state_point(i_);
     return s_.emit(inst);
@@ -63,7 +71,7 @@ class MemorySelector {
 
   // Its address must suit the pair that it is to be part of.
   [[nodiscard]] bool is_half() const {
-    return (i_.op == Op::kLoadVector || i_.op == Op::kStoreVector) && i_.imm != 0;
+    return (i_.op == Op::kLoadVector || i_.op == Op::kStoreVector) && i_.imm == ir::kHalfOperand;
   }
 
   void set_address(Inst& inst, Reg base, int64_t offset) {
@@ -213,7 +221,7 @@ class MemorySelector {
     match_address(inst);
     inst.d = i_.op == Op::kLoadVector ? s_.new_vector() : s_.new_gpr();
     fault_point(inst);
-    if (is_ordered() && !could_acquire) s_.emit({.opcode = kDmbLoads, .narrow = true});
+    if (is_ordered() && !could_acquire) order_plain_access(kDmbLoads);
     return inst.d;
   }
 
@@ -229,7 +237,7 @@ class MemorySelector {
     Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
     if (!is_ordered() || i_.op == Op::kStoreVector || s_.target().hardware_tso()) {
       match_address(inst);
-      if (is_ordered()) s_.emit({.opcode = kDmbAll, .narrow = true});
+      if (is_ordered()) order_plain_access(kDmbAll);
       return fault_point(inst);
     }
     if (s_.target().has(FeatureLevel::kV85)) {
@@ -239,6 +247,42 @@ class MemorySelector {
     }
     inst.opcode = inst.imm != 0 ? kStlur : kStlr;
     return fault_point(inst);
+  }
+
+  void match_pair_address(Inst& inst) {
+    const auto [base, offset] = base_and_offset();
+    const bool reaches = is_pair_offset(offset, 8);
+    inst.n = s_.use_not_zero_register(reaches ? base : i_.args[0]);
+    inst.imm = reaches ? offset : 0;
+  }
+
+  Reg load_indivisibly() {
+    Inst inst = {.opcode = kLoadAsPair, .size = i_.size, .d = s_.new_vector()};
+    if (s_.target().has(FeatureLevel::kV85)) {
+      match_pair_address(inst);
+      fault_point(inst);
+      order_plain_access(kDmbLoads);
+      return inst.d;
+    }
+    inst.opcode = i_.imm == ir::kAtomicLoad ? kLoadLoop : kLoadUntilStable;
+    inst.n = s_.use_not_zero_register(i_.args[0]);
+    inst.point = s_.state_point(i_);
+    if (inst.opcode == kLoadLoop) inst.m = s_.emit({.opcode = kMoveImmediate, .d = s_.new_gpr()});
+    return s_.emit(inst);
+  }
+
+  Reg store_indivisibly() {
+    Inst inst = {.opcode = kStoreAsPair, .size = i_.size, .a = s_.use(i_.args[1])};
+    if (s_.target().has(FeatureLevel::kV85)) {
+      match_pair_address(inst);
+      order_plain_access(kDmbAll);
+    } else {
+      inst.opcode = kStoreLoop;
+      inst.n = s_.use_not_zero_register(i_.args[0]);
+      inst.d = s_.new_gpr();
+    }
+    fault_point(inst);
+    return kNoReg;
   }
 
   Reg atomic() {

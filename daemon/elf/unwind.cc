@@ -85,6 +85,21 @@ uint8_t address_encoding(Cursor cie) {
   return kAbsolute;
 }
 
+// Whether a CIE's rules are other than those at a function's entry. Assemblers move an entry's first rules
+// there.
+bool describes_frame(Cursor cie) {
+  constexpr std::array<uint8_t, 5> kAtEntry = {0x0c, 7, 8, 0x90, 1};  // the CFA is rsp + 8, with rip below it
+  const auto length = cie.take<uint32_t>();
+  const uint64_t end = cie.address() + length;
+  cie.skip(kAugmentationOffset - sizeof length);
+  const bool is_augmented = Cursor(cie).take<char>() == 'z';
+  while (cie.take<char>() != 0) {
+  }
+  for (int field = 0; field < 3; ++field) cie.take_leb();  // two alignments, return column
+  if (is_augmented) cie.skip(cie.take_leb());
+  return cie.take<std::array<uint8_t, 5>>() != kAtEntry || (cie.address() < end && cie.take<uint8_t>() != 0);
+}
+
 Cursor find_table(const ElfFile& file) {
   if (const auto section = file.find_section(".eh_frame")) {
     return {file.at(section->sh_addr, section->sh_size), section->sh_addr};
@@ -105,6 +120,7 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
   uint64_t last_cie = UINT64_MAX;
   uint8_t encoding = kAbsolute;
   bool is_augmented = false;
+  bool cie_has_frame = false;
   while (const auto length = table.take<uint32_t>()) {
     Cursor entry = table;
     table.skip(length);
@@ -114,12 +130,15 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
     if (const uint64_t cie = here - distance_to_cie; cie != last_cie) {
       encoding = address_encoding({file.at(cie), cie});
       is_augmented = read<char>(slice(file.at(cie), kAugmentationOffset)) == 'z';
+      cie_has_frame = describes_frame({file.at(cie), cie});
       last_cie = cie;
     }
     const uint64_t begin = entry.take_pointer(encoding);
     const uint64_t end = begin + entry.take_pointer(encoding & kFormatMask);
     if (is_augmented) entry.skip(entry.take_leb());
-    ranges.push_back({begin, end, entry.address() < table.address() && sets_a_rule(entry.take<uint8_t>())});
+    ranges.push_back(
+        {begin, end,
+         cie_has_frame || (entry.address() < table.address() && sets_a_rule(entry.take<uint8_t>()))});
   }
   return ranges;
 }

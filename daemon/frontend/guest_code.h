@@ -20,13 +20,14 @@ struct AddressRange {
 
 struct GuestCode {
   // The bytes that may run, ascending and within 2 GiB of each other. Only these decide what a translation
-  // does.
+  // computes.
   std::vector<Segment> executable;
   // Addresses are relative to a load bias that is a multiple of 4 KiB, and units lie at a fixed distance from
   // it.
   bool position_independent = false;
 
-  // The rest are hints. They decide what is translated ahead of need, so wrong ones only cost time.
+  // The rest decide what is translated ahead of need, where wrong ones only cost time. But `functions` also
+  // decides which frames ordered code takes for private.
   std::vector<Segment> data;            // where jump tables may be
   std::vector<AddressRange> functions;  // ascending and disjoint, from unwind tables and sized symbols
   std::vector<uint64_t> code_pointers;  // ascending: addresses in code that symbols, relocations or data name

@@ -13,6 +13,17 @@ bool clears_high_half(const ir::Instruction& instruction) {
   return instruction.op >= Op::kAdd && instruction.op <= Op::kRor && instruction.size == 4;
 }
 
+// For the code of one guest instruction.
+void mark_later_parts(std::span<ir::Instruction> code) {
+  Op previous = Op::kNop;
+  for (ir::Instruction& access : code) {
+    if (!has(access.op, ir::kFaults)) continue;
+    access.is_later_part =
+        access.op == previous && (access.op == Op::kLoadVector || access.op == Op::kStoreVector);
+    previous = access.op;
+  }
+}
+
 }  // namespace
 
 const HandlerTable& handlers() {
@@ -40,7 +51,9 @@ void Dispatcher::dispatch(const frontend::Instruction& instruction,
   const Handler handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
   if (handler == nullptr)
     return trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
+  const size_t first = function().instructions.size();
   handler(*this);
+  if (function().is_ordered) mark_later_parts(std::span(function().instructions).subspan(first));
 }
 
 void Dispatcher::begin_join(ir::BlockId block) {

@@ -52,7 +52,10 @@ frontend::GuestCode moved_by(frontend::GuestCode code, uint64_t bias) {
   code.position_independent = false;
   for (frontend::Segment& segment : code.executable) segment.address += bias;
   for (frontend::Segment& segment : code.data) segment.address += bias;
-  for (frontend::AddressRange& range : code.functions) range = {range.begin + bias, range.end + bias};
+  for (frontend::AddressRange& range : code.functions) {
+    range.begin += bias;
+    range.end += bias;
+  }
   for (uint64_t& pointer : code.code_pointers) pointer += bias;
   return code;
 }

@@ -1,9 +1,6 @@
 // The stages that one function goes through, with the storage that they reuse for the next.
 #pragma once
 
-#include <functional>
-#include <string_view>
-
 #include "backends/aarch64/backend.h"
 #include "daemon/frontend/function_finder.h"
 #include "daemon/translator/translator.h"
@@ -12,9 +9,6 @@ namespace transom::translator {
 
 class Pipeline {
  public:
-  // Sees the IR as it is first built ("lift"), and after each pass.
-  using Observer = std::function<void(std::string_view stage, const ir::Function&)>;
-
   Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope,
            bool hasten_addresses = true);
 

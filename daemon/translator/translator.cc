@@ -45,7 +45,7 @@ class Job {
   void compile(const frontend::GuestFunction& function, bool is_wanted) {
     entries_.insert(function.instructions.front().address);
     try {
-      pipeline_.compile();
+      pipeline_.compile(request_.observer);
     } catch (const std::logic_error&) {
       if (is_wanted) throw;
       return;

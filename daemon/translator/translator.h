@@ -5,12 +5,19 @@
 #include <functional>
 #include <span>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 #include "daemon/frontend/guest_code.h"
 #include "loader/abi/variant.h"
 
+namespace transom::ir {
+struct Function;
+}
+
 namespace transom::translator {
+
+using Observer = std::function<void(std::string_view stage, const ir::Function&)>;
 
 struct Request {
   abi::Variant variant;
@@ -27,6 +34,8 @@ struct Request {
   bool with_cold_parts = true;
   // Asked between functions; if it says yes, the unit ends there. It may also block, to give way to other work.
   std::function<bool()> should_stop = nullptr;
+  // Sees the IR of each function as it is first built, and after each pass.
+  Observer observer = nullptr;
   // Work ends with UnitTooLarge once the host code has outgrown this.
   uint32_t max_code_size = 1 << 30;
 };

@@ -117,7 +117,8 @@ class Mover {
         const Instruction& other = code_.f[code_.f[load].args[0]];
         return address.op <= Op::kAddress && other.op == address.op && other.imm == address.imm;
       });
-      if (twin != loads.end()) {
+      // Another thread could tell if a repeated load kept its value from before the loads in between.
+      if (twin != loads.end() && !code_.f.is_ordered) {
         code_.place(follower, *twin);
         moved_[follower] = true;
       } else {

@@ -88,7 +88,7 @@ class Speculator {
     do {
       const Instruction& instruction = code_.old[index];
       // The arithmetic that follows may well overwrite an upper half before it has to be stored.
-      const bool loads_ymm = instruction.op == Op::kLoadVector && instruction.imm != 0;
+      const bool loads_ymm = instruction.op == Op::kLoadVector && instruction.imm == kHalfOperand;
       if (gains_by_run(f_, instruction) || loads_ymm) return true;
       if (instruction.op == Op::kStoreContext && slot_type(instruction.aux) == 'v' && !filled)
         filled = instruction.aux;

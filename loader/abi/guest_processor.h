@@ -2,7 +2,8 @@
 //
 // It calls itself a first-generation AMD Zen. glibc needs a vendor that it knows, and reads AMD's cache leaves
 // in far fewer steps than Intel's; libraries that tune by model assume no more of Zen than is here, and avoid
-// pdep and pext on it. Without ERMS and FSRM they copy with vectors rather than `rep movsb`.
+// pdep and pext on it. Without ERMS and FSRM they copy with vectors rather than `rep movsb`. GCC knows a Zen
+// by CLZERO, and compilers use SSE4A for one.
 #pragma once
 
 #include <array>
@@ -31,7 +32,8 @@ enum class FeatureWord : uint8_t {
   kLeaf1Ecx,
   kExtended1Ecx,
   kLeaf7Ebx,
-  kExtended7Edx
+  kExtended7Edx,
+  kExtended8Ebx,
 };
 
 struct ProcessorFeature {
@@ -43,19 +45,20 @@ struct ProcessorFeature {
 inline constexpr auto kProcessorFeatures = [] {
   using enum FeatureWord;
   return std::to_array<ProcessorFeature>({
-      {kLeaf1Edx, 0, "fpu"},          {kLeaf1Edx, 4, "tsc"},       {kLeaf1Edx, 8, "cx8"},
-      {kLeaf1Edx, 15, "cmov"},        {kLeaf1Edx, 19, "clflush"},  {kLeaf1Edx, 23, "mmx"},
-      {kLeaf1Edx, 24, "fxsr"},        {kLeaf1Edx, 25, "sse"},      {kLeaf1Edx, 26, "sse2"},
-      {kExtended1Edx, 11, "syscall"}, {kExtended1Edx, 20, "nx"},   {kExtended1Edx, 22, "mmxext"},
-      {kExtended1Edx, 27, "rdtscp"},  {kExtended1Edx, 29, "lm"},   {kExtended7Edx, 8, "constant_tsc"},
-      {kLeaf1Ecx, 0, "pni"},          {kLeaf1Ecx, 1, "pclmulqdq"}, {kLeaf1Ecx, 9, "ssse3"},
-      {kLeaf1Ecx, 12, "fma"},         {kLeaf1Ecx, 13, "cx16"},     {kLeaf1Ecx, 19, "sse4_1"},
-      {kLeaf1Ecx, 20, "sse4_2"},      {kLeaf1Ecx, 22, "movbe"},    {kLeaf1Ecx, 23, "popcnt"},
-      {kLeaf1Ecx, 25, "aes"},         {kLeaf1Ecx, 26, "xsave"},    {kLeaf1Ecx, 27, ""},  // OSXSAVE
-      {kLeaf1Ecx, 28, "avx"},         {kLeaf1Ecx, 29, "f16c"},     {kLeaf1Ecx, 30, "rdrand"},
-      {kExtended1Ecx, 0, "lahf_lm"},  {kExtended1Ecx, 5, "abm"},   {kExtended1Ecx, 8, "3dnowprefetch"},
-      {kLeaf7Ebx, 0, "fsgsbase"},     {kLeaf7Ebx, 3, "bmi1"},      {kLeaf7Ebx, 5, "avx2"},
-      {kLeaf7Ebx, 8, "bmi2"},         {kLeaf7Ebx, 19, "adx"},      {kLeaf7Ebx, 29, "sha_ni"},
+      {kLeaf1Edx, 0, "fpu"},          {kLeaf1Edx, 4, "tsc"},        {kLeaf1Edx, 8, "cx8"},
+      {kLeaf1Edx, 15, "cmov"},        {kLeaf1Edx, 19, "clflush"},   {kLeaf1Edx, 23, "mmx"},
+      {kLeaf1Edx, 24, "fxsr"},        {kLeaf1Edx, 25, "sse"},       {kLeaf1Edx, 26, "sse2"},
+      {kExtended1Edx, 11, "syscall"}, {kExtended1Edx, 20, "nx"},    {kExtended1Edx, 22, "mmxext"},
+      {kExtended1Edx, 27, "rdtscp"},  {kExtended1Edx, 29, "lm"},    {kExtended7Edx, 8, "constant_tsc"},
+      {kLeaf1Ecx, 0, "pni"},          {kLeaf1Ecx, 1, "pclmulqdq"},  {kLeaf1Ecx, 9, "ssse3"},
+      {kLeaf1Ecx, 12, "fma"},         {kLeaf1Ecx, 13, "cx16"},      {kLeaf1Ecx, 19, "sse4_1"},
+      {kLeaf1Ecx, 20, "sse4_2"},      {kLeaf1Ecx, 22, "movbe"},     {kLeaf1Ecx, 23, "popcnt"},
+      {kLeaf1Ecx, 25, "aes"},         {kLeaf1Ecx, 26, "xsave"},     {kLeaf1Ecx, 27, ""},  // OSXSAVE
+      {kLeaf1Ecx, 28, "avx"},         {kLeaf1Ecx, 29, "f16c"},      {kLeaf1Ecx, 30, "rdrand"},
+      {kExtended1Ecx, 0, "lahf_lm"},  {kExtended1Ecx, 5, "abm"},    {kExtended1Ecx, 8, "3dnowprefetch"},
+      {kLeaf7Ebx, 0, "fsgsbase"},     {kLeaf7Ebx, 3, "bmi1"},       {kLeaf7Ebx, 5, "avx2"},
+      {kLeaf7Ebx, 8, "bmi2"},         {kLeaf7Ebx, 19, "adx"},       {kLeaf7Ebx, 29, "sha_ni"},
+      {kExtended1Ecx, 6, "sse4a"},    {kExtended8Ebx, 0, "clzero"},
   });
 }();
 
@@ -135,7 +138,8 @@ constexpr CpuidResult cpuid(uint32_t leaf, uint32_t subleaf) {
     case 0x8000'0006:
       return {.ecx = kLevel2CacheKib << 16 | kEightWays, .edx = kLevel3CacheKib / 512 << 18 | kEightWays};
     case 0x8000'0007: return {.edx = feature_bits(kExtended7Edx)};
-    case 0x8000'0008: return {.eax = kVirtualAddressBits << 8 | kPhysicalAddressBits};
+    case 0x8000'0008:
+      return {.eax = kVirtualAddressBits << 8 | kPhysicalAddressBits, .ebx = feature_bits(kExtended8Ebx)};
     case 0x8000'001d:
       if (subleaf == 0) return cache(1, 1, kLevel1CacheKib);
       if (subleaf == 1) return cache(1, 2, kLevel1CacheKib);

@@ -10,7 +10,7 @@ enum class FeatureLevel : uint8_t {
   kBase,    // ARMv8.0 and nothing optional: Raspberry Pi 4
   kCrypto,  // and CRC32, AES, PMULL, SHA1, SHA2: Cortex-A53
   kV82,     // and LSE, RCpc, RDM: Neoverse N1, Cortex-A55
-  kV85,     // and FlagM, FlagM2, RCpc2, FRINTTS: Neoverse V2
+  kV85,     // and FlagM, FlagM2, RCpc2, FRINTTS, which imply ARMv8.4 and so LSE2: Neoverse V2
   // The same features, on a core that runs `ldapur` as fast as `ldapr`: Neoverse N2, Apple M1. Only
   // Ordering::kOrdered has this level.
   kV85Ldapur,

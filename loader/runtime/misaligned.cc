@@ -9,6 +9,7 @@
 #include "loader/base/syscall.h"
 #include "loader/code/generated.h"
 #include "loader/memory/space.h"
+#include "loader/runtime/ordered_access.h"
 #include "loader/runtime/split_lock.h"
 
 namespace transom::runtime {
@@ -16,51 +17,6 @@ namespace {
 
 using code::field;
 using Block = unsigned __int128;
-
-constexpr uint32_t kLoadBarrier = 0xd503'39bf;  // dmb ishld
-constexpr uint32_t kFullBarrier = 0xd503'3bbf;  // dmb ish
-constexpr uint32_t kUnscaledStore = 0x3800'0000;
-
-enum class Operation : uint8_t {
-  kAdd,
-  kClear,
-  kToggle,
-  kSet,
-  kSwap,
-  kCompareAndSwap,
-  kLoad,
-  kStore,
-  kLoadExclusive,
-  kStoreExclusive,
-  kNone,  // also for pairs: cmpxchg16b needs alignment on x86 too
-};
-
-struct Access {
-  Operation operation = Operation::kNone;
-  uint32_t load_form = 0;  // opc of a plain load: 1, or 2 and 3 to extend the sign to 64 and 32 bits
-  int64_t offset = 0;
-};
-
-Access decode(uint32_t word) {
-  using enum Operation;
-  const bool load = field(word, 22, 1) != 0;
-  switch (word & 0x3fa0'0000) {
-    case 0x0800'0000: return {load ? kLoadExclusive : kStoreExclusive};
-    case 0x0880'0000: return {load ? kLoad : kStore, field(word, 22, 1)};
-    case 0x08a0'0000: return {kCompareAndSwap};
-    default: break;
-  }
-  if ((word & 0x3f20'0c00) == 0x1900'0000) {  // ldapur, stlur
-    return {field(word, 22, 2) != 0 ? kLoad : kStore, field(word, 22, 2), code::signed_field(word, 12, 9)};
-  }
-  if ((word & 0x3f20'0c00) == 0x3820'0000) {
-    const uint32_t opcode = field(word, 12, 4);
-    if (opcode < 4) return {static_cast<Operation>(opcode)};
-    if (opcode == 8) return {kSwap};
-    if (opcode == 12) return {kLoad, 1};  // ldapr
-  }
-  return {};
-}
 
 // The part of an access that lies in one aligned block of 16 bytes, which the host can change atomically.
 struct Piece {
@@ -145,21 +101,13 @@ uint64_t apply(Operation operation, uint64_t old, uint64_t operand, uint64_t oth
   }
 }
 
-// The barrier form of an ordered load or store, which any address suits.
-code::Replacement with_barrier(uint32_t word, const Access& access) {
-  const uint32_t plain =
-      kUnscaledStore | (word & 0xc000'03ff) | access.load_form << 22 | (access.offset & 0x1ff) << 12;
-  return access.operation == Operation::kLoad ? code::Replacement{plain, kLoadBarrier}
-                                              : code::Replacement{kFullBarrier, plain};
-}
-
 }  // namespace
 
 bool writes_memory(uint32_t word) {
   if (const Operation operation = decode(word).operation; operation != Operation::kNone) {
     return operation != Operation::kLoad && operation != Operation::kLoadExclusive;
   }
-  if ((word & 0xbfa0'0000) == 0x0820'0000) return true;                     // casp
+  if ((word & 0x3fa0'0000) == 0x0820'0000) return true;  // casp, and an exclusive pair, which is to be stored
   if ((word & 0x3c00'0000) == 0x3800'0000) return field(word, 22, 2) == 0;  // one general register
   return field(word, 22, 1) == 0;
 }

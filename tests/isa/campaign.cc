@@ -25,7 +25,13 @@ void for_each_batch(const Campaign& campaign, const Visitor& visit) {
   std::vector<Rewriter> rewriters;
   size_t batches = campaign.seed;  // so that another seed gives each form to another target
   const auto flush = [&] {
-    if (!snippets.empty()) visit(snippets, rewriters, campaign.targets[batches++ % campaign.targets.size()]);
+    if (snippets.empty()) return;
+    const Target& target = campaign.targets[batches++ % campaign.targets.size()];
+    for (const Snippet& snippet : snippets) {
+      const std::string complaint = verifier_complaint(snippet, target);
+      if (!complaint.empty()) throw std::runtime_error(disassemble(snippet) + complaint);
+    }
+    visit(snippets, rewriters, target);
     snippets.clear();
     rewriters.clear();
   };

@@ -35,7 +35,6 @@ std::string_view feature_of(ZydisISASet extension) {
     SET(SSSE3) SET(SSSE3MMX) return "ssse3";
     SET(SSE4) return "sse4_1";
     SET(SSE42) return "sse4_2";
-    SET(SSE4A) return "sse4a";
     SET(CMPXCHG16B) return "cx16";
     SET(LAHF) return "lahf_lm";
     SET(LZCNT) return "abm";

@@ -3,9 +3,9 @@
 
 #include <cstdlib>
 
-#include "daemon/translator/translator.h"
 #include "loader/abi/unit.h"
 #include "tests/isa/program.h"
+#include "tests/isa/verified.h"
 
 namespace transom::isa {
 namespace {
@@ -30,13 +30,16 @@ void check_translates(const Code& bytes, Random& random) {
   if (random.one_in(2)) code.code_pointers = {somewhere()};
 
   translator::Request request = {.variant = {}, .wanted = wanted};
-  request.variant.level = static_cast<abi::FeatureLevel>(random.below(4));
-  request.variant.ordering = static_cast<abi::Ordering>(random.below(2));
-  if (random.one_in(4)) request.scope = random.pick({abi::Scope::kPreciseBlock, abi::Scope::kInstruction});
+  request.variant.level =
+      static_cast<abi::FeatureLevel>(random.below(static_cast<unsigned>(abi::FeatureLevel::kV85Ldapur) + 1));
+  request.variant.ordering =
+      random.pick({abi::Ordering::kSolo, abi::Ordering::kOrdered, abi::Ordering::kHardwareTso});
+  if (random.one_in(2))
+    request.scope = random.pick({abi::Scope::kWatchful, abi::Scope::kPreciseBlock, abi::Scope::kInstruction});
   request.whole_module = request.scope == abi::Scope::kFunctions && random.one_in(2);
   request.callee_budget = random.pick({0, 1000});
 
-  const translator::Unit unit = translator::translate(code, request);
+  const translator::Unit unit = translate_verified(code, request);
   const abi::UnitView view(unit.bytes.data());
   REQUIRE(view.header().size == unit.bytes.size());
   for (const uint64_t address : wanted) {

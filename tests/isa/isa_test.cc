@@ -126,7 +126,11 @@ TEST_CASE("every advertised form has a translation") {
 
 TEST_CASE("every other form raises SIGILL") {
   std::vector<Form> others = all_forms();
-  std::erase_if(others, [](const Form& form) { return form.is_advertised(); });
+  std::erase_if(others, [](const Form& form) {
+    // Intel's processors lack these two, so tests/processor has them instead.
+    return form.is_advertised() || form.extension == ZYDIS_ISA_SET_SSE4A ||
+           form.extension == ZYDIS_ISA_SET_CLZERO;
+  });
   for (const auto& [snippet, signal] : signals_of(others))
     CHECK_MESSAGE(signal == SIGILL, disassemble(snippet));
 }

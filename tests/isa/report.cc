@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "daemon/translator/listing.h"
+#include "tests/isa/verified.h"
 
 namespace transom::isa {
 namespace {
@@ -64,6 +65,27 @@ std::vector<Instruction> instructions_of(const Snippet& snippet) {
   return all;
 }
 
+// What asks the translator for a snippet and its callees.
+struct TranslatorInput {
+  TranslatorInput(const Snippet& snippet, const Target& target)
+      : bytes(snippet.code), functions{snippet.address} {
+    constexpr std::array kLevels = {abi::FeatureLevel::kCrypto, abi::FeatureLevel::kV82,
+                                    abi::FeatureLevel::kV85};
+    std::ranges::copy(snippet.data, std::back_inserter(bytes));
+    code.executable = code.data = {{snippet.address, bytes}};
+    for (const Instruction& instruction : instructions_of(snippet)) {
+      if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
+      functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
+    }
+    request = {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions};
+  }
+
+  std::vector<uint8_t> bytes;
+  std::vector<uint64_t> functions;
+  frontend::GuestCode code;
+  translator::Request request;
+};
+
 }  // namespace
 
 std::string differences(const State& input, const State& expected, const State& actual) {
@@ -98,22 +120,25 @@ std::string disassemble(const Snippet& snippet) {
 }
 
 std::string translation(const Snippet& snippet, const Target& target) {
-  constexpr std::array kLevels = {abi::FeatureLevel::kCrypto, abi::FeatureLevel::kV82, abi::FeatureLevel::kV85};
-  std::vector<uint8_t> bytes = snippet.code;
-  std::ranges::copy(snippet.data, std::back_inserter(bytes));
-  frontend::GuestCode code;
-  code.executable = code.data = {{snippet.address, bytes}};
-  std::vector<uint64_t> functions = {snippet.address};
-  for (const Instruction& instruction : instructions_of(snippet)) {
-    if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
-    functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
-  }
   try {
-    return translator::listing(code,
-                               {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions});
+    const TranslatorInput input(snippet, target);
+    return translator::listing(input.code, input.request);
   } catch (const std::exception& error) {
     return fmt::format("the translator failed: {}\n", error.what());
   }
+}
+
+std::string verifier_complaint(const Snippet& snippet, const Target& target) {
+  TranslatorInput input(snippet, target);
+  try {
+    for (const abi::Scope scope : {abi::Scope::kFunctions, abi::Scope::kWatchful, abi::Scope::kPreciseBlock}) {
+      input.request.scope = scope;
+      translate_verified(input.code, input.request);
+    }
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "";
 }
 
 }  // namespace transom::isa

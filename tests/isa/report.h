@@ -14,5 +14,7 @@ std::string describe_input(const Snippet& snippet, const State& input);
 std::string disassemble(const Snippet& snippet);
 // The translator's IR and AArch64 code.
 std::string translation(const Snippet& snippet, const Target& target);
+// What the IR verifier finds wrong after any pass, in any scope; empty if nothing.
+std::string verifier_complaint(const Snippet& snippet, const Target& target);
 
 }  // namespace transom::isa

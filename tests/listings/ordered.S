@@ -126,6 +126,36 @@ listing dependent_loads
 	ret
 end
 
+// One check covers both instructions, but each has its own barrier.
+listing float_run_keeps_load_order
+	movsd	xmm0, [rsi]
+	addsd	xmm0, [rdi]
+	ud2
+end
+
+listing failed_cmpxchg_and_cpuid_are_barriers
+	movsd	[rdi], xmm0
+	lock cmpxchg [rsi], ecx
+	xor	eax, eax
+	cpuid
+	ud2
+end
+
+listing aligned_moves_are_indivisible
+	movaps	xmm0, [rsi]
+	movaps	[rdi + 16], xmm0
+	vmovdqa	xmm1, [rdx]
+	vmovq	rax, xmm1
+	ud2
+end
+
+listing repeated_load_is_repeated
+	vmovdqu	ymm0, [rip + 0x100]
+	vpaddq	ymm0, ymm0, [rdi]
+	vpaddq	ymm0, ymm0, [rip + 0x100 - 12]
+	ud2
+end
+
 // A compiler has split this off from a function that may have handed out the frame's address.
 listing cold_part_is_ordered
 	.cfi_def_cfa_offset 32

@@ -80,6 +80,26 @@ TEST_CASE("the time stamp advances and random numbers differ") {
   CHECK(output_of("clock_and_chance") == "advances 1\ndiffers 1\n");
 }
 
+std::string amd_output_of(const std::string& name) {
+  return Machine::shared().run({{runfile("tests/processor/amd"), name}}).out;
+}
+
+TEST_CASE("a far pointer has 32 bits of offset even with REX.W") {
+  CHECK(amd_output_of("far_pointers") == "pushed 16, loaded 80001234\n");
+}
+
+TEST_CASE("SSE4A and CLZERO") {
+  CHECK(amd_output_of("bit_fields") == "0 wrong, bcd 123456789a687ef\n");
+  CHECK(amd_output_of("streaming_stores") == "64 128, 1.5 0 2.5 0\n");
+}
+
+TEST_CASE("GCC takes the processor for a Zen" * doctest::skip(!kHostIsX86)) {
+  // It prints the compiler's command, and runs nothing.
+  const Outcome outcome =
+      Machine::shared().run({{"/usr/bin/x86_64-linux-gnu-gcc", "-###", "-march=native", "-E", "-"}});
+  CHECK_MESSAGE(outcome.err.find("-march=znver1") != std::string::npos, outcome.err);
+}
+
 TEST_CASE("GCC's and glibc's detection find x86-64-v3 and its caches") {
   CHECK(Machine::shared().run(scene("identity")).out ==
         "AuthenticAMD, v3 1, v4 0, xcr0 7\ncaches 32768 524288 8388608, line 64\n");

@@ -41,6 +41,18 @@ TEST_CASE("a demand is appended to the image that the client has open, once") {
   CHECK((fcntl(image.file.get(), F_GETFL) & O_ACCMODE) == O_RDONLY);
 }
 
+TEST_CASE("a private unit orders the frame of a cold part") {
+  const Daemon daemon;
+  const OpenImage image = daemon.open(guest_path("cold_part"));
+  abi::Request request = image.demand(image.entry);
+  request.variant.ordering = abi::Ordering::kOrdered;  // which is not the image that it has open
+  const service::Response response = daemon.call(request);
+  REQUIRE(is_unit_for(response, request));
+  const auto* words = reinterpret_cast<const uint32_t*>(response.payload.data());
+  const auto is_ldar = [](uint32_t word) { return (word & 0xffff'fc00) == 0x88df'fc00; };
+  CHECK(std::count_if(words, words + (response.payload.size() / 4), is_ldar) == 1);
+}
+
 TEST_CASE("compiling keeps late entries and precise blocks, and reaches running guests") {
   const Daemon daemon;
   const OpenImage old = daemon.open(guest_path("tiny1"));

@@ -29,6 +29,8 @@ def _config(ctx):
             _flags("base", _COMPILE, ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-canonical-system-headers"]),
             _flags("cxx20", _CXX, ["-std=c++20"]),
             _flags("link", _LINK, ["-Wl,-z,relro,-z,now"]),
+            # The linker mends these in assembly and in static libraries too.
+            _flags("cortex_a53_errata", _LINK, ["-Wl,--fix-cortex-a53-835769,--fix-cortex-a53-843419"], enabled = ctx.attr.cpu == "aarch64"),
             _flags("whole_program", _CXX + _LINK, ["-O3", "-flto=auto"], enabled = False),
         ],
     )

@@ -1,5 +1,6 @@
 // Moves, extensions and the stack.
 #include "daemon/opdispatcher/integer/integer.h"
+#include "loader/abi/guest_processor.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -109,6 +110,12 @@ void leave(Dispatcher& d) {
   d.set_gpr(kRbp, size, saved);
 }
 
+void clzero(Dispatcher& d) {
+  const Value line =
+      d.bit_and(8, d.linear_address(d.gpr(abi::kRax)), d.constant(-uint64_t{abi::kCacheLineSize}));
+  for (int64_t at = 0; at < abi::kCacheLineSize; at += 8) d.store(8, d.offset(line, at), d.constant(0));
+}
+
 }  // namespace
 
 void add_move_handlers(HandlerTable& table) {
@@ -124,6 +131,7 @@ void add_move_handlers(HandlerTable& table) {
   table[ZYDIS_MNEMONIC_CWD] = spread_sign<2>;
   table[ZYDIS_MNEMONIC_CDQ] = spread_sign<4>;
   table[ZYDIS_MNEMONIC_CQO] = spread_sign<8>;
+  table[ZYDIS_MNEMONIC_CLZERO] = clzero;
   table[ZYDIS_MNEMONIC_XLAT] = xlat;
   table[ZYDIS_MNEMONIC_PUSH] = push;
   table[ZYDIS_MNEMONIC_POP] = pop;

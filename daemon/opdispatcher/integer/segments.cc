@@ -70,11 +70,13 @@ void store_table_register(Dispatcher& d) {
   d.store(8, d.offset(address, 2), d.constant(base));
 }
 
-// Checks the selector of a far pointer in memory, and gives its offset.
+// Checks the selector of a far pointer in memory, and gives its offset. On AMD's processors that has at most 32
+// bits, even with REX.W.
 Value load_far_pointer(Dispatcher& d, const Operand& pointer, Segment segment) {
   const Value address = d.address_of(pointer);
-  const Value offset = d.load(pointer.size - 2, address);
-  load_segment(d, segment, d.load(2, d.offset(address, pointer.size - 2)));
+  const unsigned size = pointer.size == 4 ? 2 : 4;
+  const Value offset = d.load(size, address);
+  load_segment(d, segment, d.load(2, d.offset(address, size)));
   return offset;
 }
 
@@ -117,6 +119,7 @@ void interrupt_return(Dispatcher& d) {
   load_segment(d, kSs, stack_slot(d, 4));
   d.set_gpr(kRsp, 8, stack);
   set_rflags(d, d.instruction().operand_size, flags);
+  d.emit(Op::kFence, 0);  // it serialises
   go_to(d, target);
 }
 

@@ -41,6 +41,7 @@ void interrupt(Dispatcher& d) {
 void set_from_helper(Dispatcher& d, unsigned reg, size_t offset) { d.set_gpr(reg, 4, d.load_state(4, offset)); }
 
 void cpuid(Dispatcher& d) {
+  fence(d);  // it serialises
   // Every launch asks dozens of times, mostly for a leaf that stands in the code.
   const auto leaf = d.known_dword(kRax);
   const auto subleaf = d.known_dword(kRcx);

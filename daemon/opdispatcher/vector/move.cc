@@ -1,10 +1,46 @@
 // Moves of whole registers, of halves and of single lanes.
+#include <algorithm>
+
 #include "daemon/opdispatcher/vector/vectors.h"
 
 namespace transom::opdispatcher::vector {
 namespace {
 
-void move(Vectors& v) { v.write(v.read_halves(v.d.operand(1))); }
+// Whether a loaded register goes on to the general registers, directly or through the stack. That is what
+// compilers make of a 16-byte atomic load.
+bool becomes_integer(const Operand& loaded, std::span<const frontend::Instruction> following) {
+  constexpr size_t kReach = 8;  // instructions
+  const Operand* spill = nullptr;
+  for (const frontend::Instruction& next : following.first(std::min(kReach, following.size()))) {
+    const Operand& target = next.operands[0];
+    const Operand& source = next.operands[1];
+    const bool is_integer = target.kind == OperandKind::kGpr && target.size == 8;
+    if (source.is_same_register(loaded)) {
+      if (is_integer) return true;
+      if (target.is_memory() && (target.number == abi::kRsp || target.number == abi::kRbp)) spill = &target;
+    } else if (spill == nullptr && target.is_same_register(loaded)) {
+      return false;
+    } else if (spill != nullptr && is_integer && source.is_memory() && source.number == spill->number &&
+               next.mnemonic != ZYDIS_MNEMONIC_LEA &&
+               (source.value == spill->value || source.value == spill->value + 8)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A processor with AVX makes the aligned moves of 16 bytes atomic.
+void move(Vectors& v) {
+  const Operand& source = v.d.operand(1);
+  if (v.d.variant().ordering != abi::Ordering::kSolo) {
+    const bool is_atomic_load =
+        source.is_memory() && v.d.may_replay() && becomes_integer(v.destination(), v.d.following());
+    v.aligned_access = is_atomic_load ? ir::kAtomicLoad : ir::kIndivisible;
+  }
+  const Pair value = v.read_halves(source);
+  if (source.is_memory() && v.d[value[0]].imm == ir::kAtomicLoad) v.d.replay_on_fault(value[0]);
+  v.write(value);
+}
 
 // movd and movq: the rest of a vector destination is cleared.
 void move_low(Vectors& v) {
@@ -43,6 +79,38 @@ Value insert_and_clear(Vectors& v, Value a, Value b) {
   const unsigned to = v.immediate() >> 4 & 3;
   const Value inserted = v.shuffle(4, {a, b}, [&](unsigned i) { return i == to ? 4 + from : i; });
   return v.blend(4, {inserted, v.zero()}, v.immediate());
+}
+
+// The bits of a register's low half that an SSE4A instruction names. A length of 0 means 64.
+struct BitField {
+  Value mask;
+  Value position;
+};
+
+// In its last two operands, or else in two bytes of one lane of its source.
+BitField bit_field(Vectors& v, unsigned lane) {
+  Dispatcher& d = v.d;
+  const unsigned count = d.instruction().operand_count;
+  const auto byte = [&](unsigned index) {
+    return count > 2 ? d.constant(d.operand(count - 2 + index).value)
+                     : v.emit(kExtractLane, 1, {v.read(d.operand(1))}, 8 * lane + index);
+  };
+  const Value mask = d.shr(8, d.constant(~uint64_t{0}), d.sub(8, d.constant(0), byte(0)));
+  return {mask, byte(1)};
+}
+
+void extract_bits(Vectors& v) {
+  const auto [mask, position] = bit_field(v, 0);
+  const Value low = v(kExtractLane, {v.read(v.destination())});
+  v.write({v(kVectorFromInteger, {v.d.bit_and(8, v.d.shr(8, low, position), mask)})});
+}
+
+void insert_bits(Vectors& v) {
+  Dispatcher& d = v.d;
+  const auto [mask, position] = bit_field(v, 1);
+  const Value low = v(kExtractLane, {v.read(v.destination())});
+  const Value changed = d.bit_xor(8, low, d.shl(8, v(kExtractLane, {v.read(d.operand(1))}), position));
+  v.write({v(kVectorFromInteger, {d.bit_xor(8, low, d.bit_and(8, changed, d.shl(8, mask, position)))})});
 }
 
 void extract_half(Vectors& v) { v.write({v.read(v.d.operand(1), v.immediate() & 1)}); }
@@ -96,6 +164,8 @@ constexpr Row kRows[] = {
     {BOTH(MOVQ), move_low, 8},
     {BOTH(MOVSS), move_scalar, 4},
     {BOTH(MOVSD), move_scalar, 8},
+    {ONLY(MOVNTSS), move_low, 4},
+    {ONLY(MOVNTSD), move_low, 8},
     {BOTH(MOVLPS), merge_low, 8},
     {BOTH(MOVLPD), merge_low, 8},
     {BOTH(MOVHPS), move_high},
@@ -113,6 +183,8 @@ constexpr Row kRows[] = {
     {BOTH(PINSRD), insert_lane, 4},
     {BOTH(PINSRQ), insert_lane, 8},
     {BOTH(INSERTPS), binary<insert_and_clear>},
+    {ONLY(EXTRQ), extract_bits, 8},
+    {ONLY(INSERTQ), insert_bits, 8},
     {ONLY(VEXTRACTF128), extract_half},
     {ONLY(VEXTRACTI128), extract_half},
     {ONLY(VINSERTF128), insert_half},

@@ -45,6 +45,11 @@ bool Vectors::needs_alignment(const Operand& memory) const {
   }
 }
 
+ir::VectorAccess Vectors::access_to(const Operand& memory) const {
+  if (memory.size > kVectorBytes) return ir::kHalfOperand;
+  return needs_alignment(memory) ? aligned_access : ir::kOperand;
+}
+
 Value Vectors::address_of_half(const Operand& memory, unsigned half) {
   Value address = d.address_of(memory);
   const int64_t distance = int64_t{kVectorBytes} * half;
@@ -84,7 +89,7 @@ Vectors::Vectors(Dispatcher& dispatcher, const Row& row) : d(dispatcher), row(ro
 Value Vectors::read(const Operand& source, unsigned half) {
   if (source.is_memory()) {
     return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(source, half)}, 0,
-                source.size > kVectorBytes);
+                access_to(source));
   }
   if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
   return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
@@ -105,7 +110,7 @@ void Vectors::write(const Operand& target, Pair value) {
   if (target.is_memory()) {
     for (unsigned half = 0; half * kVectorBytes < target.size; ++half) {
       emit(kStoreVector, std::min<unsigned>(target.size, kVectorBytes),
-           {address_of_half(target, half), value[half]}, 0, target.size > kVectorBytes);
+           {address_of_half(target, half), value[half]}, 0, access_to(target));
     }
   } else if (target.kind == OperandKind::kMmx) {
     const size_t offset = mmx_offset(target.number);

@@ -52,7 +52,8 @@ class Vectors {
 
   Dispatcher& d;
   const Row& row;
-  const unsigned size;  // the row's
+  const unsigned size;                             // the row's
+  ir::VectorAccess aligned_access = ir::kOperand;  // for an operand of 16 bytes that must be aligned
 
   [[nodiscard]] bool is_mmx() const { return mmx_; }
   [[nodiscard]] unsigned halves() const { return halves_; }
@@ -132,6 +133,7 @@ class Vectors {
 
  private:
   [[nodiscard]] bool needs_alignment(const Operand& memory) const;
+  [[nodiscard]] ir::VectorAccess access_to(const Operand& memory) const;
   Value address_of_half(const Operand& memory, unsigned half);
 
   bool may_raise_ = false;
