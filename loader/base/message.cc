@@ -12,10 +12,10 @@ void write_all(int fd, std::string_view text) {
   }
 }
 
-void write_message(std::string_view line) {
+void write_message(std::string_view line, int fd) {
   Text<sizeof(Message) + 16> text("transom: ");
   for (const char character : line) text.append(character < ' ' || character == '\x7f' ? '?' : character);
-  write_all(2, text.append('\n').view());
+  write_all(fd, text.append('\n').view());
 }
 
 void exit_process(int status) {

@@ -16,7 +16,7 @@ using Message = Text<4096>;
 
 void write_all(int fd, std::string_view text);
 // Control characters become '?', so that no file name can forge a line.
-void write_message(std::string_view line);
+void write_message(std::string_view line, int fd = 2);
 [[noreturn]] void exit_process(int status);
 // Describes a negated error number.
 Text<48> error_text(long result);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -110,6 +111,11 @@ int next_held_descriptor(unsigned from) {
     if (fd >= from) lowest = std::min(lowest, fd);
   }
   return static_cast<int>(lowest);
+}
+
+void hold_standard_error() {
+  int& kept = held().descriptors[Held::kStandardError];
+  if (kept < 0) kept = duplicate_high(STDERR_FILENO);
 }
 
 void vacate_descriptor(int fd) {

@@ -20,8 +20,8 @@ inline constinit ProcessHooks process_hooks = {};
 
 // What the loader holds in one table of descriptors. Each is -1 until it is needed.
 struct Held {
-  enum { kConnection, kLoader, kLastResort };
-  std::array<int, 3> descriptors = {-1, -1, -1};
+  enum { kConnection, kLoader, kLastResort, kStandardError };
+  std::array<int, 4> descriptors = {-1, -1, -1, -1};
   long last_resort_owner = 0;  // the one process that may use it
   uint32_t server = -1U;       // the user whose socket gave the connection
   bool confined = false;       // paths may lead elsewhere than they did
@@ -60,6 +60,9 @@ void prepare_for_descriptor_limit(unsigned long limit);
 int next_held_descriptor(unsigned from);
 
 inline bool holds_descriptor(int fd) { return fd >= 0 && next_held_descriptor(fd) == fd; }
+
+// Keeps the first standard error that the guest closes, for --stats.
+void hold_standard_error();
 
 // The guest is about to dup2 onto `fd`: if that is one of them, moves it.
 void vacate_descriptor(int fd);

@@ -65,7 +65,7 @@ long map_for_loader(uint64_t /*address*/, size_t size, int /*protection*/, int f
   return static_cast<long>(to_address(mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0)));
 }
 
-void write_message(std::string_view line) { FAIL(std::string(line)); }
+void write_message(std::string_view line, int /*fd*/) { FAIL(std::string(line)); }
 void exit_process(int status) { std::_Exit(status); }
 Text<48> error_text(long result) { return Text<48>(result); }
 

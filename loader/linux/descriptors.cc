@@ -1,6 +1,7 @@
 // Calls on descriptors themselves, from which those that the loader holds are hidden.
 #include <dirent.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "loader/base/bits.h"
 #include "loader/base/text.h"
@@ -9,6 +10,7 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
+#include "loader/runtime/process.h"
 
 namespace transom::os {
 namespace {
@@ -35,13 +37,23 @@ long remove_held_entries(int fd, char* entries, long size) {
   return size;
 }
 
+// Many programs close standard error as they end, to learn of a failed write.
+void before_closing(unsigned first, unsigned last) {
+  if (first <= STDERR_FILENO && last >= STDERR_FILENO && runtime::process.options.stats)
+    cache::hold_standard_error();
+}
+
 }  // namespace
 
 // It is not restartable: the descriptor is gone even after EINTR.
-long sys_close(int fd) { return cache::holds_descriptor(fd) ? -EBADF : sys(SYS_close, fd); }
+long sys_close(int fd) {
+  before_closing(fd, fd);
+  return cache::holds_descriptor(fd) ? -EBADF : sys(SYS_close, fd);
+}
 
 long sys_close_range(unsigned first, unsigned last, unsigned flags) {
   if (first > last) return -EINVAL;
+  before_closing(first, last);
   for (int held; (held = cache::next_held_descriptor(first)) >= 0 && static_cast<unsigned>(held) <= last;) {
     if (static_cast<unsigned>(held) > first) {
       if (const long error = sys(SYS_close_range, first, held - 1, flags)) return error;

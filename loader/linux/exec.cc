@@ -58,10 +58,10 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
   // That path would lead to another file from a table of the loader's own.
   const bool in_place = executable.inheritable || after_prefix(file, "/proc/thread-self/") != nullptr;
   if (const long error = in_place ? examine() : cache::with_own_descriptors(directory, examine)) return error;
-  const bool for_kernel = !executable.guest || (executable.program.status.mode & (S_ISUID | S_ISGID)) != 0;
+  const bool for_kernel = !executable.guest || executable.privileged;
   if (for_kernel) {
     executable.close();
-    // Only binfmt_misc can honour set-id. Without a rule, the program runs as it would from a nosuid mount.
+    // Only binfmt_misc can grant privilege. Without a rule, the program runs as it would from a nosuid mount.
     const long result = host_exec(directory, file, argv, envp, flags);
     if (!executable.guest || result != -ENOEXEC) return result;
   }

@@ -7,6 +7,7 @@
 #include "loader/base/descriptor.h"
 #include "loader/base/function_ref.h"
 #include "loader/cache/location.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/linux/procfs.h"
 #include "loader/linux/published.h"
 #include "loader/runtime/process.h"
@@ -80,7 +81,9 @@ bool is_text_busy(int directory, uint64_t path, int flags) {
   Path storage;
   const char* linked = path == 0 ? nullptr : linked_program(directory, to_pointer<char>(path), storage);
   const bool runnable = (file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
-  if (linked == nullptr && !runs_here(file) && !(runnable && runs_elsewhere(file))) return false;
+  const auto search = [&] { return long{runs_elsewhere(file)}; };
+  if (linked == nullptr && !runs_here(file) && !(runnable && cache::with_own_descriptors(-1, search) == 1))
+    return false;
   const long access = linked != nullptr ? sys(SYS_faccessat2, AT_FDCWD, linked, W_OK, AT_EACCESS)
                                         : sys(SYS_faccessat2, directory, path, W_OK, flags | AT_EACCESS);
   return access != -EACCES && access != -EROFS;

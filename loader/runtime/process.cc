@@ -1,11 +1,13 @@
 #include "loader/runtime/process.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "loader/base/descriptor.h"
 #include "loader/base/heap.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
+#include "loader/cache/access.h"
 #include "loader/cache/location.h"
 #include "loader/cache/own_descriptors.h"
 
@@ -42,12 +44,15 @@ const char* executable_path() {
 void before_exit() {
   if (!process.options.stats) return;
   const Statistics& all = statistics;
-  report(process.program, ": modules=", all.modules.load(), " memo_hits=", all.memo_hits.load(),
-         " daemon_calls=", all.daemon_calls.load(), " translations=", all.translations.load(),
-         " lookup_misses=", all.lookup_misses.load(), " generated_units=", all.generated_units.load(),
-         " invalidations=", all.invalidations.load(), " shortcuts=", all.shortcuts.load(),
-         " variant_switches=", all.variant_switches.load(),
-         " misaligned_accesses=", all.misaligned_accesses.load());
+  const Message line(process.program, ": modules=", all.modules.load(), " memo_hits=", all.memo_hits.load(),
+                     " daemon_calls=", all.daemon_calls.load(), " translations=", all.translations.load(),
+                     " lookup_misses=", all.lookup_misses.load(),
+                     " generated_units=", all.generated_units.load(),
+                     " invalidations=", all.invalidations.load(), " shortcuts=", all.shortcuts.load(),
+                     " variant_switches=", all.variant_switches.load(),
+                     " misaligned_accesses=", all.misaligned_accesses.load());
+  const int kept = cache::held().descriptors[cache::Held::kStandardError];
+  write_message(line.view(), kept >= 0 ? kept : STDERR_FILENO);
 }
 
 }  // namespace transom::runtime

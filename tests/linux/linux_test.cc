@@ -71,6 +71,14 @@ TEST_CASE("--strace names each call, and keeps a string on its line") {
   CHECK(outcome.err.ends_with("] exit_group(0) ...\n"));
 }
 
+TEST_CASE("--stats prints to the standard error that the guest has closed") {
+  Command command = role({"close_standard_error"});
+  command.loader_options = {"--stats"};
+  const Outcome outcome = Machine::shared().run(command);
+  CHECK(contains(outcome.err, " modules="));
+  CHECK(outcome.out.empty());
+}
+
 TEST_CASE("--rootfs is looked in first, with links kept inside it") {
   const ScratchFolder root;
   const ScratchFolder outside;

@@ -24,6 +24,11 @@ ROLE(trap) { __builtin_trap(); }
 
 ROLE(open_odd_name) { CHECK_FAILS(syscall(SYS_open, "no\n\"such\"", 0, 0), ENOENT); }
 
+ROLE(close_standard_error) {
+  CHECK(close(STDERR_FILENO) == 0 && dup(STDOUT_FILENO) == STDERR_FILENO);
+  for (int fd = 3; fd < 1024; ++fd) close(fd);
+}
+
 ROLE(print_files) {
   for (char** path = arguments + 2; *path != NULL; ++path) {
     size_t size = 1;

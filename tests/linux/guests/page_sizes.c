@@ -52,3 +52,26 @@ CASE(a_segment_of_huge_pages_is_attached_in_whole_ones) {
   check_is_huge_page(memory, size);
   CHECK(shmdt(memory) == 0);
 }
+
+CASE(any_page_can_have_a_memory_policy) {
+  int mode = 0;
+  if (syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0) != 0) return;
+  char* page = (char*)map_pages(32, PROT_READ | PROT_WRITE) + kPage;
+  unsigned long nodes[16] = {0};
+  CHECK(syscall(SYS_get_mempolicy, NULL, nodes, 8 * sizeof nodes, NULL, MPOL_F_MEMS_ALLOWED) == 0);
+  CHECK(syscall(SYS_mbind, page, kPage, MPOL_BIND, nodes, 8 * sizeof nodes, 0) == 0);
+  CHECK(syscall(SYS_get_mempolicy, &mode, NULL, 0, page, MPOL_F_ADDR) == 0 && mode == MPOL_BIND);
+  CHECK_FAILS(syscall(SYS_mbind, page + 1, kPage, MPOL_DEFAULT, NULL, 0, 0), EINVAL);
+  int node = -1;
+  *page = 1;
+  CHECK(syscall(SYS_move_pages, 0, 1, &page, NULL, &node, 0) == 0 && node >= 0);
+  CHECK(syscall(SYS_set_mempolicy_home_node, page, kPage, node, 0) == 0 || errno == ENOSYS);
+}
+
+CASE(any_page_of_a_process_can_be_advised) {
+  char* pages = map_pages(64, PROT_READ | PROT_WRITE);
+  const struct iovec pieces[] = {{pages + kPage, kPage}, {pages + 3 * kPage, 40 * kPage}};
+  const long advised =
+      syscall(SYS_process_madvise, syscall(SYS_pidfd_open, getpid(), 0), pieces, 2, MADV_COLD, 0);
+  CHECK(advised == 41 * kPage || (advised < 0 && (errno == EPERM || errno == ENOSYS)));
+}

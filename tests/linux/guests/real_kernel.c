@@ -198,3 +198,25 @@ static void write_to_untouched_file(void) {
 }
 
 CASE(a_cached_page_is_absent_until_it_is_touched) { CHECK(status_of(write_to_untouched_file) == 6 << 8); }
+
+ROLE(check_one_capability) {
+  struct __user_cap_data_struct sets[2];
+  CHECK(syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, sets) == 0);
+  CHECK(sets[0].effective == 1 << CAP_CHOWN);
+}
+
+CASE(execve_grants_the_capabilities_of_the_file) {
+  size_t size = 0;
+  const char* bytes = get_file(program, &size);
+  put_file("copy", bytes, size, 0755);
+  const struct vfs_cap_data granted = {VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE, {{1 << CAP_CHOWN, 0}}};
+  struct statvfs mount;
+  // Only root can set the scene.
+  if (statvfs(".", &mount) != 0 || (mount.f_flag & ST_NOSUID) != 0 ||
+      prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 0 ||
+      setxattr("copy", "security.capability", &granted, sizeof granted, 0) != 0 ||
+      prctl(PR_SET_SECUREBITS, SECBIT_NOROOT) != 0) {
+    return;
+  }
+  CHECK(execl("copy", "x", "check_one_capability", NULL) == 0);
+}

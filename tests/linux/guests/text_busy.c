@@ -1,6 +1,7 @@
 // A file is not written and run at once. Only on a real kernel can one guest tell what another runs.
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/stat.h>
@@ -20,10 +21,16 @@ static void check_copy_is_busy(void) {
   CHECK_FAILS(open("link", O_RDWR | O_CREAT, 0600), ETXTBSY);
   CHECK_FAILS(open("copy", O_RDONLY | O_TRUNC), ETXTBSY);
   CHECK_FAILS(creat("copy", 0600), ETXTBSY);
+  CHECK_FAILS(truncate("copy", 0), ETXTBSY);
   const struct open_how how = {.flags = O_WRONLY, .resolve = RESOLVE_IN_ROOT};
   CHECK_FAILS(syscall(SYS_openat2, AT_FDCWD, "/copy", &how, sizeof how), ETXTBSY);
   CHECK_FAILS(open("copy", O_WRONLY | O_CREAT | O_EXCL, 0600), EEXIST);
   CHECK(close(open("copy", O_RDONLY)) == 0);
+}
+
+static void* check_on_thread(void* unused) {
+  CHECK_FAILS(open("copy", O_WRONLY), ETXTBSY);
+  return unused;
 }
 
 ROLE(check_own_file_and_stop) {
@@ -40,6 +47,8 @@ CASE(a_running_program_cannot_be_written) {
   int status = 0;
   CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
   check_copy_is_busy();
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, check_on_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
   CHECK(kill(child, SIGCONT) == 0 && wait_for(child) == 0);
   CHECK(lseek(open("copy", O_WRONLY), 0, SEEK_END) == (off_t)size);
 }
