@@ -18,9 +18,6 @@ constexpr uint64_t kAddressLimit = uint64_t{1} << 48;
 
 void check_request(const Incoming& incoming) {
   const abi::Request& request = incoming.request;
-  if (request.abi != cache::abi_id()) {
-    throw cache::Refusal("the daemon is of another version of Transom; start the program again");
-  }
   if (request.variant.level > abi::FeatureLevel::kV85Ldapur ||
       request.variant.ordering > abi::Ordering::kHardwareTso || request.scope > abi::Scope::kInstruction) {
     throw cache::Refusal("unknown variant or scope");
@@ -133,6 +130,9 @@ bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
 }
 
 void Service::serve(Incoming& incoming, const Respond& respond) {
+  if (incoming.request.abi != cache::abi_id()) {
+    return respond(Response::failure(Status::kOtherVersion, "the daemon is of another version of Transom"));
+  }
   check_request(incoming);
   if (incoming.request.op == Op::kPrewarm && !cache::is_container(incoming.party)) {
     return library_.prewarm(incoming, respond);

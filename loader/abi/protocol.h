@@ -84,9 +84,10 @@ enum class Status : uint32_t {
   kDone,     // any other success
   // Failures. The payload is a line of text, with no newline, that names the cause.
   kBusy,           // past a limit that passes
-  kRefused,        // malformed, not permitted, past a fixed limit, or from an incompatible loader
+  kRefused,        // malformed, not permitted, or past a fixed limit
   kUnknownModule,  // the daemon's copy is gone
   kFailed,
+  kOtherVersion,  // the request's `abi` is not the daemon's: turn to another. It keeps its number.
 };
 
 inline constexpr uint32_t kMaxRequestPayload = 1 << 20;

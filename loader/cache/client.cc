@@ -56,6 +56,7 @@ long exchange_on(const Channel& channel, Exchange& exchange) {
   exchange.status = reply.status;
   if (reply.status == abi::Status::kImage && !use_reply(exchange, image.get()))
     exchange.status = abi::Status::kFailed;
+  if (reply.status == abi::Status::kOtherVersion) return -EPROTO;
   return reply.status == abi::Status::kBusy ? -EBUSY : 0;
 }
 

@@ -114,7 +114,7 @@ bool may_leave_private_cache(long error) {
 
 Route route_after(Route route, long error) {
   // Both ways to the system service end at the same daemon.
-  if (error == -ETIMEDOUT) return Route::kInMemory;
+  if (error == -ETIMEDOUT || error == -EPROTO) return Route::kInMemory;
   if (route == Route::kSocket) return Route::kBroker;
   return route == Route::kBroker && may_use_home() ? Route::kPrivate : Route::kInMemory;
 }
@@ -182,6 +182,7 @@ void fail_to_connect(long error) {
   if (error == -ECONNRESET) {
     fatal(kCannotRun, "the daemon ended each of the ", kMaxTries, " times that it was asked for the same code");
   }
+  if (error == -EPROTO) fatal(kCannotRun, "the daemon is of another version of Transom");
   if (error == -ENOPKG)
     fatal(kCannotRun, "no transomd beside this build of the loader, and none built into it");
   if (chosen.route != Route::kPrivate) fatal(kCannotRun, "cannot reach or start a daemon: ", error_text(error));
