@@ -95,10 +95,14 @@ void Message::add_control() {
 
 void Message::take_descriptor(Descriptor& received) {
   const cmsghdr* rights = CMSG_FIRSTHDR(&header_);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(sizeof(int))) return;
+  if (rights == nullptr || rights->cmsg_len != CMSG_LEN(sizeof(int))) return;
+  // Whoever passed this socket on can have set SO_PASSPIDFD, and that descriptor must be closed too.
+  constexpr int kPidDescriptor = 4;  // SCM_PIDFD, of Linux 6.5
+  if (rights->cmsg_type != SCM_RIGHTS && rights->cmsg_type != kPidDescriptor) return;
   int number = -1;
   std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-  received = Descriptor(number);
+  Descriptor arrived(number);
+  if (rights->cmsg_type == SCM_RIGHTS) received = std::move(arrived);
 }
 
 ssize_t send_some(const Descriptor& socket, std::span<const uint8_t> bytes, int passed, int flags) {

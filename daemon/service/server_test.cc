@@ -166,6 +166,23 @@ TEST_CASE("descriptors travel both ways, also to a client that is slow to read")
   });
 }
 
+TEST_CASE("a client cannot make the server collect descriptors of processes") {
+  constexpr int kPassPidDescriptors = 76;  // SO_PASSPIDFD
+  std::array<int, 2> pair = {};
+  REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+  const posix::Descriptor sender(pair[0]);
+  const posix::Descriptor receiver(pair[1]);
+  const int on = 1;
+  setsockopt(receiver.get(), SOL_SOCKET, kPassPidDescriptors, &on, sizeof on);
+  const size_t open = posix::list_directory("/proc/self/fd").size();
+  std::array<uint8_t, 1> byte = {};
+  posix::Descriptor received;
+  REQUIRE(posix::send_some(sender, byte, -1) == 1);
+  REQUIRE(posix::receive_some(receiver, byte, received) == 1);
+  CHECK(!received);
+  CHECK(posix::list_directory("/proc/self/fd").size() == open);
+}
+
 TEST_CASE("a connection can carry new ones") {
   with_each_queue({}, [](Echo& echo) {
     Client carrier = echo.connect();

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import container_cost
 import kernel_cost
 import tables
 import translator_cost
@@ -22,7 +23,8 @@ from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workl
 from workbench import ON_ARM, PACKAGES, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
 COUNTERS = ("instructions", "ordered", "barriers", "indirect", "syscalls")
-SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure}
+SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure,
+           "containers": container_cost.measure, "containers-qemu": container_cost.measure_qemu}
 
 
 def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace) -> list[Subject]:

@@ -84,6 +84,16 @@ def live(results: Results) -> Table:
         for row in rows_of(results, *WORKLOADS) if any(row in results.get(peer, {}) for peer in LIVE_PEERS)]
 
 
+def containers(results: Results) -> Table:
+    def cells(row: str) -> list[str]:
+        host, first, fresh, qemu = (results.get(name, {}).get(row, {}).get("instructions")
+                                    for name in ("host", "container-first", "container", "container-qemu"))
+        return [millions(host), millions(fresh), times((fresh or 0) / (host or 1)), millions(first), millions(qemu)]
+
+    return [["Workload", "On the host", "In a fresh container", "× host", "The first after a restart",
+             "qemu-user-static"]] + [[f"`{row}`", *cells(row)] for row in results.get("container", {})]
+
+
 def translator(results: Results) -> Table:
     return [["Module", "Guest instructions", "Host instructions for each"]] + [
         [f"`{name}`", f"{row['guest_instructions']:,}", f"{row['instructions'] // row['guest_instructions']:,}"]
@@ -148,7 +158,8 @@ def memory(results: Results) -> Table:
 
 TABLES: dict[str, Callable[[Results], Table]] = {
     maker.__name__: maker
-    for maker in (ordering, first_runs, live, translator, images, kernel, whole_machine, system_calls, memory)
+    for maker in (ordering, first_runs, live, containers, translator, images, kernel, whole_machine, system_calls,
+                  memory)
 }
 
 

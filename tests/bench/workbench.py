@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +60,17 @@ def build_targets(*targets: str) -> None:
     subprocess.run(["bazel", "build", "--show_result=0", *targets], cwd=ROOT, check=True)
 
 
+def copy_exempt(program: Path, folder: Path) -> Path:
+    """A copy that may run in the box: see tests/support/arm_box.h."""
+    image = bytearray(program.read_bytes())
+    image[15] = 1
+    copy = folder / program.name
+    copy.unlink(missing_ok=True)
+    copy.write_bytes(image)
+    copy.chmod(0o755)
+    return copy
+
+
 def generated_inputs() -> Path:
     folder = Path.home() / ".cache/transom-build/bench-inputs"
     if not folder.exists():
@@ -78,11 +89,10 @@ class Workbench:
 
     def __post_init__(self) -> None:
         shutil.copytree(BUILT / "tools/bin", self.scratch / "host")
-        daemon = self.scratch / "host/transomd"
-        daemon.chmod(0o755)
-        with daemon.open("r+b") as file:
-            file.seek(15)
-            file.write(b"\1")  # lets it run in the box: see copy_exempt in tests/support/arm_box.h
+        copy_exempt(BUILT / "tools/bin/transomd", self.scratch / "host")
+        # The system daemon's user must be able to read it.
+        plugin = shutil.copy(BUILT / "tests/bench/plugin.so", self.scratch)
+        self.plugin = f"{plugin},trace={self.scratch}/trace"
 
     def folder_for(self, processor: str) -> Path:
         """Where the workloads run that are built for x86_64 or aarch64."""
@@ -120,10 +130,10 @@ class Workbench:
         return self.output_of([str(BUILT / "tests/bench/report"), verb, str(self.scratch / "trace"),
                                *arguments]).decode()
 
-    def count(self, command: list[str], processor: str, settings: dict[str, str]) -> tuple[Counts, bytes]:
+    def count(self, command: list[str], processor: str, settings: dict[str, str],
+              wrapper: Sequence[str] = ()) -> tuple[Counts, bytes]:
         self.report("reset")
-        plugin = {"QEMU_PLUGIN": f"{BUILT}/tests/bench/plugin.so,trace={self.scratch}/trace"}
-        output = self.output_of(self.boxed(command), processor, settings | plugin)
+        output = self.output_of([*wrapper, *self.boxed(command)], processor, settings | {"QEMU_PLUGIN": self.plugin})
         return json.loads(self.report("totals")), output
 
     def stop(self) -> None:
