@@ -37,7 +37,8 @@ Response ContainerAccess::translate(const Incoming& incoming) {
 
 std::optional<abi::ModuleId> ContainerAccess::recall(const MemoKey& key) {
   const std::scoped_lock lock(mutex_);
-  const auto found = memo_.find(key);
+  auto found = memo_.find(key);
+  if (found == memo_.end()) found = memo_.find({0, key.second});
   return found != memo_.end() ? std::optional(found->second) : std::nullopt;
 }
 
