@@ -131,11 +131,11 @@ def whole_machine(results: Results) -> Table:
 
 
 def system_calls(results: Results) -> Table:
-    table = [["Launch", "On x86-64", "Aim", "Through binfmt_misc", "Through `transom`", "Daemon requests"]]
+    table = [["Launch", "On x86-64", "Through binfmt_misc", "Through `transom`", "Daemon requests"]]
     for row, binfmt in results.get("kernel-binfmt", {}).items():
         own = results["kernel-x86"][row]
-        counts = (own["syscalls"], own["syscalls"] + 15 * own["programs"] + 5 * own["modules"], binfmt["syscalls"],
-                  results["kernel-direct"].get(row, {}).get("syscalls"), binfmt["requests"])
+        counts = (own["syscalls"], binfmt["syscalls"], results["kernel-direct"].get(row, {}).get("syscalls"),
+                  binfmt["requests"])
         table.append([f"`{row}`", *("" if count is None else f"{count:,}" for count in counts)])
     return table
 
