@@ -1,5 +1,9 @@
 #include "ir/builder.h"
 
+#include <fmt/core.h>
+
+#include <stdexcept>
+
 namespace transom::ir {
 
 BlockId Builder::new_block() {
@@ -12,6 +16,11 @@ void Builder::begin_block(BlockId block) {
   function_.blocks[block].begin = function_.instructions.size();
   function_.blocks[block].guest = guest_;
   function_.layout.push_back(block);
+}
+
+void Builder::refuse_arguments(Op op) const {
+  throw std::logic_error(fmt::format("IR: {} at {:#x} has an argument of the wrong type, or too few or many",
+                                     info(op).name, function_.address + guest_));
 }
 
 Value Builder::last_store(Slot slot) const {
@@ -32,6 +41,10 @@ Value Builder::test(Condition condition) {
 void Builder::end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm, BlockId first,
                         BlockId second) {
   emit(op, 8, {argument}, flags_read, imm);
+  close_block(first, second);
+}
+
+void Builder::close_block(BlockId first, BlockId second) {
   Block& block = function_.blocks[block_];
   block.end = function_.instructions.size();
   block.successors = {first, second};

@@ -31,24 +31,23 @@ class Builder {
   }
   [[nodiscard]] bool in_block() const { return block_ != kNoBlock; }
 
-  // Inlined, since most callers know the op and so skip the tests.
+  // Throws std::logic_error if the arguments are not of the types that the op takes. Inlined, since most
+  // callers know the op and so skip most tests.
   [[gnu::always_inline]] Value emit(Op op, uint8_t size, std::array<Value, 3> args = {}, uint8_t aux = 0,
                                     uint64_t imm = 0) {
     if (op == Op::kLoadVector || op == Op::kCompareFloat || op >= Op::kVectorConstant) note_vector_op(op, size);
+    if (!fit_signature(function_, op, aux, args)) refuse_arguments(op);
     const auto value = Value(function_.instructions.size());
     const uint8_t width = op == Op::kConstant ? std::bit_width(imm) : 64;
-    function_.instructions.push_made(
-        [&, guest = guest_, live_flags = flags_read_, is_first = std::exchange(is_first_, false)] {
-          return Instruction{.op = op,
-                             .size = size,
-                             .aux = aux,
-                             .live_flags = live_flags,
-                             .args = {args[0], args[1], args[2]},
-                             .imm = imm,
-                             .guest = guest,
-                             .width = width,
-                             .is_first = is_first};
-        });
+    function_.instructions.push_back(Instruction{.op = op,
+                                                 .size = size,
+                                                 .aux = aux,
+                                                 .live_flags = flags_read_,
+                                                 .args = args,
+                                                 .imm = imm,
+                                                 .guest = guest_,
+                                                 .width = width,
+                                                 .is_first = std::exchange(is_first_, false)});
     return value;
   }
 
@@ -114,11 +113,17 @@ class Builder {
   }
   void end_block(Op op, Value argument, FlagMask flags_read, uint64_t imm = 0, BlockId first = kNoBlock,
                  BlockId second = kNoBlock);
+  void system_call(Value number, Value resume_address, BlockId resume) {
+    emit(Op::kSyscall, 8, {number, resume_address}, kAllFlags);
+    close_block(resume, kNoBlock);
+  }
 
  protected:
   Function& function() { return function_; }
 
  private:
+  void close_block(BlockId first, BlockId second);
+  [[noreturn]] void refuse_arguments(Op op) const;
   void note_vector_op(Op op, unsigned size) {
     function_.has_vectors = true;
     if (reads_floats(op)) function_.blocks[block_].has_floats = true;

@@ -9,9 +9,11 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
-#include "ir/array.h"
 #include "ir/op.h"
+#include "ir/scratch.h"
+#include "ir/type.h"
 
 namespace transom::ir {
 
@@ -37,6 +39,9 @@ struct Instruction {
   // Of a vector access in ordered code: the access before it is another part of the same guest instruction's,
   // so the two need no order. An equal `guest` does not say that, as passes give it to several instructions.
   bool is_later_part : 1 = false;
+  // Of its value; no pass changes it. GCC 12 applies this default only to a list that is written
+  // `Instruction{...}`.
+  Type type : 2 = result_type(op, aux);
 };
 
 enum class Entry : uint8_t {
@@ -73,9 +78,9 @@ struct Function {
   bool is_watchful = false;  // whether it is right under any MXCSR, and so needs no Redo
   bool is_ordered = false;   // whether other threads may see the order of its shared accesses
   bool is_position_independent = false;
-  Array<Instruction> instructions;  // the first stands for kNoValue
-  Array<Block> blocks;
-  Array<BlockId> layout;  // the order in which to place the blocks
+  std::vector<Instruction> instructions;  // the first stands for kNoValue
+  std::vector<Block> blocks;
+  std::vector<BlockId> layout;  // the order in which to place the blocks
 
   Instruction& operator[](Value value) { return instructions[value]; }
   const Instruction& operator[](Value value) const { return instructions[value]; }
@@ -98,12 +103,26 @@ struct Function {
   std::span<const Instruction> take_instructions();
 
  private:
-  Array<Instruction> taken_;
+  std::vector<Instruction> taken_;
 };
 
 constexpr uint64_t low_bits(unsigned count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 constexpr int64_t sign_extend(uint64_t number, unsigned bits) {
   return static_cast<int64_t>(number << (64 - bits)) >> (64 - bits);
+}
+
+// Whether the arguments are as many, and of those types, as the op's row says.
+[[gnu::always_inline]] inline bool fit_signature(const Function& function, Op op, uint8_t aux,
+                                                 std::array<Value, 3> args) {
+  const Signature& signature = signature_of(op);
+#pragma GCC unroll 3
+  for (unsigned i = 0; i < args.size(); ++i) {
+    const bool fits = args[i] == kNoValue ? i >= signature.required
+                                          : function[args[i]].type == type_named(signature.arguments[i], aux) &&
+                                                signature.arguments[i] != '-';
+    if (!fits) return false;
+  }
+  return true;
 }
 
 // Points an instruction's arguments past any aliases.

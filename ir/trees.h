@@ -1,7 +1,6 @@
 // A TREE is a head together with the blocks that inherit its values.
 #pragma once
 
-#include "ir/array.h"
 #include "ir/function.h"
 
 namespace transom::ir {
@@ -20,13 +19,14 @@ void walk_tree(const Function& function, BlockId head, State& state, Visit visit
     visit(id, state);
     const auto [first, second] = function.blocks[id].successors;
     if (is_child(first)) {
-      if (is_child(second)) waiting.push_made([&state, id = second] { return Sibling{state, id}; });
+      if (is_child(second)) waiting.push_back({state, second});
       id = first;
     } else if (is_child(second)) {
       id = second;
     } else if (!waiting.empty()) {
       state = waiting.back().state;
-      id = waiting.pop_back().id;
+      id = waiting.back().id;
+      waiting.pop_back();
     } else {
       return;
     }

@@ -45,11 +45,6 @@ class Verifier {
         fmt::format("IR: {} at {:#x} {}", info(f_[value].op).name, f_.address + f_[value].guest, complaint));
   }
 
-  [[nodiscard]] char type_of(Value value) const {
-    const char type = info(f_[value].op).result;
-    return type == '*' ? slot_type(f_[value].aux) : type;
-  }
-
   [[nodiscard]] bool is_in_scope(Value value) const {
     if (f_[value].op == Op::kConstant || f_[value].op == Op::kAddress) return true;
     const BlockId block = defined_in_[value];
@@ -58,22 +53,17 @@ class Verifier {
 
   void check_arguments(Value value) const {
     Instruction instruction = f_[value];
-    if (instruction.op == Op::kAlias) return;
+    if (instruction.op == Op::kNop) return;
     resolve_arguments(f_, instruction);
-    unsigned index = 0;
-    bool optional = false;
-    for (const char type : info(instruction.op).arguments) {
-      optional |= type == '?';
-      if (type == '?') continue;
-      const Value argument = instruction.args[index++];
-      if (argument == kNoValue && optional) continue;
-      check(argument != kNoValue, value, "lacks an argument");
-      check(type_of(argument) == (type == '*' ? slot_type(instruction.aux) : type), value,
-            "has an argument of the wrong type");
-      check(is_in_scope(argument), value, "uses a value that does not reach it");
-    }
-    check(index == instruction.args.size() || instruction.args[index] == kNoValue, value,
-          "has too many arguments");
+    const bool is_alias = instruction.op == Op::kAlias;
+    check(instruction.type ==
+              (is_alias ? f_[instruction.args[0]].type : result_type(instruction.op, instruction.aux)),
+          value, "has replaced a value of another type");
+    if (is_alias) return;
+    check(fit_signature(f_, instruction.op, instruction.aux, instruction.args), value,
+          "has an argument of the wrong type, or too few or many");
+    for (const Value argument : instruction.args)
+      check(argument == kNoValue || is_in_scope(argument), value, "uses a value that does not reach it");
   }
 
   void check_successors(const Block& block) const {

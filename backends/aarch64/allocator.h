@@ -66,8 +66,8 @@ class Allocator {
   [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ & bit_of(real)) != 0; }
   void emit(Inst inst);
 
-  ir::Array<Inst> input_;
-  ir::Array<Inst> output_;
+  std::vector<Inst> input_;
+  std::vector<Inst> output_;
   std::vector<Virtual> virtuals_;  // those of real registers are scratch, which saves telling them apart
   std::vector<Notes> notes_;
   Occupancy now_;

@@ -58,7 +58,7 @@ class Emitter : public Assembler {
   void atomic_sequence(const Inst& inst);
 
   uint64_t function_address_ = 0;
-  ir::Array<Branch> branches_;
+  std::vector<Branch> branches_;
   std::vector<Transfer> transfers_;
   std::array<uint32_t, 4> miss_stubs_ = {};  // the latest of each kind; 0 for none
   std::vector<std::pair<uint32_t, Miss>> misses_;

@@ -7,8 +7,8 @@
 #include <span>
 #include <stdexcept>
 #include <string_view>
+#include <vector>
 
-#include "ir/array.h"
 #include "ir/function.h"
 #include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
@@ -172,10 +172,10 @@ struct Block {
 
 struct Function {
   uint64_t address = 0;
-  ir::Array<Inst> instructions;
-  ir::Array<Block> blocks;        // those of the IR, then edges and traps
-  ir::Array<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
-  ir::Array<ir::BlockId> layout;  // as the code will lie
+  std::vector<Inst> instructions;
+  std::vector<Block> blocks;        // those of the IR, then edges and traps
+  std::vector<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
+  std::vector<ir::BlockId> layout;  // as the code will lie
   uint32_t register_limit = kFirstVirtual;
 
   std::span<Inst> code_of(ir::BlockId id) {

@@ -1,6 +1,7 @@
 #include "backends/aarch64/pairing.h"
 
 #include <algorithm>
+#include <memory>
 #include <span>
 
 #include "backends/aarch64/immediates.h"
@@ -90,7 +91,7 @@ void pair(std::span<Inst> code, const Target& target) {
 
 void pair_accesses(Function& function, const Target& target) {
   // Nothing moves above the last instruction of a block, so the blocks need not be told apart.
-  Inst* const end = function.instructions.end();
+  Inst* const end = std::to_address(function.instructions.end());
   ir::Scratch<Inst*> accesses;
   for (Inst& inst : function.instructions) {
     if (!is_plain_access(inst)) continue;

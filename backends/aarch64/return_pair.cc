@@ -11,7 +11,8 @@ using ir::Op;
 
 void spread_forwards(const ir::Function& function, ir::Scratch<BlockId>& pending, std::span<bool> saved) {
   while (!pending.empty()) {
-    const BlockId id = pending.pop_back();
+    const BlockId id = pending.back();
+    pending.pop_back();
     if (saved[id]) continue;
     saved[id] = true;
     for (const BlockId successor : function.blocks[id].successors) {
@@ -22,7 +23,7 @@ void spread_forwards(const ir::Function& function, ir::Scratch<BlockId>& pending
 
 }  // namespace
 
-void find_blocks_with_saved_pair(const ir::Function& function, ir::Array<bool>& saved) {
+void find_blocks_with_saved_pair(const ir::Function& function, ir::Scratch<bool>& saved) {
   const auto end_of = [&](BlockId id) { return function[function.blocks[id].terminator()].op; };
   const auto calls = [&](BlockId id) { return end_of(id) == Op::kCall || end_of(id) == Op::kSyscall; };
   saved.assign(function.blocks.size(), false);

@@ -69,7 +69,7 @@ void Selector::finish_layout() {
   for (const BlockId id : source_->layout) {
     out_->layout.push_back(id);
     if (const BlockId follower = placements_[id].follower; follower != kNoBlock)
-      placed[out_->layout.push_back(follower)] = true;
+      placed[out_->layout.emplace_back(follower)] = true;
   }
   for (BlockId id = source_->blocks.size(); id < out_->blocks.size(); ++id) {
     if (!placed[id]) out_->layout.push_back(id);
@@ -86,7 +86,7 @@ void Selector::inherit(const Inheritance& inherited) {
   for (const auto [value, replaced] :
        std::views::reverse(std::span(definitions_).subspan(inherited.definitions)))
     values_[value] = {replaced};
-  definitions_.truncate(inherited.definitions);
+  definitions_.resize(inherited.definitions);
   flags_.state = inherited.flags;
 }
 

@@ -11,6 +11,7 @@
 #include <array>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "backends/aarch64/flag_tracker.h"
 #include "backends/aarch64/machine.h"
@@ -159,12 +160,12 @@ class Selector {
   int32_t guest_ = 0;
   ir::BlockId block_ = ir::kNoBlock;
   Inheritance* state_ = nullptr;
-  mutable ir::Array<ValueState> values_;
-  ir::Array<Definition> definitions_;  // to forget those of a sibling
-  ir::Array<ir::Value> deferred_;      // results that the guest computed but nothing has asked for yet
-  ir::Array<bool> saves_pair_;
-  ir::Array<Placement> placements_;
-  ir::Array<Inst> traps_;  // each to become the block that its `a` numbers
+  mutable std::vector<ValueState> values_;
+  std::vector<Definition> definitions_;  // to forget those of a sibling
+  std::vector<ir::Value> deferred_;      // results that the guest computed but nothing has asked for yet
+  ir::Scratch<bool> saves_pair_;
+  std::vector<Placement> placements_;
+  std::vector<Inst> traps_;  // each to become the block that its `a` numbers
 };
 
 // Each selects an op of its family, and gives the register of the result, if there is one.

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
 
 #include "daemon/frontend/guest_code.h"
 #include "daemon/frontend/instruction.h"
-#include "ir/op.h"
 
 namespace transom::frontend {
 
@@ -27,15 +25,10 @@ class CodeReader {
   [[nodiscard]] AddressRange extent() const { return extent_; }
 
   void read(uint64_t address, Instruction& instruction);
-  // The flags that the code at an address may read before it sets them.
-  ir::FlagMask flags_needed_at(uint64_t address);
 
  private:
-  ir::FlagMask scan_for_flags(uint64_t address, ir::FlagMask unset, unsigned& budget);
-
   const GuestCode& code_;
   AddressRange extent_ = {~uint64_t{0}, 0};
-  std::unordered_map<uint64_t, ir::FlagMask> needed_flags_;
 };
 
 }  // namespace transom::frontend

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "daemon/frontend/decode_cache.h"
 #include "daemon/frontend/instruction.h"
-#include "daemon/frontend/shapes.h"
-#include "ir/op.h"
 
 namespace transom::frontend {
 namespace {
@@ -81,48 +80,10 @@ void mend_missing_base(const ZydisDecodedInstruction& decoded, Instruction& inst
   }
 }
 
-ir::FlagMask flags_tested(const ZydisDecodedInstruction& decoded) {
-  const uint32_t tested = decoded.cpu_flags == nullptr ? 0 : decoded.cpu_flags->tested;
-  if (tested == 0) return 0;
-  return (tested & ZYDIS_CPUFLAG_CF ? ir::kCarry : 0) | (tested & ZYDIS_CPUFLAG_PF ? ir::kParity : 0) |
-         (tested & ZYDIS_CPUFLAG_AF ? ir::kAdjust : 0) | (tested & ZYDIS_CPUFLAG_ZF ? ir::kZero : 0) |
-         (tested & ZYDIS_CPUFLAG_SF ? ir::kSign : 0) | (tested & ZYDIS_CPUFLAG_OF ? ir::kOverflow : 0);
-}
-
-// Zydis lists flags that an instruction may write. These are the common ones that always do.
-ir::FlagMask flags_overwritten(const Instruction& instruction) {
-  switch (instruction.mnemonic) {
-    case ZYDIS_MNEMONIC_ADD:
-    case ZYDIS_MNEMONIC_SUB:
-    case ZYDIS_MNEMONIC_CMP:
-    case ZYDIS_MNEMONIC_TEST:
-    case ZYDIS_MNEMONIC_AND:
-    case ZYDIS_MNEMONIC_OR:
-    case ZYDIS_MNEMONIC_XOR:
-    case ZYDIS_MNEMONIC_NEG:
-    case ZYDIS_MNEMONIC_ADC:
-    case ZYDIS_MNEMONIC_SBB:
-    case ZYDIS_MNEMONIC_MUL:
-    case ZYDIS_MNEMONIC_IMUL:
-    case ZYDIS_MNEMONIC_DIV:
-    case ZYDIS_MNEMONIC_IDIV:
-    case ZYDIS_MNEMONIC_COMISD:
-    case ZYDIS_MNEMONIC_COMISS:
-    case ZYDIS_MNEMONIC_UCOMISD:
-    case ZYDIS_MNEMONIC_UCOMISS:
-    case ZYDIS_MNEMONIC_CMPXCHG: return ir::kAllFlags;
-    case ZYDIS_MNEMONIC_INC:
-    case ZYDIS_MNEMONIC_DEC: return ir::kAllFlags & ~ir::kCarry;
-    case ZYDIS_MNEMONIC_SHL:
-    case ZYDIS_MNEMONIC_SHR:
-    case ZYDIS_MNEMONIC_SAR: {
-      const Operand& count = instruction.operands[1];
-      return count.is_immediate() && (count.value & (instruction.operand_size == 8 ? 63 : 31)) != 0
-                 ? ir::kAllFlags
-                 : 0;
-    }
-    default: return 0;
-  }
+bool accesses_flags(const ZydisDecodedInstruction& decoded) {
+  const ZydisAccessedFlags* flags = decoded.cpu_flags;
+  return flags != nullptr &&
+         (flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined) != 0;
 }
 
 Flow flow_of(const ZydisDecodedInstruction& decoded) {
@@ -168,110 +129,107 @@ bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
 // Other registers make no other instruction, if ModRM's reg is an operand and not a part of the opcode. Left
 // out are those that the fields number in another way, and gathers, whose registers must differ.
 void find_register_operands(const ZydisDecodedInstruction& decoded,
-                            std::span<const ZydisDecodedOperand> operands, Shape& shape) {
+                            std::span<const ZydisDecodedOperand> operands, DecodeTemplate& entry) {
   for (size_t i = 0; i < operands.size(); ++i) {
-    const Operand& operand = shape.example.operands[i];
+    const Operand& operand = entry.example.operands[i];
     if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && operands[i].mem.type == ZYDIS_MEMOP_TYPE_VSIB) return;
     if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER) continue;
     if (operand.kind != OperandKind::kVector && (operand.kind != OperandKind::kGpr || operand.size == 1))
       return;
     const ZydisOperandEncoding encoding = operands[i].encoding;
-    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG) shape.operand_of[kModrmReg] = static_cast<int8_t>(i);
-    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM) shape.operand_of[kModrmRm] = static_cast<int8_t>(i);
-    if (encoding == ZYDIS_OPERAND_ENCODING_NDSNDD) shape.operand_of[kVvvv] = static_cast<int8_t>(i);
+    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG) entry.operand_of[kModrmReg] = static_cast<int8_t>(i);
+    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM) entry.operand_of[kModrmRm] = static_cast<int8_t>(i);
+    if (encoding == ZYDIS_OPERAND_ENCODING_NDSNDD) entry.operand_of[kVvvv] = static_cast<int8_t>(i);
   }
-  if (shape.operand_of[kModrmReg] >= 0) shape.modrm_offset = decoded.raw.modrm.offset;
+  if (entry.operand_of[kModrmReg] >= 0) entry.modrm_offset = decoded.raw.modrm.offset;
 }
 
-Shape shape_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDecodedOperand> operands,
-               const Instruction& instruction) {
+DecodeTemplate template_of(const ZydisDecodedInstruction& decoded,
+                           std::span<const ZydisDecodedOperand> operands, const Instruction& instruction) {
   const auto& raw = decoded.raw;
   const bool has_displacement = raw.disp.size != 0;
-  Shape shape = {.example = instruction,
-                 .size = has_displacement       ? raw.disp.offset
-                         : raw.imm[0].size != 0 ? raw.imm[0].offset
-                                                : decoded.length};
+  DecodeTemplate entry = {.example = instruction,
+                          .key_size = has_displacement       ? raw.disp.offset
+                                      : raw.imm[0].size != 0 ? raw.imm[0].offset
+                                                             : decoded.length};
   unsigned fields = 0;
   unsigned immediates = 0;
   for (uint8_t i = 0; i < instruction.operand_count; ++i) {
     const ZydisDecodedOperand& operand = operands[i];
     if (operand.encoding == ZYDIS_OPERAND_ENCODING_IS4) {
-      shape.size = decoded.length;  // its immediate names a register
+      entry.key_size = decoded.length;  // its immediate names a register
     } else if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && has_displacement) {
-      shape.fields.at(fields++) = {i, raw.disp.offset, raw.disp.size, true,
+      entry.fields.at(fields++) = {i, raw.disp.offset, raw.disp.size, true,
                                    instruction.operands[i].rip_relative};
     } else if (operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
                operand.encoding != ZYDIS_OPERAND_ENCODING_NONE) {
       const auto& immediate = raw.imm[immediates++];
-      shape.fields.at(fields++) = {i, immediate.offset, immediate.size, immediate.is_signed != 0,
+      entry.fields.at(fields++) = {i, immediate.offset, immediate.size, immediate.is_signed != 0,
                                    immediate.is_relative != 0};
     }
   }
-  find_register_operands(decoded, operands, shape);
-  return shape;
+  find_register_operands(decoded, operands, entry);
+  return entry;
 }
 
 // The plain member of an instruction's family, and the registers that tell the two apart.
 struct Relative {
-  std::array<uint8_t, kShapeReach> bytes;
+  std::array<uint8_t, kTemplateReach> bytes;
   RegisterFields fields;
 
   explicit Relative(std::span<const uint8_t> instruction) {
-    std::ranges::copy(instruction.first<kShapeReach>(), bytes.begin());
+    std::ranges::copy(instruction.first<kTemplateReach>(), bytes.begin());
     fields = take_register_fields(bytes);
   }
 
   // Whether the fields are where this member of the family has them, and those that it ignores are clear.
-  [[nodiscard]] bool fits(const Shape& shape) const {
+  [[nodiscard]] bool fits(const DecodeTemplate& entry) const {
     for (unsigned field = 0; field < kRegisterFields; ++field) {
-      if (shape.operand_of[field] < 0 && fields.numbers[field] != 0) return false;
+      if (entry.operand_of[field] < 0 && fields.numbers[field] != 0) return false;
     }
-    return shape.modrm_offset == fields.modrm_offset;
+    return entry.modrm_offset == fields.modrm_offset;
   }
 };
 
-// Makes a shape that of another member of its family.
-void set_registers(Shape& shape, std::span<const uint8_t> bytes, const RegisterFields& fields) {
-  shape.example.modrm = bytes[shape.modrm_offset];
+// Makes a template that of another member of its family.
+void set_registers(DecodeTemplate& entry, std::span<const uint8_t> bytes, const RegisterFields& fields) {
+  entry.example.modrm = bytes[entry.modrm_offset];
   for (unsigned field = 0; field < kRegisterFields; ++field) {
-    if (shape.operand_of[field] >= 0)
-      shape.example.operands[shape.operand_of[field]].number = fields.numbers[field];
+    if (entry.operand_of[field] >= 0)
+      entry.example.operands[entry.operand_of[field]].number = fields.numbers[field];
   }
 }
 
-void remember_with_family(std::span<const uint8_t> bytes, Shape shape) {
-  remember_shape(bytes, shape);
-  if (shape.modrm_offset == 0) return;
+void remember_with_family(std::span<const uint8_t> bytes, DecodeTemplate entry) {
+  cache_template(bytes, entry);
+  if (entry.modrm_offset == 0) return;
   const Relative plain(bytes);
-  if (!plain.fits(shape)) return;
-  set_registers(shape, plain.bytes, {});
-  remember_shape(plain.bytes, shape);
+  if (!plain.fits(entry)) return;
+  set_registers(entry, plain.bytes, {});
+  cache_template(plain.bytes, entry);
 }
 
-[[gnu::noinline]] void decode_new_shape(std::span<const uint8_t> bytes, uint64_t address,
-                                        Instruction& instruction) {
+[[gnu::noinline]] void decode_on_miss(std::span<const uint8_t> bytes, uint64_t address,
+                                      Instruction& instruction) {
   const Relative plain(bytes);
-  const Shape* known = find_shape(plain.bytes);
-  if (known == nullptr || !plain.fits(*known)) return decode_afresh(bytes, address, instruction);
-  Shape shape = *known;
-  set_registers(shape, bytes, plain.fields);
-  remember_shape(bytes, shape);
-  shape.decode(bytes, address, instruction);
+  const DecodeTemplate* known = find_template(plain.bytes);
+  if (known == nullptr || !plain.fits(*known)) return decode_uncached(bytes, address, instruction);
+  DecodeTemplate entry = *known;
+  set_registers(entry, bytes, plain.fields);
+  cache_template(bytes, entry);
+  entry.decode(bytes, address, instruction);
 }
 
 }  // namespace
 
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
-  if (bytes.size() < kShapeReach) return decode_afresh(bytes, address, instruction);
-  const Shape* shape = find_shape(bytes);
-  if (shape == nullptr) return decode_new_shape(bytes, address, instruction);
-  shape->decode(bytes, address, instruction);
-  // A shift's depend on its count.
-  if (instruction.opcode == 0xc0 || instruction.opcode == 0xc1)
-    instruction.flags_written = flags_overwritten(instruction);
+  if (bytes.size() < kTemplateReach) return decode_uncached(bytes, address, instruction);
+  const DecodeTemplate* entry = find_template(bytes);
+  if (entry == nullptr) return decode_on_miss(bytes, address, instruction);
+  entry->decode(bytes, address, instruction);
 }
 
-void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
+void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
   static const ZydisDecoder decoder = make_decoder();
   instruction = {.address = address, .length = 1, .flow = Flow::kStop};
   ZydisDecoderContext context;
@@ -304,10 +262,9 @@ void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction
   instruction.is_string = decoded.meta.category == ZYDIS_CATEGORY_STRINGOP;
   for (unsigned i = 0; i < count; ++i) convert(operands[i], instruction, instruction.operands[i]);
   if (decoded.address_width == 32) mend_missing_base(decoded, instruction);
-  instruction.flags_read = flags_tested(decoded);
-  instruction.flags_written = flags_overwritten(instruction);
-  if (bytes.size() >= kShapeReach)
-    remember_with_family(bytes, shape_of(decoded, std::span(operands, count), instruction));
+  instruction.accesses_flags = accesses_flags(decoded);
+  if (bytes.size() >= kTemplateReach)
+    remember_with_family(bytes, template_of(decoded, std::span(operands, count), instruction));
 }
 
 }  // namespace transom::frontend

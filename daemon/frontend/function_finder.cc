@@ -4,7 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstring>
 
-#include "ir/array.h"
+#include "ir/scratch.h"
 
 namespace transom::frontend {
 namespace {
@@ -48,28 +48,29 @@ class Index {
   // Before any instruction there is found. The function's own range comes first.
   void expect(AddressRange range) {
     constexpr uint64_t kLongestArray = 1 << 22;
-    Table& table = tables_.at(table_count_++);
-    table.begin = range.begin;
-    table.numbers.assign(std::min(range.end - range.begin, kLongestArray), kElsewhere);
+    Window& window = windows_.at(window_count_++);
+    window.begin = range.begin;
+    window.numbers.assign(std::min(range.end - range.begin, kLongestArray), kElsewhere);
   }
 
   // kElsewhere, until it is set.
   uint32_t& operator[](uint64_t address) {
-    return tables_[0].holds(address) ? tables_[0].at(address) : far(address);
+    return windows_[0].holds(address) ? windows_[0].at(address) : far(address);
   }
 
   // Steps over addresses of the first range at which no instruction was found.
   [[nodiscard]] uint64_t skip_unknown(uint64_t address) {
-    Table& table = tables_[0];
-    if (!table.holds(address)) return address;
-    uint32_t* first = &table.at(address);
+    Window& window = windows_[0];
+    if (!window.holds(address)) return address;
+    const auto first = window.numbers.begin() + static_cast<ptrdiff_t>(address - window.begin);
     return address +
-           (std::find_if(first, table.numbers.end(), [](uint32_t found) { return found != kElsewhere; }) -
+           (std::find_if(first, window.numbers.end(), [](uint32_t found) { return found != kElsewhere; }) -
             first);
   }
 
  private:
-  struct Table {
+  // The instruction number at each address of one range.
+  struct Window {
     uint64_t begin = 0;
     ir::Scratch<uint32_t> numbers;
 
@@ -78,14 +79,14 @@ class Index {
   };
 
   [[gnu::noinline]] uint32_t& far(uint64_t address) {
-    for (Table& table : tables_) {
-      if (table.holds(address)) return table.at(address);
+    for (Window& window : windows_) {
+      if (window.holds(address)) return window.at(address);
     }
     return others_.try_emplace(address, kElsewhere).first->second;
   }
 
-  std::array<Table, 1 + kMostColdParts> tables_;
-  unsigned table_count_ = 0;
+  std::array<Window, 1 + kMostColdParts> windows_;
+  unsigned window_count_ = 0;
   boost::unordered_flat_map<uint64_t, uint32_t> others_;
 };
 
@@ -161,7 +162,11 @@ class Finder {
 
   void explore(uint64_t start) {
     pending_.push_back(start);
-    while (!pending_.empty()) decode_run(pending_.pop_back());
+    while (!pending_.empty()) {
+      const uint64_t address = pending_.back();
+      pending_.pop_back();
+      decode_run(address);
+    }
   }
 
   void decode_run(uint64_t address) {
@@ -177,7 +182,7 @@ class Finder {
       // By the time control gets there, more bytes may have come.
       if (instruction.truncated && address != search_.entry) return function_.instructions.pop_back();
       found = marks_.size();
-      uint8_t& mark = marks_.push_back(starts_block ? kStartsBlock : 0);
+      uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
       note_references(instruction, mark);
       if (!falls_through(instruction)) return;
       address = instruction.next();
@@ -202,7 +207,7 @@ class Finder {
       jumps_indirectly_ = true;
       note_absolute_table(instruction.operands[0]);
     } else if (instruction.mnemonic == ZYDIS_MNEMONIC_LEA && source.rip_relative) {
-      tables_.push_back({static_cast<uint64_t>(source.value), true});
+      jump_tables_.push_back({static_cast<uint64_t>(source.value), true});
       if (is_in_range(source.value)) {
         labels_.push_back(source.value);
       } else if (reader_.is_executable(source.value)) {
@@ -215,17 +220,17 @@ class Finder {
 
   void note_absolute_table(const Operand& operand) {
     if (operand.is_memory() && operand.number == kNoRegister && operand.scale_log2 == 3) {
-      tables_.push_back({static_cast<uint64_t>(operand.value), false});
+      jump_tables_.push_back({static_cast<uint64_t>(operand.value), false});
     }
   }
 
-  struct Table {
+  struct JumpTable {
     uint64_t address;
     bool relative;  // 32-bit distances from the table, not 64-bit addresses
   };
 
   // Takes entries for as long as they point into the function, up to the next table.
-  void read_table(const Table& table, uint64_t limit) {
+  void read_table(const JumpTable& table, uint64_t limit) {
     auto bytes = bytes_at(reader_.code().data, table.address);
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), limit - table.address));
     const size_t step = table.relative ? 4 : 8;
@@ -292,10 +297,10 @@ class Finder {
     labels_.insert(labels_.end(), std::ranges::upper_bound(pointers, range_->begin),
                    std::ranges::lower_bound(pointers, std::max(range_->end, range_->begin + 1)));
     if (jumps_indirectly_) {
-      std::ranges::sort(tables_, {},
-                        [](const Table& table) { return std::pair(table.address, table.relative); });
-      for (size_t i = 0; i < tables_.size(); ++i) {
-        read_table(tables_[i], i + 1 < tables_.size() ? tables_[i + 1].address : ~uint64_t{0});
+      std::ranges::sort(jump_tables_, {},
+                        [](const JumpTable& table) { return std::pair(table.address, table.relative); });
+      for (size_t i = 0; i < jump_tables_.size(); ++i) {
+        read_table(jump_tables_[i], i + 1 < jump_tables_.size() ? jump_tables_[i + 1].address : ~uint64_t{0});
       }
     }
     for (const uint64_t label : labels_)
@@ -343,7 +348,7 @@ class Finder {
   ir::Scratch<uint8_t> marks_;
   Index index_;
   ir::Scratch<uint64_t> pending_;
-  ir::Scratch<Table> tables_;
+  ir::Scratch<JumpTable> jump_tables_;
 };
 
 }  // namespace

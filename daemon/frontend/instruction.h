@@ -67,8 +67,7 @@ struct Instruction {
   uint8_t modrm = 0;
   Flow flow = Flow::kNext;
   SegmentBase segment = SegmentBase::kNone;
-  uint8_t flags_read = 0;     // as an ir::FlagMask; may include some that are not
-  uint8_t flags_written = 0;  // may leave out some that are
+  bool accesses_flags = false;  // it may read or write RFLAGS
   bool vex = false;
   bool vex_256 = false;
   bool lock = false;
@@ -88,6 +87,6 @@ struct Instruction {
 // byte.
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
 // The same, with no help from the instructions that were decoded before.
-void decode_afresh(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
+void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
 
 }  // namespace transom::frontend

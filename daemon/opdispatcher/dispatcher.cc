@@ -1,17 +1,13 @@
 #include "daemon/opdispatcher/dispatcher.h"
 
+#include <utility>
+
 namespace transom::opdispatcher {
 
 using frontend::kNoRegister;
 using frontend::SegmentBase;
 
 namespace {
-
-// Folding would find this too, but it is the commonest case by far.
-bool clears_high_half(const ir::Instruction& instruction) {
-  if (instruction.op == Op::kLoad) return instruction.size <= 4;
-  return instruction.op >= Op::kAdd && instruction.op <= Op::kRor && instruction.size == 4;
-}
 
 // For the code of one guest instruction.
 void mark_later_parts(std::span<ir::Instruction> code) {
@@ -44,16 +40,18 @@ void Dispatcher::begin(const frontend::Instruction& instruction) {
 }
 
 void Dispatcher::dispatch(const frontend::Instruction& instruction,
-                          std::span<const frontend::Instruction> following, ir::FlagMask needed_flags) {
+                          std::span<const frontend::Instruction> following) {
   begin(instruction);
   following_ = following;
-  needed_flags_ = needed_flags;
-  const Handler handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
+  Handler handler = idiom_for(*this);
+  if (handler == nullptr)
+    handler = instruction.is_string ? string_instruction : handlers()[instruction.mnemonic];
   if (handler == nullptr)
     return trap(instruction.truncated ? abi::Trap::kTruncatedCode : abi::Trap::kInvalidOpcode);
   const size_t first = function().instructions.size();
   handler(*this);
   if (function().is_ordered) mark_later_parts(std::span(function().instructions).subspan(first));
+  if (last_write_ != ir::kNoValue) write(0, std::exchange(last_write_, ir::kNoValue));
 }
 
 void Dispatcher::begin_join(ir::BlockId block) {
@@ -62,15 +60,8 @@ void Dispatcher::begin_join(ir::BlockId block) {
 }
 
 void Dispatcher::set_gpr(unsigned number, unsigned size, Value value) {
-  const ir::Instruction& source = (*this)[value];
-  if (size < 4) {
-    value = insert(gpr(number), value, 0, 8 * size);
-  } else if (size == 4 && source.op == Op::kConstant) {
-    value = constant(source.imm & ir::low_bits(32));
-  } else if (size == 4 && !clears_high_half(source)) {
-    value = zero_extend(value, size);
-  }
-  store_context(ir::gpr_slot(number), value);
+  store_context(ir::gpr_slot(number),
+                size < 4 ? insert(gpr(number), value, 0, 8 * size) : zero_extend(value, size));
 }
 
 std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {

@@ -27,10 +27,8 @@ class Dispatcher : public ir::Builder {
  public:
   Dispatcher(ir::Function& function, abi::Variant variant) : Builder(function), variant_(variant) {}
 
-  // Emits one instruction, if it does not transfer control. `following` is the rest of its block;
-  // `needed_flags` may be read before they are set again.
-  void dispatch(const frontend::Instruction& instruction, std::span<const frontend::Instruction> following,
-                ir::FlagMask needed_flags);
+  // Emits one instruction, if it does not transfer control. `following` is the rest of its block.
+  void dispatch(const frontend::Instruction& instruction, std::span<const frontend::Instruction> following);
   // Makes this the current instruction, and emits nothing.
   void begin(const frontend::Instruction& instruction);
 
@@ -42,10 +40,6 @@ class Dispatcher : public ir::Builder {
   [[nodiscard]] bool may_replay() { return function().may_replay; }
   // Has a fault of this load run the instruction again, as it is translated where nothing may be replayed.
   void replay_on_fault(Value load) { function()[load].replay = true; }
-  // If not, the handler may skip computing them.
-  [[nodiscard]] bool needs_flags(ir::FlagMask mask = ir::kAllFlags) const {
-    return (needed_flags_ & mask) != 0;
-  }
 
   Value gpr(unsigned number) { return load_context(ir::gpr_slot(number)); }
   // Writes a general register as x86 does: size 4 clears the high half, sizes 1 and 2 keep the rest.
@@ -71,6 +65,8 @@ class Dispatcher : public ir::Builder {
   Value read_signed(const Operand& source, unsigned to_size = 8);
   void write(const Operand& destination, Value value);
   void write(unsigned index, Value value) { write(operand(index), value); }
+  // Writes the first operand once the handler has returned.
+  void write_last(Value value) { last_write_ = value; }
 
   void push(unsigned size, Value value, ir::Access access = ir::Access::kStack);
 
@@ -109,7 +105,7 @@ class Dispatcher : public ir::Builder {
   const frontend::Instruction* instruction_ = nullptr;
   std::span<const frontend::Instruction> following_;
   abi::Variant variant_;
-  ir::FlagMask needed_flags_ = ir::kAllFlags;
+  Value last_write_ = ir::kNoValue;
   Value address_ = ir::kNoValue;
 };
 
@@ -121,6 +117,10 @@ void add_integer_handlers(HandlerTable& table);
 void add_vector_handlers(HandlerTable& table);
 void add_x87_handlers(HandlerTable& table);
 void string_instruction(Dispatcher& d);
+// The handler that takes the table's place for the current instruction, or null.
+Handler idiom_for(const Dispatcher& d);
+// True if the current instruction, a conditional branch, is taken. Counts down for `loop`.
+Value branch_condition(Dispatcher& d);
 
 const HandlerTable& handlers();
 

@@ -24,7 +24,7 @@ const frontend::GuestFunction& Pipeline::find(frontend::Search search) {
 }
 
 void Pipeline::compile(const Observer& observer, std::vector<aarch64::HostLine>* listing) {
-  opdispatcher::lift(guest_, reader_, variant_, ir_);
+  opdispatcher::lift(guest_, flags_, variant_, ir_);
   if (observer) observer("lift", ir_);
   for (const ir::Pass& pass : ir::kPasses) {
     pass.run(ir_);

@@ -3,6 +3,7 @@
 
 #include "backends/aarch64/backend.h"
 #include "daemon/frontend/function_finder.h"
+#include "daemon/opdispatcher/flag_lookahead.h"
 #include "daemon/translator/translator.h"
 
 namespace transom::translator {
@@ -23,6 +24,7 @@ class Pipeline {
 
  private:
   frontend::CodeReader reader_;
+  opdispatcher::FlagLookahead flags_{reader_};
   abi::Variant variant_;
   abi::Scope scope_;
   frontend::GuestFunction guest_;

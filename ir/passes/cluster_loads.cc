@@ -44,7 +44,8 @@ class Planner {
         // The halves of a ymm operand stay together.
         const bool starts_operand = instruction.guest != f_[Value(last)].guest;
         if (starts_operand && followers.size() - first + 2 > kMostLoads) break;
-        last = followers.push_back({value, head_}).load;
+        followers.push_back({value, head_});
+        last = value;
       } else if (instruction.op == Op::kStoreContext) {
         saving += saving_of(instruction, last);
         stores_[instruction.aux] = value;
@@ -53,7 +54,7 @@ class Planner {
         break;
       }
     }
-    followers.truncate(best_size);
+    followers.resize(best_size);
     return best_size == first ? head_ : followers.back().load;
   }
 
@@ -113,7 +114,7 @@ class Mover {
     for (; !followers.empty() && followers.front().head == head; followers = followers.subspan(1)) {
       const uint32_t follower = followers.front().load;
       const Instruction& address = code_.old[code_.old[follower].args[0]];
-      const Value* twin = std::ranges::find_if(loads, [&](Value load) {
+      const auto twin = std::ranges::find_if(loads, [&](Value load) {
         const Instruction& other = code_.f[code_.f[load].args[0]];
         return address.op <= Op::kAddress && other.op == address.op && other.imm == address.imm;
       });

@@ -29,7 +29,7 @@ class Copier {
   template <typename Instructions>
   [[gnu::always_inline]] Instruction& copy_to(Instructions& list, uint32_t index) const {
     const auto [first, second, third] = old[index].args;
-    Instruction& copied = list.push_back(old[index]);
+    Instruction& copied = list.emplace_back(old[index]);
     copied.args = {places_[first], places_[second], places_[third]};
     return copied;
   }

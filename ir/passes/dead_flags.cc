@@ -24,7 +24,9 @@ FlagMask live_out(const Function& function, const Block& block) {
   return live;
 }
 
-void find_live_in(Function& function) {
+}  // namespace
+
+void find_live_flags(Function& function) {
   struct Passage {
     BlockId id;
     FlagMask preserved;
@@ -58,8 +60,6 @@ void find_live_in(Function& function) {
   }
 }
 
-}  // namespace
-
 void mark_live_flags(Function& function, BlockId id) {
   FlagMask live = live_out(function, function.blocks[id]);
   for (Instruction& instruction : std::views::reverse(function.code_of(id))) {
@@ -78,7 +78,7 @@ void mark_live_flags(Function& function, BlockId id) {
 }
 
 void eliminate_dead_flags(Function& function) {
-  find_live_in(function);
+  find_live_flags(function);
   for (const BlockId id : function.layout) mark_live_flags(function, id);
 }
 

@@ -40,7 +40,7 @@ std::optional<uint32_t> FloatRun::extend() {
     int saving = 0;
     std::optional<uint32_t> end = std::nullopt;
     Value appended = kNoValue;
-    uint32_t stores = 0;
+    size_t stores = 0;
   } best = {.appended = first_};
   const unsigned longest = !f_.may_replay ? 1 : f_.is_watchful ? kLongestWatchfulRun : kLongestRun;
   unsigned length = 0;
@@ -52,8 +52,8 @@ std::optional<uint32_t> FloatRun::extend() {
       best = {saving_, index, code_.end_before(), stores_.size()};
     if (++length == longest || ++gap + outlooks_[index].distance > kLongestGap) break;
   }
-  f_.instructions.truncate(best.appended);
-  stores_.truncate(best.stores);
+  f_.instructions.resize(best.appended);
+  stores_.resize(best.stores);
   return best.end;
 }
 
@@ -79,7 +79,8 @@ Value FloatRun::check_for_nans() {
     Scratch<Value>& values = scalars[size / 8];
     if (packed[size / 8] != kNoValue) values.push_back(emit(Op::kFloatAnyNan, size, {packed[size / 8]}));
     for (uint32_t i = 0; i < values.size(); i += 2)
-      exact = emit(Op::kFloatIsExact, size, {values[i], values[std::min(i + 1, values.size() - 1)], exact});
+      exact =
+          emit(Op::kFloatIsExact, size, {values[i], values[std::min<size_t>(i + 1, values.size() - 1)], exact});
   }
   return exact;
 }
@@ -102,8 +103,8 @@ void FloatRun::commit() {
 }
 
 Value FloatRun::emit(Op op, unsigned size, std::array<Value, 3> args) {
-  return code_.append(
-      {.op = op, .size = static_cast<uint8_t>(size), .args = args, .guest = code_.old[start_].guest});
+  return code_.append(Instruction{
+      .op = op, .size = static_cast<uint8_t>(size), .args = args, .guest = code_.old[start_].guest});
 }
 
 uint8_t FloatRun::doubt_of_arguments(const Instruction& instruction) {

@@ -48,15 +48,15 @@ class Folder {
     bound_ = &bound;
     const Block& block = f_.blocks[id];
     for (Value phi = block.last_phi; phi != kNoValue; phi = Value(f_[phi].imm)) bound[f_[phi].aux] = phi;
-    // There is room for all the constants that folding may add, so the instructions stay where they are.
-    f_.instructions.reserve(f_.instructions.size() + 3 * (block.end - block.begin));
-    for (Instruction& instruction : f_.code_of(id)) {
+    // By index, since a new constant may move the instructions.
+    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
+      Instruction& instruction = f_[value];
       if (instruction.op <= Op::kLoadContext) continue;
       resolve_arguments(f_, instruction);
       if (instruction.op == Op::kStoreContext) {
         fold_store(instruction);
       } else if (kMayFold.contains(instruction.op)) {
-        fold(f_.value_of(instruction));
+        fold(value);
       }
     }
   }

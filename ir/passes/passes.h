@@ -12,6 +12,10 @@ namespace transom::ir {
 // later folds away.
 void eliminate_dead_flags(Function& function);
 
+// Drops a branch round a block that no longer does anything, such as the one that sets a shift's flags unless
+// its count is zero, and makes one block of the three. It must come before any pass that moves instructions.
+void merge_skips(Function& function);
+
 // Checks floating-point arithmetic once for a run of guest instructions, and adds the ways out for where the
 // host's results are not x86's.
 void speculate_floats(Function& function);
@@ -38,6 +42,8 @@ void eliminate_dead_stores(Function& function);
 // Drops unused instructions, and counts the uses of the rest.
 void eliminate_dead_code(Function& function);
 
+// The analysis of eliminate_dead_flags: adds to each block's live_flags until they are complete.
+void find_live_flags(Function& function);
 // What eliminate_dead_flags does to one block, once the live flags of its successors are known.
 void mark_live_flags(Function& function, BlockId id);
 // The part of fold_constants that knows the vector ops.
@@ -53,6 +59,7 @@ struct Pass {
 
 inline constexpr Pass kPasses[] = {
     {"dead-flags", eliminate_dead_flags},
+    {"merge-skips", merge_skips},
     {"speculate", speculate_floats},
     {"cluster", cluster_loads},
     {"promote", promote_context},

@@ -155,9 +155,39 @@ TEST_CASE_FIXTURE(Fixture, "the verifier refuses a fault after a store to the co
   CHECK_THROWS_WITH_AS(finish(), doctest::Contains("can fault"), std::logic_error);
 }
 
-TEST_CASE_FIXTURE(Fixture, "the verifier refuses an argument of the wrong type") {
-  b.store_context(vector_slot(0), b.constant(1));
-  CHECK_THROWS_WITH_AS(finish(), doctest::Contains("wrong type"), std::logic_error);
+TEST_CASE_FIXTURE(Fixture, "the builder refuses arguments that do not fit the op") {
+  const Value one = b.constant(1);
+  const Value vector = b.load_context(vector_slot(0));
+  CHECK_THROWS_WITH_AS(b.store_context(vector_slot(0), one), doctest::Contains("wrong type"), std::logic_error);
+  CHECK_THROWS_AS(b.add(8, one, vector), std::logic_error);
+  CHECK_THROWS_AS(b.emit(Op::kAdd, 8, {one}), std::logic_error);
+  CHECK_THROWS_AS(b.emit(Op::kAdd, 8, {one, one, one}), std::logic_error);
+}
+
+TEST_CASE_FIXTURE(Fixture, "the verifier refuses a replacement of another type") {
+  const Value vector = b.load_context(vector_slot(0));
+  const Value sum = b.add(8, b.constant(1), b.constant(2));
+  replace(function[sum], vector);
+  CHECK_THROWS_WITH_AS(finish(), doctest::Contains("another type"), std::logic_error);
+}
+
+TEST_CASE_FIXTURE(Fixture, "a branch round the setting of flags stays only if they are live") {
+  const BlockId sets = b.new_block();
+  const BlockId done = b.new_block();
+  b.branch(b.load_context(kB), sets, done);
+  b.begin_block(sets);
+  compare_a_with(1);
+  b.jump(done);
+  b.begin_block(done);
+  SUBCASE("live") {
+    finish(kCarry);
+    CHECK(function.layout.size() == 3);
+  }
+  SUBCASE("dead") {
+    finish();
+    CHECK(function.layout.size() == 1);
+    CHECK(count(Op::kSubFlags) == 0);
+  }
 }
 
 TEST_CASE_FIXTURE(Fixture, "the verifier refuses a value that crosses into a head") {

@@ -19,13 +19,11 @@ class Promoter {
       phis_ = {};
       if (block.live_flags != 0) bound[kFlagsSlot] = phi(kFlagsSlot);
     }
-    // There is room for every phi that this block may add, so the instructions stay where they are.
-    function_.instructions.reserve(function_.instructions.size() + kFirstStateSlot);
-    auto value = Value(block.begin - 1);
-    for (Instruction& instruction : function_.code_of(id)) {
-      value = Value(value + 1);
+    // By index, since a new phi may move the instructions.
+    for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
+      Instruction& instruction = function_[value];
       switch (instruction.op) {
-        case Op::kLoadContext: load(value, instruction, bound); break;
+        case Op::kLoadContext: load(value, bound); break;
         case Op::kStoreContext: bound[instruction.aux] = instruction.args[0]; break;
         case Op::kStoreFlags:
           if ((instruction.live_flags & ~instruction.aux) != 0) instruction.args[1] = bound[kFlagsSlot];
@@ -51,17 +49,17 @@ class Promoter {
     std::fill(bound.begin() + kFirstStateSlot, bound.end(), kNoValue);
   }
 
-  void load(Value value, Instruction& instruction, Bindings& bound) {
-    const Slot slot = instruction.aux;
+  void load(Value value, Bindings& bound) {
+    const Slot slot = function_[value].aux;
     if (bound[slot] == kNoValue) bound[slot] = slot < kFirstStateSlot ? phi(slot) : value;
-    if (bound[slot] != value) replace(instruction, bound[slot]);
+    if (bound[slot] != value) replace(function_[value], bound[slot]);
   }
 
   Value phi(Slot slot) {
     if (phis_[slot] == kNoValue) {
       Block& head = function_.blocks[head_];
       function_.instructions.push_back(
-          {.op = Op::kPhi, .aux = slot, .imm = head.last_phi, .guest = head.guest});
+          Instruction{.op = Op::kPhi, .aux = slot, .imm = head.last_phi, .guest = head.guest});
       head.last_phi = phis_[slot] = Value(function_.instructions.size() - 1);
     }
     return phis_[slot];

@@ -40,7 +40,8 @@ void find_guarded_entries(Function& function, std::span<bool> guarded) {
     if (block.has_floats && std::ranges::any_of(function.code_of(id), depends_on_mxcsr)) pending.push_back(id);
   }
   while (!pending.empty()) {
-    const BlockId id = pending.pop_back();
+    const BlockId id = pending.back();
+    pending.pop_back();
     guarded[id] = function.blocks[id].entry != Entry::kNone;
     if (guarded[id]) continue;
     for (uint32_t edge = std::exchange(first_edge[id], 0); edge != 0; edge = edges[edge].next)
@@ -109,7 +110,8 @@ class Speculator {
   }
 
   Value emit(Op op, std::array<Value, 3> args = {}, uint8_t aux = 0, uint64_t imm = 0) {
-    return code_.append({.op = op, .size = 8, .aux = aux, .args = args, .imm = imm, .guest = guest_});
+    return code_.append(
+        Instruction{.op = op, .size = 8, .aux = aux, .args = args, .imm = imm, .guest = guest_});
   }
 
   // For a part of the block that is being rebuilt.
@@ -130,7 +132,7 @@ class Speculator {
   // Ends the last part with a branch to a new part or to a fallback, which it gives.
   BlockId fork(Value truth, bool falls_back_if) {
     const BlockId usual = new_block(guest_);
-    const BlockId fallback = fallbacks_.push_back(new_block(guest_));
+    const BlockId fallback = fallbacks_.emplace_back(new_block(guest_));
     emit(Op::kBranch, {truth});
     close(usual_way_.back(), falls_back_if ? std::array{fallback, usual} : std::array{usual, fallback});
     usual_way_.push_back(usual);

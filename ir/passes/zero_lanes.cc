@@ -1,6 +1,7 @@
 // Scalar SSE keeps the rest of its destination, and VEX clears its upper half. Both cost instructions that do
 // nothing where those bytes are zero already, as they mostly are round a loop.
 #include <algorithm>
+#include <utility>
 
 #include "ir/passes/passes.h"
 #include "ir/passes/zero_bytes.h"

@@ -6,21 +6,14 @@
 namespace transom::x87 {
 namespace {
 
-enum Operation : uint8_t {
-  kAdd = 0,
-  kMultiply = 1,
-  kSubtract = 4,
-  kSubtractFrom = 5,
-  kDivide = 6,
-  kDivideInto = 7
-};
+using enum abi::X87Operation;
 
 Extended apply(Context& context, Opcode opcode, Extended top, Extended other) {
   switch (opcode.operation()) {
     case kAdd: return add(context, top, other);
     case kMultiply: return multiply(context, top, other);
     case kSubtract: return subtract(context, top, other);
-    case kSubtractFrom: return subtract(context, other, top);
+    case kSubtractReversed: return subtract(context, other, top);
     case kDivide: return divide(context, top, other);
     default: return divide(context, other, top);
   }
@@ -37,14 +30,14 @@ Extended apply(Context& context, Opcode opcode, Extended top, Extended other) {
   stack.finish();
 }
 
-Wide apply_exactly(unsigned operation, Finite top, Finite other) {
+Wide apply_exactly(abi::X87Operation operation, Finite top, Finite other) {
   if (operation == kMultiply) return exact_product(top, other);
-  if (operation >= kDivide) {
-    if (operation == kDivideInto) std::swap(top, other);
+  if (operation == kDivide || operation == kDivideReversed) {
+    if (operation == kDivideReversed) std::swap(top, other);
     return exact_quotient(top, other);
   }
   if (operation == kSubtract) other.negative = !other.negative;
-  if (operation == kSubtractFrom) top.negative = !top.negative;
+  if (operation == kSubtractReversed) top.negative = !top.negative;
   return exact_sum(top, other);
 }
 

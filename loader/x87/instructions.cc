@@ -62,7 +62,7 @@ template <Fetch kFetch>
 [[gnu::noinline]] void load_constant(ThreadState& state, Opcode opcode) {
   static constexpr std::array<Wide, 5> kIrrationals = {kLog2Of10, kLog2OfE, kPi, kLog10Of2, kLnOf2};
   RegisterStack stack(state.x87);
-  if (opcode.index() == 0) return push(stack, kOne);
+  if (opcode.implicit_form() == abi::X87ImplicitForm::kFld1) return push(stack, kOne);
   if (opcode.index() > kIrrationals.size()) return push(stack, zero(false));
   const Wide& value = kIrrationals[opcode.index() - 1];
   Context silent = stack.context();
@@ -156,7 +156,8 @@ void set_condition_codes(RegisterStack& stack, Extended other, Comparison kind, 
 
 [[gnu::noinline]] void compare_memory(ThreadState& state, Opcode opcode, Extended other) {
   RegisterStack stack(state.x87);
-  set_condition_codes(stack, other, Comparison::kSignalling, opcode.operation() & 1);
+  set_condition_codes(stack, other, Comparison::kSignalling,
+                      opcode.operation() == abi::X87Operation::kCompareAndPop ? 1 : 0);
 }
 
 [[gnu::noinline]] void compare_register(ThreadState& state, Opcode opcode, Comparison kind, unsigned pops) {
@@ -256,50 +257,56 @@ Extended absolute(Context& /*context*/, Extended value) { return {value.signific
 // The instructions of escape D9 that name no operand.
 [[gnu::noinline]] void implicit_operands(ThreadState& state, Opcode opcode) {
   RegisterStack stack(state.x87);
-  switch (opcode.modrm()) {
-    case 0xe0: return replace_top(stack, change_sign);                                      // fchs
-    case 0xe1: return replace_top(stack, absolute);                                         // fabs
-    case 0xe4: return set_condition_codes(stack, zero(false), Comparison::kSignalling, 0);  // ftst
-    case 0xe5: return examine(stack);                                                       // fxam
-    case 0xf0: return replace_top(stack, exp2_minus_one);                                   // f2xm1
-    case 0xf1: return replace_top_two(stack, scaled_log2);                                  // fyl2x
-    case 0xf2: return circular(stack, tangent_and_one);                                     // fptan
-    case 0xf3: return replace_top_two(stack, arctangent);                                   // fpatan
-    case 0xf4: return replace_top_and_push(stack, extract);                                 // fxtract
-    case 0xf5: return reduce_top(stack, nearest_remainder);                                 // fprem1
-    case 0xf6: return rotate(stack, 7);                                                     // fdecstp
-    case 0xf7: return rotate(stack, 1);                                                     // fincstp
-    case 0xf8: return reduce_top(stack, truncated_remainder);                               // fprem
-    case 0xf9: return replace_top_two(stack, scaled_log2_of_successor);                     // fyl2xp1
-    case 0xfa: return replace_top(stack, square_root);                                      // fsqrt
-    case 0xfb: return circular(stack, sine_and_cosine);                                     // fsincos
-    case 0xfc: return replace_top(stack, round_to_integer);                                 // frndint
-    case 0xfd: return scale_top(stack);                                                     // fscale
-    case 0xfe: return circular(stack, sine);                                                // fsin
-    case 0xff: return circular(stack, cosine);                                              // fcos
-    default: return;                                                                        // fnop
+  using enum abi::X87ImplicitForm;
+  switch (opcode.implicit_form()) {
+    case kFchs: return replace_top(stack, change_sign);
+    case kFabs: return replace_top(stack, absolute);
+    case kFtst: return set_condition_codes(stack, zero(false), Comparison::kSignalling, 0);
+    case kFxam: return examine(stack);
+    case kF2xm1: return replace_top(stack, exp2_minus_one);
+    case kFyl2x: return replace_top_two(stack, scaled_log2);
+    case kFptan: return circular(stack, tangent_and_one);
+    case kFpatan: return replace_top_two(stack, arctangent);
+    case kFxtract: return replace_top_and_push(stack, extract);
+    case kFprem1: return reduce_top(stack, nearest_remainder);
+    case kFdecstp: return rotate(stack, 7);
+    case kFincstp: return rotate(stack, 1);
+    case kFprem: return reduce_top(stack, truncated_remainder);
+    case kFyl2xp1: return replace_top_two(stack, scaled_log2_of_successor);
+    case kFsqrt: return replace_top(stack, square_root);
+    case kFsincos: return circular(stack, sine_and_cosine);
+    case kFrndint: return replace_top(stack, round_to_integer);
+    case kFscale: return scale_top(stack);
+    case kFsin: return circular(stack, sine);
+    case kFcos: return circular(stack, cosine);
+    default: return;  // fnop
   }
 }
 
 // Stores, control instructions and invalid opcodes do not come here.
 // clang-format off
 void execute_memory_form(ThreadState& state, Opcode opcode) {
-  switch (opcode.map_position()) {
-    case 000: case 001: case 004: case 005: case 006: case 007: return memory_arithmetic<single>(state, opcode);
-    case 020: case 021: case 024: case 025: case 026: case 027: return memory_arithmetic<dword>(state, opcode);
-    case 040: case 041: case 044: case 045: case 046: case 047: return memory_arithmetic<real>(state, opcode);
-    case 060: case 061: case 064: case 065: case 066: case 067: return memory_arithmetic<word>(state, opcode);
-    case 002: case 003: return compare_memory(state, opcode, single(state.operands[0]));
-    case 022: case 023: return compare_memory(state, opcode, dword(state.operands[0]));
-    case 042: case 043: return compare_memory(state, opcode, real(state.operands[0]));
-    case 062: case 063: return compare_memory(state, opcode, word(state.operands[0]));
-    case 010: return load_float<single>(state);
-    case 050: return load_float<real>(state);
-    case 035: return load<extended>(state);
-    case 070: return load<word>(state);
-    case 030: return load<dword>(state);
-    case 075: return load<qword>(state);
-    case 074: return load<decimal>(state);
+  using enum abi::X87MemoryForm;
+  switch (opcode.memory_form()) {
+    case kFadd32: case kFmul32: case kFsub32: case kFsubr32: case kFdiv32: case kFdivr32:
+      return memory_arithmetic<single>(state, opcode);
+    case kFiadd32: case kFimul32: case kFisub32: case kFisubr32: case kFidiv32: case kFidivr32:
+      return memory_arithmetic<dword>(state, opcode);
+    case kFadd64: case kFmul64: case kFsub64: case kFsubr64: case kFdiv64: case kFdivr64:
+      return memory_arithmetic<real>(state, opcode);
+    case kFiadd16: case kFimul16: case kFisub16: case kFisubr16: case kFidiv16: case kFidivr16:
+      return memory_arithmetic<word>(state, opcode);
+    case kFcom32: case kFcomp32: return compare_memory(state, opcode, single(state.operands[0]));
+    case kFicom32: case kFicomp32: return compare_memory(state, opcode, dword(state.operands[0]));
+    case kFcom64: case kFcomp64: return compare_memory(state, opcode, real(state.operands[0]));
+    case kFicom16: case kFicomp16: return compare_memory(state, opcode, word(state.operands[0]));
+    case kFld32: return load_float<single>(state);
+    case kFld64: return load_float<real>(state);
+    case kFld80: return load<extended>(state);
+    case kFild16: return load<word>(state);
+    case kFild32: return load<dword>(state);
+    case kFild64: return load<qword>(state);
+    case kFbld: return load<decimal>(state);
     default: return;
   }
 }
@@ -307,29 +314,35 @@ void execute_memory_form(ThreadState& state, Opcode opcode) {
 void execute_register_form(ThreadState& state, Opcode opcode) {
   using enum Comparison;
   using enum Destination;
-  switch (opcode.map_position()) {
-    case 000: case 001: case 004: case 005: case 006: case 007: return register_arithmetic<kTop>(state, opcode);
-    case 040: case 041: case 044: case 045: case 046: case 047: return register_arithmetic<kOther>(state, opcode);
-    case 060: case 061: case 064: case 065: case 066: case 067: return register_arithmetic<kOtherAndPop>(state, opcode);
-    case 002: case 042: return compare_register(state, opcode, kSignalling, 0);
-    case 003: case 043: case 062: return compare_register(state, opcode, kSignalling, 1);
-    case 063: return compare_register(state, opcode, kSignalling, 2);
-    case 054: return compare_register(state, opcode, kQuiet, 0);
-    case 055: return compare_register(state, opcode, kQuiet, 1);
-    case 025: return compare_register(state, opcode, kQuiet, 2);
-    case 036: return compare_into_flags(state, opcode, kSignalling, 0);
-    case 076: return compare_into_flags(state, opcode, kSignalling, 1);
-    case 035: return compare_into_flags(state, opcode, kQuiet, 0);
-    case 075: return compare_into_flags(state, opcode, kQuiet, 1);
-    case 010: return load_register(state, opcode);
-    case 015: return load_constant(state, opcode);
-    case 011: case 051: case 071: return exchange(state, opcode);
-    case 052: return copy_to_register<0>(state, opcode);
-    case 013: return copy_if_present_and_pop(state, opcode);
-    case 053: case 072: case 073: return copy_to_register<1>(state, opcode);
-    case 020: case 021: case 022: case 023: case 030: case 031: case 032: case 033: return conditional_move(state, opcode);
-    case 050: return free_register(state, opcode, 0);
-    case 070: return free_register(state, opcode, 1);
+  using enum abi::X87RegisterForm;
+  switch (opcode.register_form()) {
+    case kFadd: case kFmul: case kFsub: case kFsubr: case kFdiv: case kFdivr:
+      return register_arithmetic<kTop>(state, opcode);
+    case kFaddTo: case kFmulTo: case kFsubrTo: case kFsubTo: case kFdivrTo: case kFdivTo:
+      return register_arithmetic<kOther>(state, opcode);
+    case kFaddp: case kFmulp: case kFsubrp: case kFsubp: case kFdivrp: case kFdivp:
+      return register_arithmetic<kOtherAndPop>(state, opcode);
+    case kFcom: case kFcom2: return compare_register(state, opcode, kSignalling, 0);
+    case kFcomp: case kFcomp3: case kFcomp5: return compare_register(state, opcode, kSignalling, 1);
+    case kFcompp: return compare_register(state, opcode, kSignalling, 2);
+    case kFucom: return compare_register(state, opcode, kQuiet, 0);
+    case kFucomp: return compare_register(state, opcode, kQuiet, 1);
+    case kFucompp: return compare_register(state, opcode, kQuiet, 2);
+    case kFcomi: return compare_into_flags(state, opcode, kSignalling, 0);
+    case kFcomip: return compare_into_flags(state, opcode, kSignalling, 1);
+    case kFucomi: return compare_into_flags(state, opcode, kQuiet, 0);
+    case kFucomip: return compare_into_flags(state, opcode, kQuiet, 1);
+    case kFld: return load_register(state, opcode);
+    case kLoadConstant: return load_constant(state, opcode);
+    case kFxch: case kFxch4: case kFxch7: return exchange(state, opcode);
+    case kFst: return copy_to_register<0>(state, opcode);
+    case kFstp1: return copy_if_present_and_pop(state, opcode);
+    case kFstp: case kFstp8: case kFstp9: return copy_to_register<1>(state, opcode);
+    case kFcmovb: case kFcmove: case kFcmovbe: case kFcmovu:
+    case kFcmovnb: case kFcmovne: case kFcmovnbe: case kFcmovnu:
+      return conditional_move(state, opcode);
+    case kFfree: return free_register(state, opcode, 0);
+    case kFfreep: return free_register(state, opcode, 1);
     default: return implicit_operands(state, opcode);
   }
 }

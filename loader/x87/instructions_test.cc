@@ -148,14 +148,13 @@ size_t stored_size(Opcode opcode) {
                                                              {0, 4, 4, 4, 0, 0, 0, 10},
                                                              {0, 8, 8, 8, 0, 0, 0, 0},
                                                              {0, 2, 2, 2, 0, 0, 10, 8}}};
-  return opcode.modrm() < 0xc0 && opcode.escape() % 2 == 1 ? kSizes[opcode.escape() / 2][opcode.operation()]
-                                                           : 0;
+  return opcode.modrm() < 0xc0 && opcode.escape() % 2 == 1 ? kSizes[opcode.escape() / 2][opcode.reg()] : 0;
 }
 
 bool move_condition(Opcode opcode, uint64_t flags) {
   constexpr std::array kTested = {abi::kCarryFlag, abi::kZeroFlag, abi::kCarryFlag | abi::kZeroFlag,
                                   abi::kParityFlag};
-  return ((flags & kTested[opcode.operation() % 4]) != 0) == (opcode.escape() == 2);
+  return ((flags & kTested[opcode.reg() % 4]) != 0) == (opcode.escape() == 2);
 }
 
 // Does what translated code does around the helpers.
@@ -166,7 +165,7 @@ Snapshot run_helpers(Opcode opcode, Snapshot snapshot) {
   if (opcode.modrm() >= 0xc0) {
     state.operands[0].low = move_condition(opcode, snapshot.flags);
     helpers::x87_register_form(state, opcode.bits);
-    if (opcode.escape() % 4 == 3 && opcode.operation() >= 5) snapshot.flags = state.operands[0].low;
+    if (opcode.escape() % 4 == 3 && opcode.reg() >= 5) snapshot.flags = state.operands[0].low;
   } else if (const size_t size = stored_size(opcode)) {
     helpers::x87_prepare_store(state, opcode.bits);
     if (state.operands[1].high == 0) std::memcpy(&snapshot.memory, &state.operands[0], size);

@@ -8,19 +8,24 @@
 namespace transom::x87 {
 namespace {
 
+using enum abi::X87MemoryForm;
+
 Uint128 convert(Context& context, Extended value, Opcode opcode) {
-  const bool is_tenbyte_or_qword = opcode.operation() >= 6;
-  const bool truncates = opcode.operation() == 1;  // fisttp
-  const Rounding rounding = truncates ? Rounding::kTowardZero : context.rounding();
-  switch (0xd8 + opcode.escape()) {
-    case 0xd9: return to_float(context, value, kSingle);
-    case 0xdb:
-      return is_tenbyte_or_qword ? join(value.head, value.significand)
-                                 : to_integer(context, value, 32, rounding);
-    case 0xdd: return truncates ? to_integer(context, value, 64, rounding) : to_float(context, value, kDouble);
-    default:
-      if (opcode.operation() == 6) return to_decimal(context, value);
-      return to_integer(context, value, is_tenbyte_or_qword ? 64 : 16, rounding);
+  switch (opcode.memory_form()) {
+    case kFst32:
+    case kFstp32: return to_float(context, value, kSingle);
+    case kFst64:
+    case kFstp64: return to_float(context, value, kDouble);
+    case kFist16:
+    case kFistp16: return to_integer(context, value, 16, context.rounding());
+    case kFist32:
+    case kFistp32: return to_integer(context, value, 32, context.rounding());
+    case kFistp64: return to_integer(context, value, 64, context.rounding());
+    case kFisttp16: return to_integer(context, value, 16, Rounding::kTowardZero);
+    case kFisttp32: return to_integer(context, value, 32, Rounding::kTowardZero);
+    case kFisttp64: return to_integer(context, value, 64, Rounding::kTowardZero);
+    case kFbstp: return to_decimal(context, value);
+    default: return join(value.head, value.significand);  // kFstp80
   }
 }
 
@@ -38,7 +43,10 @@ void offer(abi::ThreadState& state, Opcode opcode, Uint128 bits, bool withheld, 
   std::memcpy(summary, &before, sizeof before);
 }
 
-bool pops(Opcode opcode) { return opcode.operation() != 2; }
+bool pops(Opcode opcode) {
+  const abi::X87MemoryForm form = opcode.memory_form();
+  return form != kFst32 && form != kFst64 && form != kFist16 && form != kFist32;
+}
 
 [[gnu::noinline]] void prepare_in_general(abi::ThreadState& state, Opcode opcode) {
   RegisterStack stack(state.x87);
@@ -61,12 +69,12 @@ std::optional<Uint128> plain_float(Context& context, Extended top, Format format
 }
 
 std::optional<Uint128> plain_bits(Context& context, Extended top, Opcode opcode) {
-  switch (opcode.map_position()) {
-    case 037: return join(top.head, top.significand);
-    case 012:
-    case 013: return plain_float(context, top, kSingle);
-    case 052:
-    case 053: return plain_float(context, top, kDouble);
+  switch (opcode.memory_form()) {
+    case kFstp80: return join(top.head, top.significand);
+    case kFst32:
+    case kFstp32: return plain_float(context, top, kSingle);
+    case kFst64:
+    case kFstp64: return plain_float(context, top, kDouble);
     default: return std::nullopt;
   }
 }

@@ -65,33 +65,30 @@ void count_zeros(Dispatcher& d) {
   const Value source = size == 2 ? d.read_unsigned(d.operand(1)) : d.read(1);
   Value count = trailing ? trailing_zeros(d, size, source) : d.emit(Op::kLeadingZeros, wide(size), {source});
   if (!trailing && size == 2) count = d.sub(4, count, d.constant(16));
-  commit(d, count, [&] {
-    d.undefine_flags(ir::kAllFlags);
-    d.store_flags(ir::kZero, d.emit(Op::kLogicFlags, 4, {count}));
-    d.store_flag(ir::kCarry, d.extract(count, std::countr_zero(8 * size), 1));
-  });
+  write_result(d, count);
+  d.undefine_flags(ir::kAllFlags);
+  d.store_flags(ir::kZero, d.emit(Op::kLogicFlags, 4, {count}));
+  d.store_flag(ir::kCarry, d.extract(count, std::countr_zero(8 * size), 1));
 }
 
 void popcnt(Dispatcher& d) {
   const unsigned size = d.operand(0).size;
   const Value count =
       d.emit(Op::kCountOnes, wide(size), {size == 2 ? d.read_unsigned(d.operand(1)) : d.read(1)});
-  commit(d, count, [&] {
-    set_logic_flags(d, 4, count);
-    set_parity_and_adjust(d, d.constant(1), d.constant(1));
-  });
+  write_result(d, count);
+  set_logic_flags(d, 4, count);
+  set_parity_and_adjust(d, d.constant(1), d.constant(1));
 }
 
 // BMI's flags: sign and zero of the result, no overflow, a carry of the instruction's own, and the rest
 // undefined.
 template <typename Carry>
 void finish_bmi(Dispatcher& d, Value result, Carry carry) {
-  commit(d, result, [&] {
-    set_logic_flags(d, d.operand(0).size, result);
-    d.undefine_flags(ir::kParity | ir::kAdjust);
-    const Value bit = carry();
-    if (bit != ir::kNoValue) d.store_flag(ir::kCarry, bit);
-  });
+  write_result(d, result);
+  set_logic_flags(d, d.operand(0).size, result);
+  d.undefine_flags(ir::kParity | ir::kAdjust);
+  const Value bit = carry();
+  if (bit != ir::kNoValue) d.store_flag(ir::kCarry, bit);
 }
 
 Value no_carry() { return ir::kNoValue; }

@@ -11,10 +11,7 @@ using abi::kRdx;
 template <typename Replacement>
 Value swap_memory(Dispatcher& d, bool locked, ir::AtomicOp op, Value operand, Replacement replacement) {
   const Operand& destination = d.operand(0);
-  if (needs_atomic(d, locked)) {
-    return d.emit(Op::kAtomic, destination.size, {d.address_of(destination), operand}, 0,
-                  static_cast<uint64_t>(op));
-  }
+  if (needs_atomic(d, locked)) return atomic_update(d, op, operand);
   const Value old = d.read(destination);
   if (destination.is_memory()) d.write(destination, replacement(old));
   return old;
@@ -38,8 +35,7 @@ void xadd(Dispatcher& d) {
 }
 
 Value compare_and_swap(Dispatcher& d, unsigned size, Value address, Value expected, Value replacement) {
-  if (needs_atomic(d, d.instruction().lock))
-    return d.emit(Op::kCompareSwap, size, {address, expected, replacement});
+  if (is_atomic(d)) return d.emit(Op::kCompareSwap, size, {address, expected, replacement});
   const Value old = d.load(size, address);
   d.store(size, address,
           d.select(wide(size), d.compare(Condition::kEqual, size, expected, old), replacement, old));

@@ -83,6 +83,22 @@ void cmovcc(Dispatcher& d) {
 
 }  // namespace
 
+Value branch_condition(Dispatcher& d) {
+  const frontend::Instruction& instruction = d.instruction();
+  constexpr uint8_t kLoopne = 0xe0;
+  constexpr uint8_t kLoop = 0xe2;
+  constexpr uint8_t kJrcxz = 0xe3;
+  if (instruction.opcode < kLoopne) return d.test(Condition(instruction.opcode & 15));
+  const unsigned size = instruction.address_size;
+  const Value counter = d.gpr(abi::kRcx);
+  if (instruction.opcode == kJrcxz) return d.compare(Condition::kEqual, size, counter, d.constant(0));
+  const Value left = d.sub(size, counter, d.constant(1));
+  d.set_gpr(abi::kRcx, size, left);
+  if (instruction.opcode == kLoop) return left;
+  const Value goes_on = d.test(instruction.opcode == kLoopne ? Condition::kNotEqual : Condition::kEqual);
+  return d.bit_and(8, left, d.sub(8, d.constant(0), goes_on));
+}
+
 void set_rflags(Dispatcher& d, unsigned size, Value word) {
   d.store_state(size, kInertFlagsOffset, d.bit_and(4, word, d.constant(abi::kInertFlags)));
   const Value down = d.emit(Op::kExtractSigned, 8, {word}, std::countr_zero(abi::kDirectionFlag), 1);

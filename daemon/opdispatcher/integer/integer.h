@@ -25,29 +25,25 @@ inline bool needs_atomic(const Dispatcher& d, bool locked) {
   return locked && d.operand(0).is_memory() && d.variant().ordering != abi::Ordering::kSolo;
 }
 
-// Writes the first operand and sets the flags: memory first, since it can fault, but a register last, so that
-// its old value is still at hand for the flags.
-template <typename SetFlags>
-void commit(Dispatcher& d, Value result, SetFlags set_flags) {
-  if (d.operand(0).is_memory()) d.write(0, result);
-  if (d.needs_flags()) set_flags();
-  if (!d.operand(0).is_memory()) d.write(0, result);
+// Whether the instruction's `lock` prefix makes it one atomic operation of the host.
+inline bool is_atomic(const Dispatcher& d) { return needs_atomic(d, d.instruction().lock); }
+
+inline Value atomic_update(Dispatcher& d, ir::AtomicOp op, Value operand) {
+  const Operand& memory = d.operand(0);
+  return d.emit(Op::kAtomic, memory.size, {d.address_of(memory), operand}, 0, static_cast<uint64_t>(op));
 }
 
-// Replaces the first operand by compute(old), and calls set_flags(old, result). Under `lock`, applying `op`
-// with the value of atomic_operand() must come to the same.
-template <typename AtomicOperand, typename Compute, typename SetFlags>
-void modify(Dispatcher& d, ir::AtomicOp op, AtomicOperand atomic_operand, Compute compute, SetFlags set_flags) {
-  const Operand& destination = d.operand(0);
-  if (needs_atomic(d, d.instruction().lock)) {
-    const Value old = d.emit(Op::kAtomic, destination.size, {d.address_of(destination), atomic_operand()}, 0,
-                             static_cast<uint64_t>(op));
-    if (d.needs_flags()) set_flags(old, compute(old));
-    return;
-  }
-  const Value old = d.read(destination);
-  const Value result = compute(old);
-  commit(d, result, [&] { set_flags(old, result); });
+// The first operand of an instruction that changes it. Under `lock` this makes the change too: applying `op`
+// with `operand` must give what the handler passes to write_result.
+inline Value read_destination(Dispatcher& d, ir::AtomicOp op, Value operand) {
+  return is_atomic(d) ? atomic_update(d, op, operand) : d.read(0);
+}
+
+// Writes the first operand, before the handler sets the flags. Memory is written now, since that can fault, but
+// a register last, so that its old value is still at hand for the flags.
+inline void write_result(Dispatcher& d, Value result) {
+  if (!d.operand(0).is_memory()) return d.write_last(result);
+  if (!is_atomic(d)) d.write(0, result);
 }
 
 // A 32-bit register that is not chosen keeps its high half.

@@ -39,7 +39,7 @@ void multiply_accumulator(Dispatcher& d, bool is_signed) {
   const unsigned size = d.operand(0).size;
   const Value b = d.read(0);
   const Product product = multiply(d, size, is_signed, d.gpr(kRax), b);
-  if (d.needs_flags()) set_product_flags(d, size, is_signed, product);
+  set_product_flags(d, size, is_signed, product);
   // The high half first: it is computed from the operand that the low half overwrites.
   if (size > 1) d.set_gpr(kRdx, size, product.high);
   d.set_gpr(kRax, std::max(size, 2U), product.low);
@@ -53,7 +53,8 @@ void imul(Dispatcher& d) {
   const unsigned size = d.operand(0).size;
   const Value a = d.read(count - 2);
   const Value b = d.read(count - 1);
-  commit(d, d.mul(wide(size), a, b), [&] { set_product_flags(d, size, true, multiply(d, size, true, a, b)); });
+  write_result(d, d.mul(wide(size), a, b));
+  set_product_flags(d, size, true, multiply(d, size, true, a, b));
 }
 
 void mulx(Dispatcher& d) {

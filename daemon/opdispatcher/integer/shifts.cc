@@ -27,9 +27,12 @@ struct Shift {
 
   template <typename SetFlags>
   void finish(Value result, SetFlags set_flags) {
-    if (known.value_or(0) != 0) return commit(d, result, set_flags);
+    if (known.value_or(0) != 0) {
+      write_result(d, result);
+      return set_flags();
+    }
     d.write(0, result);
-    if (known || !d.needs_flags()) return;
+    if (known) return;
     const ir::BlockId moved = d.new_block();
     const ir::BlockId done = d.new_block();
     d.branch(masked(), moved, done);

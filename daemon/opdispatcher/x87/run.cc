@@ -35,44 +35,51 @@ struct Form {
   bool into_operand = false;  // an arithmetic result
 };
 
-// By the places on the opcode map.
+// clang-format off
+Form memory_form_of(abi::X87Opcode opcode) {
+  using enum abi::X87MemoryForm;
+  switch (opcode.memory_form()) {
+    case kFadd32: case kFmul32: case kFsub32: case kFsubr32: case kFdiv32: case kFdivr32:
+    case kFadd64: case kFmul64: case kFsub64: case kFsubr64: case kFdiv64: case kFdivr64:
+      return {Step::kArithmetic};
+    case kFiadd16: case kFimul16: case kFisub16: case kFisubr16: case kFidiv16: case kFidivr16:
+    case kFiadd32: case kFimul32: case kFisub32: case kFisubr32: case kFidiv32: case kFidivr32:
+      return {.step = Step::kArithmetic, .is_integer = true};
+    case kFld32: case kFld64: case kFld80: return {Step::kPush};
+    case kFild16: case kFild32: case kFild64: return {.step = Step::kPush, .is_integer = true};
+    case kFst32: case kFst64: return {Step::kStore};
+    case kFstp32: case kFstp64: case kFstp80: return {.step = Step::kStore, .pops = true};
+    default: return {};
+  }
+}
+
+Form register_form_of(abi::X87Opcode opcode) {
+  using enum abi::X87RegisterForm;
+  using enum abi::X87ImplicitForm;
+  const abi::X87ImplicitForm implicit = opcode.implicit_form();
+  switch (opcode.register_form()) {
+    case kFadd: case kFmul: case kFsub: case kFsubr: case kFdiv: case kFdivr: return {Step::kArithmetic};
+    case kFaddTo: case kFmulTo: case kFsubTo: case kFsubrTo: case kFdivTo: case kFdivrTo:
+      return {.step = Step::kArithmetic, .into_operand = true};
+    case kFaddp: case kFmulp: case kFsubp: case kFsubrp: case kFdivp: case kFdivrp:
+      return {.step = Step::kArithmetic, .pops = true, .into_operand = true};
+    case kFld: return {Step::kPush};
+    case kFxch: return {Step::kExchange};
+    case kSignOrTest: return {implicit == kFchs || implicit == kFabs ? Step::kSign : Step::kNone};
+    case kLoadConstant: return {implicit == kFld1 || implicit == kFldz ? Step::kPushConstant : Step::kNone};
+    case kFcomi: case kFucomi: return {Step::kCompare};
+    case kFcomip: case kFucomip: return {.step = Step::kCompare, .pops = true};
+    case kFst: return {Step::kCopy};
+    case kFstp: return {.step = Step::kCopy, .pops = true};
+    default: return {};
+  }
+}
+// clang-format on
+
 Form form_of(const Instruction& instruction) {
   if (!is_escape(instruction)) return {};
   const abi::X87Opcode opcode = opcode_of(instruction);
-  const unsigned escape = opcode.escape();
-  const bool is_arithmetic = escape % 2 == 0 && opcode.operation() / 2 != 1;
-  if (memory_operand_of(instruction) != nullptr) {
-    if (is_arithmetic) return {.step = Step::kArithmetic, .is_integer = escape % 4 == 2};
-    switch (opcode.map_position()) {
-      case 010:
-      case 035:
-      case 050: return {Step::kPush};
-      case 030:
-      case 070:
-      case 075: return {.step = Step::kPush, .is_integer = true};
-      case 012:
-      case 052: return {Step::kStore};
-      case 013:
-      case 037:
-      case 053: return {.step = Step::kStore, .pops = true};
-      default: return {};
-    }
-  }
-  if (is_arithmetic && escape != 2)
-    return {.step = Step::kArithmetic, .pops = escape == 6, .into_operand = escape != 0};
-  switch (opcode.map_position()) {
-    case 010: return {Step::kPush};
-    case 011: return {Step::kExchange};
-    case 014: return {opcode.index() <= 1 ? Step::kSign : Step::kNone};
-    case 015: return {opcode.index() == 0 || opcode.index() == 6 ? Step::kPushConstant : Step::kNone};
-    case 035:
-    case 036: return {Step::kCompare};
-    case 075:
-    case 076: return {.step = Step::kCompare, .pops = true};
-    case 052: return {Step::kCopy};
-    case 053: return {.step = Step::kCopy, .pops = true};
-    default: return {};
-  }
+  return memory_operand_of(instruction) != nullptr ? memory_form_of(opcode) : register_form_of(opcode);
 }
 
 // Registers are numbered from the top of the stack at the start of the run. Until it commits, the unit is as
@@ -101,8 +108,9 @@ class Run {
       }
       case Step::kPush: push(memory() != nullptr ? load(form) : get(opcode.index())); break;
       case Step::kPushConstant:
-        push(opcode.index() == 0 ? Number{e_.k(uint64_t{1} << 63), e_.k(0x3fff), true}
-                                 : Number{e_.k(0), e_.k(0), true});
+        push(opcode.implicit_form() == abi::X87ImplicitForm::kFld1
+                 ? Number{e_.k(uint64_t{1} << 63), e_.k(0x3fff), true}
+                 : Number{e_.k(0), e_.k(0), true});
         break;
       case Step::kCopy: set(opcode.index(), Number(get(0))); break;
       case Step::kExchange: {
@@ -111,7 +119,9 @@ class Run {
         set(opcode.index(), both[0]);
         break;
       }
-      default: set(0, opcode.index() == 0 ? e_.negated(get(0)) : e_.absolute(get(0)));
+      default:
+        set(0,
+            opcode.implicit_form() == abi::X87ImplicitForm::kFchs ? e_.negated(get(0)) : e_.absolute(get(0)));
     }
     complete(form);
   }
@@ -190,15 +200,22 @@ class Run {
     return e_.from_float(replayed(d_.load(source.size, address)), source.size);
   }
 
+  Number apply(abi::X87Operation operation, Number top, Number other) {
+    using Operation = abi::X87Operation;
+    switch (operation) {
+      case Operation::kAdd: return e_.add(top, other);
+      case Operation::kMultiply: return e_.multiply(top, other);
+      case Operation::kSubtract: return e_.add(top, e_.negated(other));
+      case Operation::kSubtractReversed: return e_.add(other, e_.negated(top));
+      case Operation::kDivide: return e_.divide(top, other);
+      default: return e_.divide(other, top);
+    }
+  }
+
   void arithmetic(Form form, abi::X87Opcode opcode) {
-    Number other = memory() != nullptr ? load(form) : ordinary(opcode.index());
-    Number top = ordinary(0);
-    const unsigned operation = opcode.operation();
-    if (operation == 5 || operation == 7) std::swap(top, other);
-    set(form.into_operand ? opcode.index() : 0, operation == 0   ? e_.add(top, other)
-                                                : operation == 1 ? e_.multiply(top, other)
-                                                : operation < 6  ? e_.add(top, e_.negated(other))
-                                                                 : e_.divide(top, other));
+    const Number other = memory() != nullptr ? load(form) : ordinary(opcode.index());
+    const Number top = ordinary(0);
+    set(form.into_operand ? opcode.index() : 0, apply(opcode.operation(), top, other));
     rounded_up_ = e_.rounded_up();
   }
 
@@ -294,7 +311,7 @@ class Run {
 
 }  // namespace
 
-size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, ir::FlagMask needed_flags) {
+size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLookahead& flags) {
   size_t count = 0;
   bool computes = false;
   for (const Instruction& instruction : instructions.first(std::min(instructions.size(), kLongestRun))) {
@@ -310,7 +327,7 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, ir::Fl
   d.begin(first);
   if (!d.is_watchful()) {
     if (!computes) return 0;
-    d.end_block(kRedo, d.guest_address(first.address), needed_flags);
+    d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address));
     return count;
   }
 
@@ -323,7 +340,7 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, ir::Fl
 
   d.begin(first);
   d.begin_block(fallback);
-  for (const Instruction& instruction : instructions) d.dispatch(instruction, {}, ir::kAllFlags);
+  for (const Instruction& instruction : instructions) d.dispatch(instruction, {});
   d.jump(done);
   d.begin_join(done);
   return count;

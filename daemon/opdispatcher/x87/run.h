@@ -9,6 +9,7 @@
 #include <span>
 
 #include "daemon/opdispatcher/dispatcher.h"
+#include "daemon/opdispatcher/flag_lookahead.h"
 
 namespace transom::opdispatcher::x87 {
 
@@ -18,7 +19,7 @@ constexpr bool is_escape(const frontend::Instruction& instruction) {
 }
 
 // Emits a run from the start of `instructions`, if there is one, and says how many it took. It may end the
-// block. `needed_flags` are those before the first.
-size_t lift_run(Dispatcher& d, std::span<const frontend::Instruction> instructions, ir::FlagMask needed_flags);
+// block.
+size_t lift_run(Dispatcher& d, std::span<const frontend::Instruction> instructions, FlagLookahead& flags);
 
 }  // namespace transom::opdispatcher::x87

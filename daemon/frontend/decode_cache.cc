@@ -1,4 +1,4 @@
-#include "daemon/frontend/shapes.h"
+#include "daemon/frontend/decode_cache.h"
 
 #include <algorithm>
 #include <atomic>
@@ -8,19 +8,19 @@
 namespace transom::frontend {
 namespace {
 
-constexpr unsigned kLongestShape = 7;
+constexpr unsigned kLongestKey = 7;
 constexpr unsigned kTableBits = 16;
 constexpr unsigned kProbes = 4;
 
 struct Known {
   uint64_t key;
-  Shape shape;
+  DecodeTemplate entry;
 };
 
 // A slot never changes once it is filled.
 constinit std::array<std::atomic<const Known*>, (1 << kTableBits) + kProbes> table = {};
 
-// Spares most of a search: by its first two bytes, how long the shortest known shape is, or 0.
+// Spares most of a search: by its first two bytes, how long the shortest known key is, or 0.
 constinit std::array<std::atomic<uint8_t>, 1 << 16> least_sizes = {};
 
 uint64_t word_at(std::span<const uint8_t> bytes, size_t offset) {
@@ -29,7 +29,7 @@ uint64_t word_at(std::span<const uint8_t> bytes, size_t offset) {
   return word;
 }
 
-// The shape's bytes, with a set bit above them to tell how many there are.
+// The key's bytes, with a set bit above them to tell how many there are.
 uint64_t key_of(uint64_t first_bytes, unsigned size) {
   const uint64_t end = uint64_t{1} << (8 * size);
   return (first_bytes & (end - 1)) | end;
@@ -41,28 +41,28 @@ auto slots_for(uint64_t key) {
 
 }  // namespace
 
-const Shape* find_shape(std::span<const uint8_t> bytes) {
+const DecodeTemplate* find_template(std::span<const uint8_t> bytes) {
   const uint64_t first_bytes = word_at(bytes, 0);
   const unsigned least = least_sizes[first_bytes & 0xffff].load(std::memory_order_relaxed);
-  for (unsigned size = std::max(least, 1U); size <= kLongestShape; ++size) {
+  for (unsigned size = std::max(least, 1U); size <= kLongestKey; ++size) {
     const uint64_t key = key_of(first_bytes, size);
     for (const auto& slot : slots_for(key)) {
       const Known* known = slot.load(std::memory_order_acquire);
       if (known == nullptr) break;
-      if (known->key == key) return &known->shape;
+      if (known->key == key) return &known->entry;
     }
   }
   return nullptr;
 }
 
-void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
-  if (shape.size > kLongestShape) return;
-  // If a race leaves this too high, the shorter shape is decoded afresh and lowers it again.
+void cache_template(std::span<const uint8_t> bytes, const DecodeTemplate& entry) {
+  if (entry.key_size > kLongestKey) return;
+  // If a race leaves this too high, the shorter instruction is decoded afresh and lowers it again.
   std::atomic<uint8_t>& least = least_sizes[word_at(bytes, 0) & 0xffff];
-  if (const uint8_t known = least.load(std::memory_order_relaxed); known == 0 || known > shape.size)
-    least.store(shape.size, std::memory_order_relaxed);
-  const uint64_t key = key_of(word_at(bytes, 0), shape.size);
-  auto fresh = std::make_unique<Known>(Known{key, shape});
+  if (const uint8_t known = least.load(std::memory_order_relaxed); known == 0 || known > entry.key_size)
+    least.store(entry.key_size, std::memory_order_relaxed);
+  const uint64_t key = key_of(word_at(bytes, 0), entry.key_size);
+  auto fresh = std::make_unique<Known>(Known{key, entry});
   for (auto& slot : slots_for(key)) {
     const Known* other = nullptr;
     if (slot.compare_exchange_strong(other, fresh.get())) return static_cast<void>(fresh.release());
@@ -70,7 +70,7 @@ void remember_shape(std::span<const uint8_t> bytes, const Shape& shape) {
   }
 }
 
-void Shape::decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const {
+void DecodeTemplate::decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const {
   instruction = example;
   instruction.address = address;
   for (const Field& field : fields) {

@@ -34,13 +34,13 @@ bool families_agree(const std::vector<uint8_t>& opening, const std::vector<uint8
     Instruction quick;
     Instruction slow;
     decode(bytes, 0, quick);
-    decode_afresh(bytes, 0, slow);
+    decode_uncached(bytes, 0, slow);
     if (quick != slow) return false;
   }
   return true;
 }
 
-// It comes first, and forks, since the memory for shapes is soon full.
+// It comes first, and forks, since the cache is soon full.
 TEST_CASE("an instruction decodes the same after its relatives") {
   const std::array<std::vector<uint8_t>, 2> openings[] = {{},
                                                           {{{0x40}, {0x0d}}},
@@ -82,7 +82,7 @@ TEST_CASE("an instruction decodes the same whatever was decoded before it") {
       Instruction quick;
       Instruction slow;
       decode(bytes, address, quick);
-      decode_afresh(bytes, address, slow);
+      decode_uncached(bytes, address, slow);
       if (quick != slow) FAIL("round ", round, ", byte ", at);
     }
   }

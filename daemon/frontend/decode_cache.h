@@ -1,7 +1,8 @@
-// Remembers how instructions decode, since Zydis takes as long as a third of the whole translator.
+// A cache in front of Zydis, which otherwise takes a large share of all translation time.
 //
-// The SHAPE of an instruction is its bytes up to the first displacement or immediate. These decide all else
-// about it, its length included, so no shape begins with another. A large program has a few thousand.
+// The key is an instruction's bytes up to its first displacement or immediate. These decide all else about it,
+// its length included, so no key begins with another. The value is a template: the decoded instruction, and
+// where to read those numbers. A large program has a few thousand.
 #pragma once
 
 #include <array>
@@ -13,7 +14,7 @@
 
 namespace transom::frontend {
 
-struct Shape {
+struct DecodeTemplate {
   // Where an operand's value lies in the instruction.
   struct Field {
     uint8_t operand = 0;
@@ -25,20 +26,21 @@ struct Shape {
 
   Instruction example;
   std::array<Field, 2> fields = {};
-  uint8_t size = 0;  // in bytes
+  uint8_t key_size = 0;  // in bytes
   // If other registers would give the same instruction: where ModRM is, or else 0, and each field's operand.
   uint8_t modrm_offset = 0;
   std::array<int8_t, kRegisterFields> operand_of = {-1, -1, -1};
 
-  // `bytes` begin with this shape.
+  // `bytes` begin with its key.
   void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const;
 };
 
 // These read a word from anywhere in an instruction, so they need this many bytes.
-inline constexpr size_t kShapeReach = 24;
+inline constexpr size_t kTemplateReach = 24;
 
-// Both are safe to call from many threads. The memory is bounded: once it is full, nothing more is kept.
-void remember_shape(std::span<const uint8_t> bytes, const Shape& shape);
-const Shape* find_shape(std::span<const uint8_t> bytes);
+// Both are safe to call from many threads. The table has 65,536 slots, which take 9 MiB if all are used.
+// Nothing is evicted, so readers need no lock; an instruction that finds no slot goes to Zydis each time.
+void cache_template(std::span<const uint8_t> bytes, const DecodeTemplate& entry);
+const DecodeTemplate* find_template(std::span<const uint8_t> bytes);
 
 }  // namespace transom::frontend
