@@ -73,10 +73,10 @@ struct Function {
   Function() { reset(0); }
 
   uint64_t address = 0;
-  bool may_replay = true;    // whether one access may stand for several guest instructions
-  bool has_vectors = false;  // whether it loads or computes any; if not, their passes need not look
-  bool is_watchful = false;  // whether it is right under any MXCSR, and so needs no Redo
-  bool is_ordered = false;   // whether other threads may see the order of its shared accesses
+  bool may_replay = true;     // whether one access may stand for several guest instructions
+  bool has_vectors = false;   // whether it loads or computes any; if not, their passes need not look
+  bool is_slow_path = false;  // whether it is right under any MXCSR, and so needs no Redo
+  bool is_ordered = false;    // whether other threads may see the order of its shared accesses
   bool is_position_independent = false;
   std::vector<Instruction> instructions;  // the first stands for kNoValue
   std::vector<Block> blocks;

@@ -109,7 +109,7 @@ constexpr bool compares_floats(Op op) { return op >= Op::kFloatEqual && op <= Op
 
 constexpr bool reads_floats(Op op) { return is_float(op) || op == Op::kCompareFloat; }
 
-// Whether a watchful function leaves an op to software.
+// Whether a slow-path function leaves an op to software.
 constexpr bool needs_software(const Instruction& instruction) {
   return is_float(instruction.op) && !compares_floats(instruction.op) && (instruction.aux & kUnchecked) == 0;
 }

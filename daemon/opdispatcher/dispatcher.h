@@ -36,7 +36,7 @@ class Dispatcher : public ir::Builder {
   [[nodiscard]] std::span<const frontend::Instruction> following() const { return following_; }
   [[nodiscard]] const Operand& operand(unsigned index) const { return instruction_->operands[index]; }
   [[nodiscard]] abi::Variant variant() const { return variant_; }
-  [[nodiscard]] bool is_watchful() { return function().is_watchful; }
+  [[nodiscard]] bool is_slow_path() { return function().is_slow_path; }
   [[nodiscard]] bool may_replay() { return function().may_replay; }
   // Has a fault of this load run the instruction again, as it is translated where nothing may be replayed.
   void replay_on_fault(Value load) { function()[load].replay = true; }

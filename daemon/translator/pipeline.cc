@@ -12,7 +12,7 @@ Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::S
       scope_(scope),
       backend_({variant, !is_optimised(scope), hasten_addresses}) {
   ir_.may_replay = is_optimised(scope);
-  ir_.is_watchful = scope != abi::Scope::kFunctions;
+  ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
   ir_.is_position_independent = code.position_independent;
 }

@@ -12,9 +12,9 @@ namespace {
 // What the run writes waits in temporary registers.
 constexpr unsigned kMostVectors = 12;
 constexpr unsigned kMostIntegers = 4;
-// In guest instructions. A watchful run that fails is computed again in software, all of it.
+// In guest instructions. A slow-path run that fails is computed again in software, all of it.
 constexpr unsigned kLongestRun = 160;
-constexpr unsigned kLongestWatchfulRun = 32;
+constexpr unsigned kLongestSlowPathRun = 32;
 constexpr unsigned kLongestGap = 12;
 
 bool is_load(Op op) { return has(op, kFaults) && !has(op, kWrites); }
@@ -42,13 +42,13 @@ std::optional<uint32_t> FloatRun::extend() {
     Value appended = kNoValue;
     size_t stores = 0;
   } best = {.appended = first_};
-  const unsigned longest = !f_.may_replay ? 1 : f_.is_watchful ? kLongestWatchfulRun : kLongestRun;
+  const unsigned longest = !f_.may_replay ? 1 : f_.is_slow_path ? kLongestSlowPathRun : kLongestRun;
   unsigned length = 0;
   unsigned gap = kLongestGap - kLongestLeadIn;
   for (uint32_t index = start_; add(index);) {
     if (gains_by_run(f_, code_.old[index])) gap = 0;
     if (!outlooks_[++index].can_end) continue;
-    if (gap == 0 && (f_.is_watchful || saving_ >= best.saving))
+    if (gap == 0 && (f_.is_slow_path || saving_ >= best.saving))
       best = {saving_, index, code_.end_before(), stores_.size()};
     if (++length == longest || ++gap + outlooks_[index].distance > kLongestGap) break;
   }
@@ -58,7 +58,7 @@ std::optional<uint32_t> FloatRun::extend() {
 }
 
 Value FloatRun::check_for_nans() {
-  if (f_.is_watchful &&
+  if (f_.is_slow_path &&
       std::none_of(f_.instructions.begin() + first_, f_.instructions.end(), may_spoil_quiet_nan))
     return kNoValue;
   std::array<Scratch<Value>, 2> scalars;

@@ -16,10 +16,10 @@ namespace transom::ir {
 
 constexpr bool is_arithmetic(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatSqrt; }
 
-// Whether an op is worth a run: in a watchful function it would be computed in software, and in any other
+// Whether an op is worth a run: in a slow-path function it would be computed in software, and in any other
 // checked by itself.
 inline bool gains_by_run(const Function& function, const Instruction& instruction) {
-  return needs_software(instruction) && (function.is_watchful || is_arithmetic(instruction.op));
+  return needs_software(instruction) && (function.is_slow_path || is_arithmetic(instruction.op));
 }
 
 // How many guest instructions a run may have before its first arithmetic.
@@ -39,7 +39,7 @@ class FloatRun {
 
   // Appends as long a run as pays, and gives its end in the old array. If none does, it appends nothing.
   std::optional<uint32_t> extend();
-  // Appends what is true if no result is a NaN, or gives kNoValue if a watchful function need not ask.
+  // Appends what is true if no result is a NaN, or gives kNoValue if a slow-path function need not ask.
   Value check_for_nans();
   // Appends the stores to the context. Later passes drop those that others overwrite.
   void commit();

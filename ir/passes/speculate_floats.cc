@@ -1,8 +1,8 @@
 // Arranges for the host's arithmetic to count only where it is x86's. With runs as in float_run.h:
 //
-//   ordinary function:  at an entry, if MXCSR is watched:    Redo
+//   ordinary function:  at an entry, if MXCSR is emulated:   Redo
 //                       a run;  if a result is a NaN:        Redo, from the start of the run
-//   watchful function:  a run;  if the host raised a flag:   the same instructions, in software
+//   slow-path function: a run;  if the host raised a flag:   the same instructions, in software
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -147,7 +147,7 @@ class Speculator {
     close(fallback);
   }
 
-  void finish_watchful(FloatRun& run, uint32_t start, uint32_t end, int32_t next) {
+  void finish_on_slow_path(FloatRun& run, uint32_t start, uint32_t end, int32_t next) {
     const Value exact = run.check_for_nans();
     const Value events = emit(Op::kFloatEvents);
     const BlockId fallback = exact == kNoValue
@@ -169,9 +169,9 @@ class Speculator {
     const auto end = run.extend();
     if (!end) return std::nullopt;
     guest_ = code_.old[start].guest;
-    if (f_.is_watchful) {
+    if (f_.is_slow_path) {
       const Instruction& next = code_.old[*end];
-      finish_watchful(run, start, *end, next.is_first ? next.guest : f_.blocks[whole_.successors[0]].guest);
+      finish_on_slow_path(run, start, *end, next.is_first ? next.guest : f_.blocks[whole_.successors[0]].guest);
     } else {
       redo(fork(run.check_for_nans(), false), code_.old[start].live_flags);
       run.commit();
@@ -185,7 +185,7 @@ class Speculator {
     usual_way_.push_back(id);
     parts_.clear();
     guest_ = block.guest;
-    if (guarded_[id]) redo(fork(emit(Op::kFloatIsWatched), true), block.live_flags);
+    if (guarded_[id]) redo(fork(emit(Op::kMxcsrIsEmulated), true), block.live_flags);
     if (block.has_floats) {
       look_ahead(block);
       for (uint32_t index = block.begin; index < block.end;) {
@@ -219,7 +219,7 @@ class Speculator {
 void speculate_floats(Function& function) {
   if (!has_float_op(function, depends_on_mxcsr)) return;
   Scratch<bool> guarded(function.blocks.size());
-  if (!function.is_watchful) find_guarded_entries(function, guarded);
+  if (!function.is_slow_path) find_guarded_entries(function, guarded);
   Speculator(function, guarded).run();
 }
 

@@ -46,7 +46,7 @@ struct VectorCode {
 
   // The first block after any test of MXCSR.
   [[nodiscard]] BlockId body() const {
-    return all(Op::kFloatIsWatched, 0).empty() ? 0 : function.blocks[0].successors[1];
+    return all(Op::kMxcsrIsEmulated, 0).empty() ? 0 : function.blocks[0].successors[1];
   }
   [[nodiscard]] std::vector<Instruction> all(Op op) const { return all(op, body()); }
   [[nodiscard]] std::vector<Instruction> all(Op op, BlockId id) const {
@@ -72,8 +72,8 @@ TEST_CASE_FIXTURE(VectorCode, "a chain of arithmetic is checked once, before it 
   CHECK(all(Op::kRedo, function.blocks[body()].successors[1]).size() == 1);
 }
 
-TEST_CASE_FIXTURE(VectorCode, "a watchful function falls back on a copy, and never leaves") {
-  function.is_watchful = true;
+TEST_CASE_FIXTURE(VectorCode, "a slow-path function falls back on a copy, and never leaves") {
+  function.is_slow_path = true;
   for (int i = 0; i < 4; ++i) update(vector_slot(0), Op::kFloatAdd, 16 * i);
   optimise();
   CHECK(body() == 0);

@@ -2,9 +2,9 @@
 //
 // ThreadState::mxcsr holds its controls, and the sticky flags known so far; FPSR holds those raised since.
 //
-// An MXCSR with DAZ, FTZ or an unmasked exception is WATCHED: FPCR cannot express it. The thread then does its
-// arithmetic in code of Scope::kWatchful, with the host flushing denormals only so that FPSR reports them.
-// That code looks at FPSR before it commits a result, and on any flag in ThreadState::float_watch computes
+// An MXCSR with DAZ, FTZ or an unmasked exception is EMULATED: FPCR cannot express it. The thread then does its
+// arithmetic in code of Scope::kFloatSlowPath, with the host flushing denormals only so that FPSR reports them.
+// That code looks at FPSR before it commits a result, and on any flag in ThreadState::fpsr_triggers computes
 // again in software.
 #pragma once
 
@@ -33,26 +33,26 @@ inline constexpr uint32_t kFpsrDenormal = 1 << 7;
 
 constexpr uint32_t unmasked_exceptions(uint32_t mxcsr) { return ~mxcsr >> kMxcsrMaskShift & kMxcsrFlags; }
 
-constexpr bool is_watched(uint32_t mxcsr) {
+constexpr bool needs_emulation(uint32_t mxcsr) {
   return (mxcsr & (kMxcsrDaz | kMxcsrFtz)) != 0 || unmasked_exceptions(mxcsr) != 0;
 }
 
 constexpr uint32_t fpcr_from_mxcsr(uint32_t mxcsr) {
   const uint32_t rounding = mxcsr >> kMxcsrRoundingShift;
   return ((rounding & 1) << 1 | (rounding >> 1 & 1)) << kFpcrRoundingShift |
-         (is_watched(mxcsr) ? kFpcrFlush : 0);
+         (needs_emulation(mxcsr) ? kFpcrFlush : 0);
 }
 
 // An invalid operation may give another NaN than x86's. A masked flag is of no interest once it is set.
-constexpr uint8_t float_watch(uint32_t mxcsr) {
-  if (!is_watched(mxcsr)) return kFpsrInvalid;
+constexpr uint8_t fpsr_triggers(uint32_t mxcsr) {
+  if (!needs_emulation(mxcsr)) return kFpsrInvalid;
   const uint32_t news = ~mxcsr | unmasked_exceptions(mxcsr);
   return kFpsrInvalid | kFpsrUnderflow | kFpsrDenormal | (news >> 1 & kFpsrOtherFlags);
 }
 
 // What the guest sees.
 constexpr uint32_t current_mxcsr(uint32_t stored, uint32_t fpsr) {
-  return is_watched(stored) ? stored : stored | (fpsr & kFpsrInvalid) | (fpsr & kFpsrOtherFlags) << 1;
+  return needs_emulation(stored) ? stored : stored | (fpsr & kFpsrInvalid) | (fpsr & kFpsrOtherFlags) << 1;
 }
 
 }  // namespace transom::abi

@@ -24,7 +24,7 @@ struct Stubs {
   uint64_t inner_miss;
   // `ret` popped another address than x29. The target is x29 ^ x19; the return pair is in its registers.
   uint64_t return_miss;
-  // Goes to the Scope::kWatchful code for the guest address in x16; the return pair is in its registers.
+  // Goes to the Scope::kFloatSlowPath code for the guest address in x16; the return pair is in its registers.
   uint64_t redo;
   // `syscall`, as a call: x29 is the next guest instruction and x30 its inner entry. The stub sets rax, rcx
   // and r11, and keeps the flags.
@@ -55,8 +55,8 @@ struct ThreadState {
   uint64_t inert_flags = 0;  // of kInertFlags
   // See mxcsr.h.
   uint32_t mxcsr = 0x1f80;
-  bool is_watched = false;
-  uint8_t float_watch = kFpsrInvalid;
+  bool mxcsr_is_emulated = false;
+  uint8_t fpsr_triggers = kFpsrInvalid;
   uint8_t float_raised = 0;  // by the instruction that is being computed in software
 
   Stubs stubs = {};

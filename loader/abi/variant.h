@@ -31,12 +31,12 @@ struct Variant {
 
 // What code a request for one address wants. All but the first are right under any MXCSR: see mxcsr.h.
 enum class Scope : uint8_t {
-  kFunctions,     // optimised functions
-  kWatchful,      // likewise, for where those meet a NaN or a watched MXCSR
-  kPreciseBlock,  // up to the next branch or store, with no state point that needs a replay
-  kInstruction,   // one instruction, likewise
+  kFunctions,      // optimised functions
+  kFloatSlowPath,  // likewise, for where those meet a NaN or an emulated MXCSR
+  kPreciseBlock,   // up to the next branch or store, with no state point that needs a replay
+  kInstruction,    // one instruction, likewise
 };
 
-constexpr bool is_optimised(Scope scope) { return scope <= Scope::kWatchful; }
+constexpr bool is_optimised(Scope scope) { return scope <= Scope::kFloatSlowPath; }
 
 }  // namespace transom::abi

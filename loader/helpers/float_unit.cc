@@ -12,7 +12,7 @@ namespace {
 // All of the flags are in `mxcsr` afterwards.
 void set_flags(abi::ThreadState& state, uint32_t mxcsr) {
   state.mxcsr = mxcsr;
-  state.float_watch = abi::float_watch(mxcsr);
+  state.fpsr_triggers = abi::fpsr_triggers(mxcsr);
   asm volatile("msr fpsr, xzr");
 }
 
@@ -29,7 +29,7 @@ void write_mxcsr(abi::ThreadState& state, uint32_t mxcsr) {
   if (const uint64_t fpcr = abi::fpcr_from_mxcsr(mxcsr); fpcr != abi::fpcr_from_mxcsr(state.mxcsr)) {
     asm volatile("msr fpcr, %0" : : "r"(fpcr));
   }
-  state.is_watched = abi::is_watched(mxcsr);
+  state.mxcsr_is_emulated = abi::needs_emulation(mxcsr);
   set_flags(state, mxcsr);
 }
 
@@ -39,7 +39,7 @@ void float_arithmetic(abi::ThreadState& state, uint32_t parameter) {
   const auto [result, raised] = compute(abi::FloatOperation::from_parameter(parameter),
                                         std::span(state.operands).first<3>(), state.mxcsr);
   state.operands[0] = result;
-  if (state.is_watched) {
+  if (state.mxcsr_is_emulated) {
     state.float_raised |= raised;
   } else {
     state.mxcsr |= raised;

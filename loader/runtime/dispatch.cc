@@ -151,7 +151,7 @@ extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
   const uint64_t target = thread.registers.rip;
   if (kind == MISS_REDO) thread.registers.rip ^= REDO_TAG;
   const uint64_t entry =
-      code::find_entry(thread.registers.rip, kind == MISS_REDO ? Scope::kWatchful : Scope::kFunctions);
+      code::find_entry(thread.registers.rip, kind == MISS_REDO ? Scope::kFloatSlowPath : Scope::kFunctions);
   if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
   // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
   const bool fits =

@@ -27,5 +27,5 @@
 
 #define DETOUR_PERIOD 512
 
-// Sets the addresses of watchful code apart in the second way, without changing their slot.
+// Sets the addresses of slow-path code apart in the second way, without changing their slot.
 #define REDO_TAG 0x4000000000000000

@@ -35,7 +35,8 @@ void check_translates(const Code& bytes, Random& random) {
   request.variant.ordering =
       random.pick({abi::Ordering::kSolo, abi::Ordering::kOrdered, abi::Ordering::kHardwareTso});
   if (random.one_in(2))
-    request.scope = random.pick({abi::Scope::kWatchful, abi::Scope::kPreciseBlock, abi::Scope::kInstruction});
+    request.scope =
+        random.pick({abi::Scope::kFloatSlowPath, abi::Scope::kPreciseBlock, abi::Scope::kInstruction});
   request.whole_module = request.scope == abi::Scope::kFunctions && random.one_in(2);
   request.callee_budget = random.pick({0, 1000});
 

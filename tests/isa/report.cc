@@ -131,7 +131,8 @@ std::string translation(const Snippet& snippet, const Target& target) {
 std::string verifier_complaint(const Snippet& snippet, const Target& target) {
   TranslatorInput input(snippet, target);
   try {
-    for (const abi::Scope scope : {abi::Scope::kFunctions, abi::Scope::kWatchful, abi::Scope::kPreciseBlock}) {
+    for (const abi::Scope scope :
+         {abi::Scope::kFunctions, abi::Scope::kFloatSlowPath, abi::Scope::kPreciseBlock}) {
       input.request.scope = scope;
       translate_verified(input.code, input.request);
     }

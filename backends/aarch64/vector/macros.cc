@@ -1,7 +1,7 @@
 // Floating-point arithmetic with x86's results.
 //
-// Unless MXCSR is watched, the host's result is right if it is no NaN. If it is one, a helper computes it again
-// from the operands.
+// Unless MXCSR is emulated, the host's result is right if it is no NaN. If it is one, a helper computes it
+// again from the operands.
 #include "backends/aarch64/vector/macros.h"
 
 #include <algorithm>

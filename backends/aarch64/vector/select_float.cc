@@ -56,7 +56,7 @@ class FloatSelector {
   Reg select() {
     constexpr std::array kRoundings = {kVFrintn, kVFrintm, kVFrintp, kVFrintz, kVFrinti, kVFrintx};
     const auto [a, b, c] = args_;
-    if (s_.source().is_watchful && ir::needs_software(i_)) return in_software();
+    if (s_.source().is_slow_path && ir::needs_software(i_)) return in_software();
     switch (i_.op) {
       case Op::kFloatAdd:
       case Op::kFloatMul:
@@ -88,10 +88,10 @@ class FloatSelector {
         return b != kNoReg ? define(kVFmax, a, b) : define(i_.size == 4 ? kVFmaxv : kVFmaxHalves, a);
       case Op::kFloatIsExact: return is_exact();
       case Op::kFloatEvents: {
-        const std::array both = {state_byte(offsetof(abi::ThreadState, float_watch)), status()};
+        const std::array both = {state_byte(offsetof(abi::ThreadState, fpsr_triggers)), status()};
         return s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = both[0], .m = both[1]});
       }
-      case Op::kFloatIsWatched: return state_byte(offsetof(abi::ThreadState, is_watched));
+      case Op::kMxcsrIsEmulated: return state_byte(offsetof(abi::ThreadState, mxcsr_is_emulated));
       case Op::kFloatConclude:
         s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(abi::Helper::kConcludeFloats)});
         return state_byte(offsetof(abi::ThreadState, operands));

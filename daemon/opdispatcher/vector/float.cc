@@ -24,7 +24,7 @@ Value with_sign_of(Vectors& v, Value argument, Value root) {
 
 // What the host can compare in place of the operands.
 Pair comparable(Vectors& v, Value a, Value b, bool signals) {
-  if (!v.d.is_watchful()) return {a, b};
+  if (!v.d.is_slow_path()) return {a, b};
   const unsigned options = signals ? ir::kSignals : 0;
   return {float_op(v, kFloatRank, {a, b}, options), float_op(v, kFloatRank, {b, a}, options)};
 }
@@ -34,7 +34,7 @@ template <bool kIsMaximum>
 Value extremum(Vectors& v, Value a, Value b) {
   const Pair ranks = comparable(v, a, b, true);
   const Value chosen = v(kVSelect, {float_op(v, kFloatGreater, {ranks[!kIsMaximum], ranks[kIsMaximum]}), a, b});
-  return v.d.is_watchful() ? float_op(v, kFloatFlush, {chosen}) : chosen;
+  return v.d.is_slow_path() ? float_op(v, kFloatFlush, {chosen}) : chosen;
 }
 
 Value without_denormals(Vectors& v, Value singles) {

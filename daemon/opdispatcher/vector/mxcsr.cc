@@ -14,7 +14,7 @@ void load_mxcsr(vector::Vectors& v) {
   const Value mxcsr = v.d.read(0);
   v.d.trap_if(v.d.bit_and(4, mxcsr, v.d.constant(~abi::kMxcsrMask)), abi::Trap::kGeneralProtection);
   write_mxcsr(v.d, mxcsr);
-  redo_if_watched(v.d);
+  redo_if_emulated(v.d);
 }
 
 void store_mxcsr(vector::Vectors& v) { v.d.write(0, read_mxcsr(v.d)); }
@@ -42,13 +42,13 @@ void write_mxcsr(Dispatcher& d, Value mxcsr) {
   });
 }
 
-void redo_if_watched(Dispatcher& d) {
-  if (d.is_watchful()) return;
-  const ir::BlockId watched = d.new_block();
+void redo_if_emulated(Dispatcher& d) {
+  if (d.is_slow_path()) return;
+  const ir::BlockId emulated = d.new_block();
   const ir::BlockId usual = d.new_block();
   d.begin_guest_instruction(d.instruction().next());
-  d.branch(d.emit(Op::kFloatIsWatched, 8), watched, usual);
-  d.begin_block(watched);
+  d.branch(d.emit(Op::kMxcsrIsEmulated, 8), emulated, usual);
+  d.begin_block(emulated);
   d.end_block(Op::kRedo, d.guest_address(d.instruction().next()), ir::kAllFlags);
   d.begin_block(usual);
 }

@@ -10,6 +10,6 @@ Value read_mxcsr(Dispatcher& d);
 // No value survives this.
 void write_mxcsr(Dispatcher& d, Value mxcsr);
 // Must end an instruction that writes MXCSR.
-void redo_if_watched(Dispatcher& d);
+void redo_if_emulated(Dispatcher& d);
 
 }  // namespace transom::opdispatcher

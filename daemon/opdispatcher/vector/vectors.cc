@@ -68,7 +68,7 @@ Value Vectors::address_of_half(const Operand& memory, unsigned half) {
 }
 
 void Vectors::conclude() {
-  if (!std::exchange(may_raise_, false) || !d.is_watchful()) return;
+  if (!std::exchange(may_raise_, false) || !d.is_slow_path()) return;
   if (mmx_) enter_mmx();
   d.trap_if(d.emit(kFloatConclude, 8), abi::Trap::kSimdException);
 }

@@ -325,7 +325,7 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLo
   instructions = instructions.first(count);
   const Instruction& first = instructions.front();
   d.begin(first);
-  if (!d.is_watchful()) {
+  if (!d.is_slow_path()) {
     if (!computes) return 0;
     d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address));
     return count;

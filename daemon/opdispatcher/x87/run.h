@@ -2,8 +2,8 @@
 // registers, and the unit is checked and updated once. Whatever is unusual takes them one by one through the
 // loader's helpers.
 //
-// Runs are large, and most are never reached. So only watchful code has them, and other code goes there when it
-// comes to x87 arithmetic.
+// Runs are large, and most are never reached. So only slow-path code has them, and other code goes there when
+// it comes to x87 arithmetic.
 #pragma once
 
 #include <span>

@@ -145,7 +145,7 @@ void fxrstor(Dispatcher& d) {
   load_mxcsr(d);
   load_x87(d);
   load_bank(d, kXmm);
-  redo_if_watched(d);
+  redo_if_emulated(d);
 }
 
 void xsave(Dispatcher& d) {
@@ -182,7 +182,7 @@ void xrstor(Dispatcher& d) {
   restore(kX87Component, [&] { load_x87(d); }, [&] { reset_x87(d); });
   restore(kSseComponent, [&] { load_bank(d, kXmm); }, [&] { reset_bank(d, kXmm); });
   restore(kAvxComponent, [&] { load_bank(d, kYmmHigh); }, [&] { reset_bank(d, kYmmHigh); });
-  redo_if_watched(d);
+  redo_if_emulated(d);
 }
 
 void xgetbv(Dispatcher& d) {
