@@ -76,6 +76,9 @@ def message_passing() -> Iterator[Shape]:
     for first, second in with_integer(WRITES):
         yield Shape(f"MP+write_{first}_{second}", (write(first, X) + write(second, Y), READER), STALE)
     for first, second in with_integer(READS):
+        # That takes herd7 too long, and follows from the shapes with an integer access on either side.
+        if first == second and first.startswith("failed"):
+            continue
         yield Shape(f"MP+read_{first}_{second}", (WRITER, read(first, Y) + read(second, X, "r9")), STALE)
     yield Shape("MP+dependent", (WRITER, f"mov r8, {Y}; mov rax, r8; shr rax, 8; mov r9, [rdi + rax]"), STALE)
     # These leave a sum, in which 4 is the flag and 1 the data.
