@@ -13,13 +13,28 @@ std::span<const uint8_t> bytes_at(std::span<const Segment> segments, uint64_t ad
 }
 
 const AddressRange* CodeReader::function_around(uint64_t address) const {
+  address -= bias_;
   const auto after = std::ranges::upper_bound(code_.functions, address, {}, &AddressRange::begin);
-  return after != code_.functions.begin() && address < after[-1].end ? &after[-1] : nullptr;
+  if (after == code_.functions.begin() || address >= after[-1].end) return nullptr;
+  if (bias_ == 0) return &after[-1];
+  AddressRange moved = after[-1];
+  moved.begin += bias_;
+  moved.end += bias_;
+  return &moved_functions_.try_emplace(moved.begin, moved).first->second;
+}
+
+std::vector<uint64_t> CodeReader::pointers_into(const AddressRange& function) const {
+  std::vector<uint64_t> pointers;
+  for (auto next = std::ranges::upper_bound(code_.code_pointers, function.begin - bias_);
+       next != code_.code_pointers.end() && *next + bias_ < function.end; ++next) {
+    pointers.push_back(*next + bias_);
+  }
+  return pointers;
 }
 
 void CodeReader::read(uint64_t address, Instruction& instruction) {
   constexpr size_t kLongestInstruction = 15;
-  const auto bytes = bytes_at(code_.executable, address);
+  const auto bytes = code_at(address);
   decode(bytes, address, instruction);
   const bool invalid = instruction.mnemonic == ZYDIS_MNEMONIC_INVALID;
   extent_.begin = std::min(extent_.begin, address);

@@ -110,8 +110,7 @@ class Finder {
     if (range_ != nullptr && is_optimised()) {
       limit_ = kHintedLimit;
       index_.expect(*range_);
-      inside_size_ = std::min<uint64_t>(range_->end - range_->begin,
-                                        bytes_at(reader_.code().executable, range_->begin).size());
+      inside_size_ = std::min<uint64_t>(range_->end - range_->begin, reader_.code_at(range_->begin).size());
       inside_begin_ = range_->begin;
     }
     explore(search_.entry);
@@ -231,7 +230,7 @@ class Finder {
 
   // Takes entries for as long as they point into the function, up to the next table.
   void read_table(const JumpTable& table, uint64_t limit) {
-    auto bytes = bytes_at(reader_.code().data, table.address);
+    auto bytes = reader_.data_at(table.address);
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), limit - table.address));
     const size_t step = table.relative ? 4 : 8;
     for (size_t offset = 0; offset + step <= bytes.size(); offset += step) {
@@ -246,7 +245,7 @@ class Finder {
 
   // The code that no direct jump reaches.
   void explore_gaps(AddressRange range) {
-    range.end = std::min(range.end, range.begin + bytes_at(reader_.code().executable, range.begin).size());
+    range.end = std::min(range.end, range.begin + reader_.code_at(range.begin).size());
     // An invalid instruction has no known length, so nothing tells where the next one starts.
     bool is_lost = false;
     for (uint64_t address = range.begin; address < range.end && !is_full();) {
@@ -293,9 +292,7 @@ class Finder {
       explore(label);
       mark_label(label);
     }
-    const auto& pointers = reader_.code().code_pointers;
-    labels_.insert(labels_.end(), std::ranges::upper_bound(pointers, range_->begin),
-                   std::ranges::lower_bound(pointers, std::max(range_->end, range_->begin + 1)));
+    for (const uint64_t pointer : reader_.pointers_into(*range_)) labels_.push_back(pointer);
     if (jumps_indirectly_) {
       std::ranges::sort(jump_tables_, {},
                         [](const JumpTable& table) { return std::pair(table.address, table.relative); });

@@ -38,10 +38,12 @@ std::vector<uint8_t> GeneratedCode::translate(const Incoming& incoming) {
 }
 
 std::vector<uint8_t> translate_for_process(const frontend::GuestCode& code, const abi::Request& request,
-                                           Counters& counters) {
-  require_code_at(code, request.address);
-  translator::Unit unit = translator::translate(
-      code, {.variant = request.variant, .scope = request.scope, .wanted = {&request.address, 1}});
+                                           Counters& counters, std::optional<uint64_t> load_bias) {
+  require_code_at(code, request.address - load_bias.value_or(0));
+  translator::Unit unit = translator::translate(code, {.variant = request.variant,
+                                                       .scope = request.scope,
+                                                       .wanted = {&request.address, 1},
+                                                       .load_bias = load_bias});
   count_translation(counters, unit);
   return std::move(unit.bytes);
 }

@@ -28,7 +28,8 @@ class GeneratedCode {
 
 // A unit for one process, at its own addresses. Throws cache::Refusal if request.address is not in `code`.
 std::vector<uint8_t> translate_for_process(const frontend::GuestCode& code, const abi::Request& request,
-                                           Counters& counters);
+                                           Counters& counters,
+                                           std::optional<uint64_t> load_bias = std::nullopt);
 
 void require_code_at(const frontend::GuestCode& code, uint64_t address);
 void count_translation(Counters& counters, const translator::Unit& unit);

@@ -48,18 +48,6 @@ std::vector<uint64_t> addresses_that_ran(abi::ImageView image) {
   return addresses;
 }
 
-frontend::GuestCode moved_by(frontend::GuestCode code, uint64_t bias) {
-  code.position_independent = false;
-  for (frontend::Segment& segment : code.executable) segment.address += bias;
-  for (frontend::Segment& segment : code.data) segment.address += bias;
-  for (frontend::AddressRange& range : code.functions) {
-    range.begin += bias;
-    range.end += bias;
-  }
-  for (uint64_t& pointer : code.code_pointers) pointer += bias;
-  return code;
-}
-
 }  // namespace
 
 void Module::provide(cache::Snapshot& snapshot) {
@@ -95,7 +83,7 @@ Response Module::translate(const abi::Request& request) {
     // A full disk, say. The guest can still go on; if the translator was at fault, it will be again below.
     log(source().origin + ": " + error.what());
   }
-  return {abi::Status::kUnit, translate_for_process(*code_at(request.base), request, counters_)};
+  return {abi::Status::kUnit, translate_for_process(code(), request, counters_, request.base)};
 }
 
 Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
@@ -147,19 +135,11 @@ const Module::Source& Module::source() {
 const frontend::GuestCode& Module::code() {
   const elf::ElfFile& file = source().file;
   const std::scoped_lock lock(source_mutex_);
-  if (!code_) code_ = elf::guest_code(file);
+  if (code_) return *code_;
+  code_ = elf::guest_code(file);
+  memory_ += (code_->functions.capacity() * sizeof(frontend::AddressRange)) +
+             (code_->code_pointers.capacity() * sizeof(uint64_t));
   return *code_;
-}
-
-// A process that needs one private unit mostly needs many, and a large module's hints take longer to move than
-// a function to translate.
-std::shared_ptr<const frontend::GuestCode> Module::code_at(uint64_t bias) {
-  const frontend::GuestCode& original = code();
-  const std::scoped_lock lock(source_mutex_);
-  if (!moved_code_ || moved_by_ != bias)
-    moved_code_ = std::make_shared<frontend::GuestCode>(moved_by(original, bias));
-  moved_by_ = bias;
-  return moved_code_;
 }
 
 void Module::store_source() {
@@ -230,7 +210,10 @@ void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Uni
   const abi::ImageHeader empty = empty_image(variant);
   auto fresh = store_.is_in_memory() ? cache::ImageFile::in_memory(empty)
                                      : cache::ImageFile::draft(store_.image_path(id_, variant), empty);
-  append(*fresh, recipe, unit);
+  // A huge unit is not worth keeping twice unless a guest has run from the old image.
+  const bool has_run = old.size() != sizeof(abi::ImageHeader);
+  translator::Unit copy = has_run ? unit : translator::Unit();
+  append(*fresh, recipe, std::move(unit));
   // Precise blocks, and whatever was demanded meanwhile, must still be there for the next run.
   for (const uint32_t record : cache::record_offsets(old)) {
     const Recipe demand = cache::recipe_of(old, record);
@@ -246,10 +229,10 @@ void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Uni
   // Running guests keep the old file, which now has no name. Give them the new code too, if it fits.
   const std::unique_ptr<cache::ImageFile> retired = std::exchange(image, std::move(fresh));
   if (!store_.is_in_memory()) store_.link(store_.memo_path(id_, variant), store_, id_, variant);
-  if (old.size() == sizeof(abi::ImageHeader)) return;
+  if (!has_run) return;
   try {
     retired->append(
-        cache::make_record(old.header(), source().file.layout().image_address(), recipe, std::move(unit)));
+        cache::make_record(old.header(), source().file.layout().image_address(), recipe, std::move(copy)));
   } catch (const std::runtime_error&) {
     // They get what they lack one unit at a time.
   }

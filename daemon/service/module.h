@@ -58,7 +58,6 @@ class Module {
   Slot& slot_of(abi::Variant variant);
   const Source& source();
   const frontend::GuestCode& code();
-  std::shared_ptr<const frontend::GuestCode> code_at(uint64_t bias);
   void store_source();
   abi::ImageHeader empty_image(abi::Variant variant);
   // These need the slot's lock.
@@ -72,11 +71,9 @@ class Module {
   const abi::ModuleId id_;
   Counters& counters_;
 
-  std::mutex source_mutex_;  // for the next four, of which source_ and code_ never change once they are set
+  std::mutex source_mutex_;  // for the next two, which never change once they are set
   std::optional<Source> source_;
   std::optional<frontend::GuestCode> code_;
-  std::shared_ptr<const frontend::GuestCode> moved_code_;
-  uint64_t moved_by_ = 0;
   std::atomic<size_t> memory_ = 0;
   std::array<Slot, abi::kOrderingLetters.size() * (static_cast<size_t>(abi::FeatureLevel::kV85Ldapur) + 1)>
       slots_;

@@ -5,16 +5,15 @@
 
 namespace transom::translator {
 
-Pipeline::Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope,
-                   bool hasten_addresses)
-    : reader_(code),
+Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool hasten_addresses)
+    : reader_(std::move(reader)),
       variant_(variant),
       scope_(scope),
       backend_({variant, !is_optimised(scope), hasten_addresses}) {
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
-  ir_.is_position_independent = code.position_independent;
+  ir_.is_position_independent = reader_.is_position_independent();
 }
 
 const frontend::GuestFunction& Pipeline::find(frontend::Search search) {
@@ -37,8 +36,7 @@ void Pipeline::compile(const Observer& observer, std::vector<aarch64::HostLine>*
 
 Unit Pipeline::finish() {
   const frontend::AddressRange read = unit_.functions == 0 ? frontend::AddressRange{} : reader_.extent();
-  unit_.bytes =
-      backend_.finish(read.begin, read.end, reader_.code().position_independent, unit_.page_references);
+  unit_.bytes = backend_.finish(read.begin, read.end, reader_.is_position_independent(), unit_.page_references);
   return std::move(unit_);
 }
 

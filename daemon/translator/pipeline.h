@@ -10,8 +10,7 @@ namespace transom::translator {
 
 class Pipeline {
  public:
-  Pipeline(const frontend::GuestCode& code, abi::Variant variant, abi::Scope scope,
-           bool hasten_addresses = true);
+  Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool hasten_addresses = true);
 
   frontend::CodeReader& reader() { return reader_; }
   [[nodiscard]] size_t code_size() const { return backend_.code_size(); }

@@ -16,7 +16,9 @@ namespace {
 class Job {
  public:
   Job(const frontend::GuestCode& code, const Request& request)
-      : code_(code), request_(request), pipeline_(code, request.variant, request.scope) {}
+      : code_(code),
+        request_(request),
+        pipeline_(frontend::CodeReader(code, request.load_bias), request.variant, request.scope) {}
 
   Unit run() {
     if (request_.whole_module) {

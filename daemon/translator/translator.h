@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string_view>
@@ -24,6 +25,9 @@ struct Request {
   abi::Scope scope = abi::Scope::kFunctions;
   // Each of these becomes an entry of the unit, if it lies in the executable bytes.
   std::span<const uint64_t> wanted = {};
+  // If set, the unit is for one process, which has the code this much higher: `wanted` and the unit have its
+  // addresses. Not with whole_module.
+  std::optional<uint64_t> load_bias = std::nullopt;
   // Translate every function that the hints name, and all that those reach.
   bool whole_module = false;
   // Otherwise, go on to likely callees until this many guest instructions are done...

@@ -29,6 +29,8 @@ class Module {
     return translator::translate(code, request);
   }
 
+  [[nodiscard]] std::span<const uint8_t> bytes() const { return bytes_; }
+
   uint64_t cold = kCold;
   uint64_t hot = kHot;
   uint32_t instructions = 0;
@@ -91,6 +93,34 @@ TEST_CASE("a ladder of clean-ups is not repeated for each landing pad that leads
   SUBCASE("that never returns") { module.add(module.cold, {0x0f, 0x0b}); }
   SUBCASE("that returns") { module.add(module.cold, {0xc3}); }
   CHECK(module.translate({.variant = {}, .whole_module = true}).guest_instructions < 2 * module.instructions);
+}
+
+TEST_CASE("a load bias gives the unit that the module would give at those addresses") {
+  Module module;
+  module.branch(module.hot, kCold);
+  module.add(module.cold, {0x48, 0x89, 0x04, 0x24});  // mov [rsp], rax
+  module.jump(module.cold, module.hot);
+  module.add(module.hot, {0x48, 0x8d, 0x05, 0, 0, 0, 0});  // lea rax, [rip]
+  const uint64_t label = module.hot + 2;
+  for (int i = 0; i < 3; ++i) module.increment(module.hot);
+  module.add(module.hot, {0xc3});
+
+  constexpr uint64_t kBias = 0x5500'0000'0000;
+  const auto at = [&](uint64_t bias) {
+    return frontend::GuestCode{
+        .executable = {{bias + kCold, module.bytes()}},
+        .position_independent = bias == 0,
+        .data = {},
+        .functions = {{bias + kCold, bias + module.cold, true}, {bias + kHot, bias + module.hot}},
+        .code_pointers = {bias + label}};
+  };
+  for (const uint64_t wanted : {kBias + kCold, kBias + kHot}) {
+    Request request = {.variant = {.ordering = abi::Ordering::kOrdered}, .wanted = {&wanted, 1}};
+    const Unit expected = translate(at(kBias), request);
+    request.load_bias = kBias;
+    CHECK(translate(at(0), request).bytes == expected.bytes);
+    if (wanted == kBias + kHot) CHECK(has_entry(expected, kBias + label));
+  }
 }
 
 TEST_CASE("what only seems a cold part is still translated") {
