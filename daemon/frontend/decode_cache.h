@@ -10,7 +10,6 @@
 #include <span>
 
 #include "daemon/frontend/instruction.h"
-#include "daemon/frontend/register_fields.h"
 
 namespace transom::frontend {
 
@@ -27,9 +26,6 @@ struct DecodeTemplate {
   Instruction example;
   std::array<Field, 2> fields = {};
   uint8_t key_size = 0;  // in bytes
-  // If other registers would give the same instruction: where ModRM is, or else 0, and each field's operand.
-  uint8_t modrm_offset = 0;
-  std::array<int8_t, kRegisterFields> operand_of = {-1, -1, -1};
 
   // `bytes` begin with its key.
   void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) const;

@@ -1,7 +1,6 @@
 #include <Zydis/Decoder.h>
 #include <Zydis/Register.h>
 
-#include <algorithm>
 #include <bit>
 
 #include "daemon/frontend/decode_cache.h"
@@ -126,24 +125,6 @@ bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
   }
 }
 
-// Other registers make no other instruction, if ModRM's reg is an operand and not a part of the opcode. Left
-// out are those that the fields number in another way, and gathers, whose registers must differ.
-void find_register_operands(const ZydisDecodedInstruction& decoded,
-                            std::span<const ZydisDecodedOperand> operands, DecodeTemplate& entry) {
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Operand& operand = entry.example.operands[i];
-    if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && operands[i].mem.type == ZYDIS_MEMOP_TYPE_VSIB) return;
-    if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER) continue;
-    if (operand.kind != OperandKind::kVector && (operand.kind != OperandKind::kGpr || operand.size == 1))
-      return;
-    const ZydisOperandEncoding encoding = operands[i].encoding;
-    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG) entry.operand_of[kModrmReg] = static_cast<int8_t>(i);
-    if (encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM) entry.operand_of[kModrmRm] = static_cast<int8_t>(i);
-    if (encoding == ZYDIS_OPERAND_ENCODING_NDSNDD) entry.operand_of[kVvvv] = static_cast<int8_t>(i);
-  }
-  if (entry.operand_of[kModrmReg] >= 0) entry.modrm_offset = decoded.raw.modrm.offset;
-}
-
 DecodeTemplate template_of(const ZydisDecodedInstruction& decoded,
                            std::span<const ZydisDecodedOperand> operands, const Instruction& instruction) {
   const auto& raw = decoded.raw;
@@ -168,56 +149,7 @@ DecodeTemplate template_of(const ZydisDecodedInstruction& decoded,
                                    immediate.is_relative != 0};
     }
   }
-  find_register_operands(decoded, operands, entry);
   return entry;
-}
-
-// The plain member of an instruction's family, and the registers that tell the two apart.
-struct Relative {
-  std::array<uint8_t, kTemplateReach> bytes;
-  RegisterFields fields;
-
-  explicit Relative(std::span<const uint8_t> instruction) {
-    std::ranges::copy(instruction.first<kTemplateReach>(), bytes.begin());
-    fields = take_register_fields(bytes);
-  }
-
-  // Whether the fields are where this member of the family has them, and those that it ignores are clear.
-  [[nodiscard]] bool fits(const DecodeTemplate& entry) const {
-    for (unsigned field = 0; field < kRegisterFields; ++field) {
-      if (entry.operand_of[field] < 0 && fields.numbers[field] != 0) return false;
-    }
-    return entry.modrm_offset == fields.modrm_offset;
-  }
-};
-
-// Makes a template that of another member of its family.
-void set_registers(DecodeTemplate& entry, std::span<const uint8_t> bytes, const RegisterFields& fields) {
-  entry.example.modrm = bytes[entry.modrm_offset];
-  for (unsigned field = 0; field < kRegisterFields; ++field) {
-    if (entry.operand_of[field] >= 0)
-      entry.example.operands[entry.operand_of[field]].number = fields.numbers[field];
-  }
-}
-
-void remember_with_family(std::span<const uint8_t> bytes, DecodeTemplate entry) {
-  cache_template(bytes, entry);
-  if (entry.modrm_offset == 0) return;
-  const Relative plain(bytes);
-  if (!plain.fits(entry)) return;
-  set_registers(entry, plain.bytes, {});
-  cache_template(plain.bytes, entry);
-}
-
-[[gnu::noinline]] void decode_on_miss(std::span<const uint8_t> bytes, uint64_t address,
-                                      Instruction& instruction) {
-  const Relative plain(bytes);
-  const DecodeTemplate* known = find_template(plain.bytes);
-  if (known == nullptr || !plain.fits(*known)) return decode_uncached(bytes, address, instruction);
-  DecodeTemplate entry = *known;
-  set_registers(entry, bytes, plain.fields);
-  cache_template(bytes, entry);
-  entry.decode(bytes, address, instruction);
 }
 
 }  // namespace
@@ -225,7 +157,7 @@ void remember_with_family(std::span<const uint8_t> bytes, DecodeTemplate entry) 
 void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
   if (bytes.size() < kTemplateReach) return decode_uncached(bytes, address, instruction);
   const DecodeTemplate* entry = find_template(bytes);
-  if (entry == nullptr) return decode_on_miss(bytes, address, instruction);
+  if (entry == nullptr) return decode_uncached(bytes, address, instruction);
   entry->decode(bytes, address, instruction);
 }
 
@@ -264,7 +196,7 @@ void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instructi
   if (decoded.address_width == 32) mend_missing_base(decoded, instruction);
   instruction.accesses_flags = accesses_flags(decoded);
   if (bytes.size() >= kTemplateReach)
-    remember_with_family(bytes, template_of(decoded, std::span(operands, count), instruction));
+    cache_template(bytes, template_of(decoded, std::span(operands, count), instruction));
 }
 
 }  // namespace transom::frontend
