@@ -1,40 +1,70 @@
 #include "backends/aarch64/assembler.h"
 
-#include <bit>
+#include <algorithm>
+#include <utility>
 
 #include "backends/aarch64/immediates.h"
 
 namespace transom::aarch64 {
 
+vx::Shift vixl_shift(Modifier modifier) {
+  switch (modifier) {
+    case Modifier::kLsl: return vx::LSL;
+    case Modifier::kLsr: return vx::LSR;
+    case Modifier::kAsr: return vx::ASR;
+    case Modifier::kRor: return vx::ROR;
+    default: fail("a bad shift");
+  }
+}
+
+vx::Extend vixl_extension(Modifier modifier) {
+  switch (modifier) {
+    case Modifier::kUxtb: return vx::UXTB;
+    case Modifier::kUxth: return vx::UXTH;
+    case Modifier::kUxtw: return vx::UXTW;
+    case Modifier::kSxtb: return vx::SXTB;
+    case Modifier::kSxth: return vx::SXTH;
+    case Modifier::kSxtw: return vx::SXTW;
+    default: fail("a bad extension");
+  }
+}
+
+void Assembler::write_branch(const Inst& branch, int64_t distance) {
+  switch (branch.opcode) {
+    case Opcode::kB: return b(distance);
+    case Opcode::kBCond: return b(distance, vixl_condition(branch.cond));
+    case Opcode::kCbz: return cbz(general(branch.n, branch.size), distance);
+    case Opcode::kCbnz: return cbnz(general(branch.n, branch.size), distance);
+    case Opcode::kTbz: return tbz(general(branch.n, 8), branch.amount, distance);
+    case Opcode::kTbnz: return tbnz(general(branch.n, 8), branch.amount, distance);
+    default: fail("not a branch");
+  }
+}
+
+uint32_t Assembler::unlinked_branch(const Inst& branch) {
+  if (far_ && branch.opcode != Opcode::kB) {
+    // The opposite condition skips an unconditional branch, which reaches further.
+    write_branch(inverse(branch), 2);
+    b(int64_t{0});
+  } else {
+    write_branch(branch, 0);
+  }
+  return offset() - 4;
+}
+
 void Assembler::link(uint32_t from, uint32_t to) {
-  uint32_t& word = word_at(from);
-  const bool is_unconditional = (word & 0x7c000000) == 0x14000000;
-  const bool tests_bit = (word & 0x7e000000) == 0x36000000;
-  const unsigned bits = is_unconditional ? 26 : tests_bit ? 14 : 19;
-  const int64_t distance = (int64_t{to} - from) / 4;
-  out_of_reach_ |= ir::sign_extend(distance, bits) != distance;
-  word |= (distance & ir::low_bits(bits)) << (is_unconditional ? 0 : 5);
+  auto* const branch = GetBuffer()->GetOffsetAddress<vx::Instruction*>(from);
+  if (vx::Instruction::IsValidImmPCOffset(branch->GetBranchType(), (int64_t{to} - from) / 4)) {
+    branch->SetImmPCOffsetTarget(GetBuffer()->GetOffsetAddress<const vx::Instruction*>(to));
+  } else {
+    out_of_reach_ = true;
+  }
 }
 
-uint32_t Assembler::extend_reach() {
-  const uint32_t branch = offset() - 4;
-  if (!far_) return branch;
-  // The opposite condition skips an unconditional branch.
-  uint32_t& word = word_at(branch);
-  word ^= (word >> 24) == 0x54 ? 1 : 1 << 24;
-  link(branch, branch + 8);
-  b(int64_t{0});
-  return branch + 4;
-}
+void Assembler::branch_to(uint32_t to) { link(unlinked_branch({.opcode = Opcode::kB}), to); }
 
-void Assembler::branch_to(uint32_t to) {
-  b(int64_t{0});
-  link(offset() - 4, to);
-}
-
-void Assembler::cold_path(const std::function<void()>& branch, std::function<void()> path) {
-  branch();
-  const uint32_t from = extend_reach();
+void Assembler::cold_path(const Inst& branch, std::function<void()> path) {
+  const uint32_t from = unlinked_branch(branch);
   cold_paths_.push_back({from, offset(), std::move(path)});
 }
 

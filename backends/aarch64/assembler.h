@@ -25,6 +25,16 @@ inline vx::VRegister lanes(Reg reg, unsigned lane_size, bool narrow = false) {
   return vx::VRegister(number(reg), 8 * bytes, bytes / lane_size);
 }
 
+vx::Shift vixl_shift(Modifier modifier);
+vx::Extend vixl_extension(Modifier modifier);
+
+// ORDER: Cond counts as the encodings do.
+static_assert(vx::Condition(Cond::kEq) == vx::eq && vx::Condition(Cond::kHs) == vx::hs &&
+              vx::Condition(Cond::kMi) == vx::mi && vx::Condition(Cond::kVs) == vx::vs &&
+              vx::Condition(Cond::kHi) == vx::hi && vx::Condition(Cond::kGe) == vx::ge &&
+              vx::Condition(Cond::kGt) == vx::gt);
+constexpr vx::Condition vixl_condition(Cond cond) { return vx::Condition(cond); }
+
 class Assembler : public vx::Assembler {
  public:
   Assembler() : vx::Assembler(size_t{1} << 16) {}
@@ -35,11 +45,13 @@ class Assembler : public vx::Assembler {
     return offset() < 4 * distance ? 0
                                    : *GetBuffer().GetOffsetAddress<const uint32_t*>(offset() - (4 * distance));
   }
+  // Emits a branch, and gives the offset that `link` takes to set its target.
+  uint32_t unlinked_branch(const Inst& branch);
   // Points the branch at `from` to `to`. If it cannot reach, the function is emitted again with far branches.
   void link(uint32_t from, uint32_t to);
-  // Emits a conditional branch, which `branch` writes with an offset of 0, to code at the end of the function.
-  // That code is written by `path`, and then comes back to here. It may not fault, nor loop for long.
-  void cold_path(const std::function<void()>& branch, std::function<void()> path);
+  // Emits a conditional branch to code at the end of the function. That code is written by `path`, and then
+  // comes back to here. It may not fault, nor loop for long.
+  void cold_path(const Inst& branch, std::function<void()> path);
 
   void branch_to(uint32_t to);
   // As short a sequence as puts a number in a general register.
@@ -48,10 +60,6 @@ class Assembler : public vx::Assembler {
   Target target;
 
  protected:
-  uint32_t& word_at(uint32_t at) { return *GetBuffer()->GetOffsetAddress<uint32_t*>(at); }
-  // Makes the conditional branch just emitted a far one if need be, and gives the offset to link.
-  uint32_t extend_reach();
-
   struct ColdPath {
     uint32_t branch;
     uint32_t resume;
@@ -60,6 +68,10 @@ class Assembler : public vx::Assembler {
   std::vector<ColdPath> cold_paths_;
   bool far_ = false;
   bool out_of_reach_ = false;
+
+ private:
+  // `distance` counts instructions.
+  void write_branch(const Inst& branch, int64_t distance);
 };
 
 // Emits an opcode of vector_opcodes.def, whose registers are real.

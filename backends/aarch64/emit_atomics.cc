@@ -7,10 +7,6 @@
 #include "backends/aarch64/immediates.h"
 #include "loader/abi/thread_state.h"
 
-// vixl names the byte and halfword forms of an access apart.
-#define BY_SIZE(name, ...) \
-  (inst.size == 1 ? as.name##b(__VA_ARGS__) : inst.size == 2 ? as.name##h(__VA_ARGS__) : as.name(__VA_ARGS__))
-
 namespace transom::aarch64 {
 namespace {
 

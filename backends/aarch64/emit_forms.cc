@@ -7,16 +7,43 @@
 
 namespace transom::aarch64 {
 
+namespace {
+
 using abi::ThreadState;
 
-vx::Operand second_operand(const Inst& inst) {
+// In the immediate and extended forms a result in register 31 goes to the stack pointer, unless they set flags.
+bool can_take_immediate(const Inst& inst) { return inst.d != kZeroReg || has(inst.opcode, kSetsNzcv); }
+
+vx::Operand shifted_operand(const Inst& inst) {
+  require(inst.amount < 8 * inst.size, "a bad shift");
+  return {general(inst.m, inst.size), vixl_shift(inst.modifier), inst.amount};
+}
+
+}  // namespace
+
+vx::Operand arithmetic_operand(const Inst& inst) {
+  const Modifier how = inst.modifier;
+  if (inst.m != kNoReg && (how == Modifier::kLsl || how == Modifier::kLsr || how == Modifier::kAsr))
+    return shifted_operand(inst);
+  require(inst.n != kZeroReg && can_take_immediate(inst), "register 31 would be the stack pointer");
   if (inst.m == kNoReg) {
-    require(can_take_immediate(inst) && is_logical_immediate(inst.imm, inst.size),
-            "an immediate is out of range");
+    require(is_arithmetic_immediate(inst.imm), "an immediate is out of range");
     return inst.imm;
   }
-  require(inst.modifier <= Modifier::kRor && inst.amount < 8 * inst.size, "a bad shift");
-  return {general(inst.m, inst.size), vx::Shift(inst.modifier), inst.amount};
+  require(inst.amount <= 4, "a bad extension");
+  return vx::Operand(general(inst.m, 4), vixl_extension(how), inst.amount);
+}
+
+vx::Operand logical_operand(const Inst& inst) {
+  if (inst.m != kNoReg) return shifted_operand(inst);
+  require(can_take_immediate(inst) && is_logical_immediate(inst.imm, inst.size),
+          "an immediate is out of range");
+  return inst.imm;
+}
+
+void emit_move(Assembler& as, const Inst& inst) {
+  if (is_vector(inst.d)) return as.mov(lanes(inst.d, 1), lanes(inst.n, 1));
+  as.mov(general(inst.d, inst.size), general(inst.n, inst.size));
 }
 
 void emit_move_immediate(Assembler& as, const Inst& inst) { as.move(inst.d, inst.imm); }
@@ -31,18 +58,16 @@ void emit_write_nzcv(Assembler& as, const Inst& inst) { as.msr(vx::NZCV, general
 void emit_trap(Assembler& as, const Inst& inst) { as.brk(static_cast<int>(inst.imm)); }
 
 void emit_call_stub(Assembler& as, const Inst& inst) {
-  constexpr Reg kLink = gpr(vx::kLinkRegCode);
-  constexpr int64_t kSavedLink = offsetof(ThreadState, saved_link);
+  const vx::MemOperand saved_link = in_thread_state(offsetof(ThreadState, saved_link));
   const bool is_helper = inst.opcode == Opcode::kCallHelper;
   if (is_helper) {
-    emit_access(as, {.opcode = Opcode::kStr, .n = kStateReg, .a = kLink, .imm = kSavedLink});
+    as.str(vx::x30, saved_link);
     as.move(gpr(abi::kScratch1), inst.imm);
   }
-  const int64_t stub =
-      is_helper ? offsetof(ThreadState, stubs.helper) : offsetof(ThreadState, stubs.system_call);
-  emit_access(as, {.opcode = Opcode::kLdr, .d = gpr(abi::kScratch0), .n = kStateReg, .imm = stub});
+  as.ldr(vx::x16, in_thread_state(is_helper ? offsetof(ThreadState, stubs.helper)
+                                            : offsetof(ThreadState, stubs.system_call)));
   as.blr(vx::x16);
-  if (is_helper) emit_access(as, {.opcode = Opcode::kLdr, .d = kLink, .n = kStateReg, .imm = kSavedLink});
+  if (is_helper) as.ldr(vx::x30, saved_link);
 }
 
 void emit_return_pair(Assembler& as, const Inst& inst) {

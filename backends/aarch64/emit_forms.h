@@ -5,21 +5,22 @@
 
 #include "backends/aarch64/assembler.h"
 
+// vixl names the byte and halfword forms of an access apart.
+#define BY_SIZE(name, ...) \
+  (inst.size == 1 ? as.name##b(__VA_ARGS__) : inst.size == 2 ? as.name##h(__VA_ARGS__) : as.name(__VA_ARGS__))
+
 namespace transom::aarch64 {
 
-// In the immediate and extended forms a result in register 31 goes to the stack pointer, unless they set flags.
-constexpr bool can_take_immediate(const Inst& inst) {
-  return inst.d != kZeroReg || has(inst.opcode, kSetsNzcv);
-}
-
-// emit_common.cc
-void emit_sum(Assembler& as, const Inst& inst, vx::AddSubOp operation);
-void emit_move(Assembler& as, const Inst& inst);
-void emit_access(Assembler& as, const Inst& inst);
+// emit_accesses.cc
+void emit_load(Assembler& as, const Inst& inst);
+void emit_signed_load(Assembler& as, const Inst& inst);
+void emit_store(Assembler& as, const Inst& inst);
 void emit_pair(Assembler& as, const Inst& inst);
 
 // emit_forms.cc
-vx::Operand second_operand(const Inst& inst);  // of a logical instruction
+vx::Operand arithmetic_operand(const Inst& inst);  // the second, of an addition or a subtraction
+vx::Operand logical_operand(const Inst& inst);
+void emit_move(Assembler& as, const Inst& inst);
 void emit_move_immediate(Assembler& as, const Inst& inst);
 void emit_insert_flags(Assembler& as, const Inst& inst);
 void emit_read_nzcv(Assembler& as, const Inst& inst);

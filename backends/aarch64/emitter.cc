@@ -19,6 +19,8 @@ constexpr size_t kMissStubs[] = {
     offsetof(abi::ThreadState, stubs.outer_miss), offsetof(abi::ThreadState, stubs.inner_miss),
     offsetof(abi::ThreadState, stubs.return_miss), offsetof(abi::ThreadState, stubs.redo)};
 
+constexpr Inst kBranchIfMissed = {.opcode = kCbnz, .n = gpr(abi::kMissDifference)};
+
 bool is_conditional(const Inst& inst) { return inst.opcode >= kBCond && inst.opcode <= kTbnz; }
 
 unsigned field_bits(const Inst& inst) {
@@ -28,21 +30,21 @@ unsigned field_bits(const Inst& inst) {
 
 }  // namespace
 
-[[gnu::always_inline]] inline void Emitter::write(const Inst& next) {
+void Emitter::write(const Inst& next) {
 #define R(operand) general(inst.operand, inst.size)
 #define NOTHING(function) (void)0
 #define LINKED(function) as.function(inst)
 #define CUSTOM(function) function(as, inst)
 #define NO_OPERANDS(function) as.function()
-#define SUM(operation) emit_sum(as, inst, vx::operation)
-#define LOGICAL(function) as.function(R(d), R(n), second_operand(inst))
+#define SUM(function) as.function(R(d), R(n), arithmetic_operand(inst))
+#define LOGICAL(function) as.function(R(d), R(n), logical_operand(inst))
 #define TWO_REGISTERS(function) as.function(R(d), R(n))
 #define THREE_REGISTERS(function) as.function(R(d), R(n), R(m))
 #define MULTIPLY_ADD(function) as.function(R(d), R(n), R(m), R(a))
 #define MULTIPLY_LONG(function) as.function(R(d), general(inst.n, 4), general(inst.m, 4), R(a))
 #define BIT_FIELD(function) as.function(R(d), R(n), inst.amount, field_bits(inst))
 #define EXTRACT_PAIR(function) as.function(R(d), R(n), R(m), inst.amount)
-#define CONDITIONAL_SELECT(function) as.function(R(d), R(n), R(m), vx::Condition(inst.cond))
+#define CONDITIONAL_SELECT(function) as.function(R(d), R(n), R(m), vixl_condition(inst.cond))
 #define COMPARE_FLOATS(function) as.function(scalar(inst.n, inst.size), scalar(inst.m, inst.size))
 #define OPCODE(name, mnemonic, traits, latency, form, function) \
   []([[maybe_unused]] Emitter& as, [[maybe_unused]] const Inst& inst) { form(function); },
@@ -55,8 +57,6 @@ unsigned field_bits(const Inst& inst) {
   const auto row = static_cast<unsigned>(next.opcode);
   row < std::size(kWriters) ? kWriters[row](*this, next) : emit_vector(*this, next);
 }
-
-void Emitter::add_instruction(const Inst& inst) { write(inst); }
 
 void Emitter::mark_point(const Inst& inst) {
   uint8_t bits = inst.point;
@@ -82,16 +82,7 @@ void Emitter::page_address(const Inst& inst) {
 }
 
 void Emitter::branch(const Inst& inst) {
-  constexpr int64_t kUnlinked = 0;
-  switch (inst.opcode) {
-    case kB: b(kUnlinked); break;
-    case kBCond: b(kUnlinked, vx::Condition(inst.cond)); break;
-    case kCbz: cbz(general(inst.n, inst.size), kUnlinked); break;
-    case kCbnz: cbnz(general(inst.n, inst.size), kUnlinked); break;
-    case kTbz: tbz(general(inst.n, 8), inst.amount, kUnlinked); break;
-    default: tbnz(general(inst.n, 8), inst.amount, kUnlinked);
-  }
-  branches_.push_back({inst.opcode == kB ? offset() - 4 : extend_reach(), static_cast<ir::BlockId>(inst.imm)});
+  branches_.push_back({unlinked_branch(inst), static_cast<ir::BlockId>(inst.imm)});
 }
 
 void Emitter::direct_transfer(const Inst& inst) {
@@ -99,10 +90,7 @@ void Emitter::direct_transfer(const Inst& inst) {
   inst.opcode == kCall ? bl(int64_t{0}) : b(int64_t{0});
 }
 
-void Emitter::branch_to_miss(Miss miss) {
-  cbnz(vx::XRegister(abi::kMissDifference), int64_t{0});
-  misses_.emplace_back(extend_reach(), miss);
-}
+void Emitter::branch_to_miss(Miss miss) { misses_.emplace_back(unlinked_branch(kBranchIfMissed), miss); }
 
 void Emitter::probe_table(const Inst& inst) {
   const vx::Register address = general(inst.n, 8);
@@ -124,8 +112,7 @@ void Emitter::probe_table(const Inst& inst) {
 void Emitter::probe(const Inst& inst) {
   probe_table(inst);
   if (inst.opcode == kCallIndirect) {
-    cold_path([&] { cbnz(vx::XRegister(abi::kMissDifference), int64_t{0}); },
-              [this] { ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss])); });
+    cold_path(kBranchIfMissed, [this] { ldr(vx::x17, in_thread_state(kMissStubs[kOuterMiss])); });
     return blr(vx::x17);
   }
   branch_to_miss(inst.opcode == kJumpInner ? kInnerMiss : kOuterMiss);
@@ -142,10 +129,7 @@ void Emitter::guest_return(const Inst& inst) {
   ret();
 }
 
-void Emitter::redo(const Inst& /*inst*/) {
-  misses_.emplace_back(offset(), kRedoMiss);
-  b(int64_t{0});
-}
+void Emitter::redo(const Inst& /*inst*/) { misses_.emplace_back(unlinked_branch({.opcode = kB}), kRedoMiss); }
 
 void Emitter::emit_function(const Function& function, std::vector<Origin>* origins) {
   function_address_ = function.address;

@@ -21,7 +21,6 @@ class Emitter : public Assembler {
   void add_function(const Function& function, std::vector<Origin>* origins = nullptr);
   // Points direct transfers at their entries, if `directly`, and the others at a lookup.
   void link_functions(bool position_independent, bool directly);
-  void add_instruction(const Inst& inst);
   [[nodiscard]] std::span<const uint8_t> code() const {
     return {GetBuffer().GetStartAddress<const uint8_t*>(), offset()};
   }

@@ -1,14 +1,13 @@
 #include <doctest/doctest.h>
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <random>
 #include <string>
 
 #include "backends/aarch64/backend.h"
 #include "backends/aarch64/emitter.h"
-#include "backends/aarch64/immediates.h"
 #include "loader/abi/float_operation.h"
 
 namespace transom::aarch64 {
@@ -16,14 +15,24 @@ namespace {
 
 using enum Opcode;
 
-std::vector<uint32_t> words_of(const Inst& inst) {
+// Of a function whose blocks are these, in order.
+std::vector<uint32_t> words_of_blocks(const std::vector<std::vector<Inst>>& blocks) {
+  Function function;
+  for (const std::vector<Inst>& code : blocks) {
+    const uint32_t begin = function.instructions.size();
+    function.instructions.insert(function.instructions.end(), code.begin(), code.end());
+    function.layout.push_back(function.blocks.size());
+    function.blocks.push_back({.begin = begin, .end = static_cast<uint32_t>(function.instructions.size())});
+  }
   Emitter emitter;
   emitter.target.variant.level = abi::FeatureLevel::kV85;
-  emitter.add_instruction(inst);
+  emitter.add_function(function);
   std::vector<uint32_t> words(emitter.offset() / 4);
   std::memcpy(words.data(), emitter.code().data(), emitter.offset());
   return words;
 }
+
+std::vector<uint32_t> words_of(const Inst& inst) { return words_of_blocks({std::vector{inst}}); }
 
 // Operands that suit the opcode, and for which vixl prints no alias.
 Inst example(Opcode opcode) {
@@ -87,28 +96,6 @@ TEST_CASE("each opcode emits the mnemonic of its row") {
   }
 }
 
-uint64_t patterned(std::mt19937_64& random) {
-  uint64_t number = std::rotl(ir::low_bits(random() % 64), static_cast<int>(random() % 64));
-  for (unsigned period = 2 << random() % 7; period < 64; period *= 2)
-    number = (number & ir::low_bits(period)) * (1 + (uint64_t{1} << period));
-  return random() % 4 == 0 ? number ^ uint64_t { 1 } << random() % 64 : number;
-}
-
-TEST_CASE("logical immediates are those that vixl can encode") {
-  std::mt19937_64 random(1);
-  unsigned disagreements = 0;
-  unsigned encodable = 0;
-  for (int i = 0; i < 20000; ++i) {
-    const unsigned size = i % 2 == 0 ? 4 : 8;
-    const uint64_t number = patterned(random) & ir::low_bits(8 * size);
-    encodable += is_logical_immediate(number, size) ? 1 : 0;
-    disagreements +=
-        is_logical_immediate(number, size) != vx::Assembler::IsImmLogical(number, 8 * size) ? 1 : 0;
-  }
-  CHECK(disagreements == 0);
-  CHECK(encodable > 5000);
-}
-
 // Whether an instruction comes out as what `write` has vixl's own assembler make.
 template <typename Write>
 bool is_as_vixl(const Inst& inst, Write write) {
@@ -117,7 +104,7 @@ bool is_as_vixl(const Inst& inst, Write write) {
   return words_of(inst) == std::vector{*as.GetBuffer()->GetStartAddress<const uint32_t*>()};
 }
 
-TEST_CASE("accesses are encoded as vixl encodes them") {
+TEST_CASE("each size and addressing mode of an access reaches vixl") {
   for (const uint8_t size : {1, 2, 4, 8, 16}) {
     const auto log2 = static_cast<uint8_t>(std::countr_zero(size));
     const int64_t furthest = int64_t{0xfff} * size;
@@ -151,7 +138,7 @@ TEST_CASE("accesses are encoded as vixl encodes them") {
   }
 }
 
-TEST_CASE("pairs, sums and moves are encoded as vixl encodes them") {
+TEST_CASE("the operands of pairs, sums and moves reach vixl") {
   for (const uint8_t size : {4, 8, 16}) {
     const int64_t lowest = int64_t{-64} * size;
     CHECK(
@@ -195,6 +182,23 @@ TEST_CASE("an operand out of range is refused, not mis-encoded") {
   CHECK_THROWS(words_of({.opcode = kLdr, .d = gpr(0), .n = gpr(1), .imm = 257}));
   CHECK_THROWS(words_of({.opcode = kLdp, .d = gpr(0), .n = gpr(1), .a = gpr(2), .imm = 512}));
   CHECK_THROWS(words_of({.opcode = kUbfx, .size = 4, .amount = 30, .d = gpr(0), .n = gpr(1), .imm = 3}));
+}
+
+TEST_CASE("a conditional branch that cannot reach skips one that can") {
+  constexpr int64_t kFurthest = (1 << 13) - 1;  // instructions, for tbz
+  const Inst filler = {.opcode = kMove, .d = gpr(0), .n = gpr(1)};
+  const auto branch_over = [&](size_t count) {
+    const Inst branch = {.opcode = kTbz, .amount = 5, .n = gpr(2), .imm = 2};
+    return words_of_blocks({std::vector{branch}, std::vector(count, filler), std::vector{filler}});
+  };
+  Assembler expected;
+  expected.tbz(vx::x2, 5, kFurthest);
+  expected.tbnz(vx::x2, 5, 2);
+  expected.b(kFurthest + 1);
+  CHECK(branch_over(kFurthest - 1)[0] == expected.recent_word(3));
+  const std::vector<uint32_t> far = branch_over(kFurthest);
+  CHECK(far[0] == expected.recent_word(2));
+  CHECK(far[1] == expected.recent_word(1));
 }
 
 TEST_CASE("a number takes as few instructions as its halves allow") {

@@ -1,10 +1,9 @@
 #include "backends/aarch64/unit_writer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <tuple>
 
-#include "backends/aarch64/machine.h"
+#include "backends/aarch64/assembler.h"
 #include "loader/abi/unit.h"
 
 namespace transom::aarch64 {
@@ -101,15 +100,11 @@ std::vector<uint8_t> write_unit(std::span<const uint8_t> code, Tables& tables, u
 }
 
 void place_unit(std::span<uint8_t> unit, std::span<const uint32_t> page_references, int64_t address) {
-  // The page number lies in two fields: its low 2 bits from bit 29, and the other 19 from bit 5.
-  constexpr uint32_t kFields = 3U << 29 | 0x7ffffU << 5;
   for (const uint32_t offset : page_references) {
-    uint32_t word = 0;
-    std::memcpy(&word, &unit[offset], sizeof word);
-    const uint32_t page =
-        ((word >> 29 & 3) | (word >> 5 & 0x7ffff) << 2) - static_cast<uint32_t>((address + offset) >> 12);
-    word = (word & ~kFields) | (page & 3) << 29 | (page >> 2 & 0x7ffff) << 5;
-    std::memcpy(&unit[offset], &word, sizeof word);
+    vx::Instruction* const adrp = vx::Instruction::Cast(&unit[offset]);
+    const int64_t pages = ir::sign_extend(adrp->GetImmPCRel() - ((address + offset) >> 12),
+                                          vx::ImmPCRelHi_width + vx::ImmPCRelLo_width);
+    adrp->SetInstructionBits(adrp->Mask(~vx::ImmPCRel_mask) | vx::Assembler::ImmPCRelAddress(pages));
   }
 }
 

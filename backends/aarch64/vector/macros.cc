@@ -110,14 +110,13 @@ class Arithmetic {
   void with_rounding(const std::function<void()>& write) {
     if (operation_.rounding == FloatOperation::kCurrentRounding) return write();
     const auto toggle = [&] {
-      as_.cold_path([&] { as_.cbnz(vx::w16, int64_t{0}); },
-                    [&as = as_] {
-                      as.rbit(vx::w17, vx::w16);
-                      as.mrs(vx::x16, vx::FPCR);
-                      as.eor(vx::x16, vx::x16, vx::Operand(vx::x17, vx::LSR, 30 - abi::kFpcrRoundingShift));
-                      as.msr(vx::FPCR, vx::x16);
-                      as.rbit(vx::w16, vx::w17);
-                    });
+      as_.cold_path({.opcode = Opcode::kCbnz, .size = 4, .n = gpr(abi::kScratch0)}, [&as = as_] {
+        as.rbit(vx::w17, vx::w16);
+        as.mrs(vx::x16, vx::FPCR);
+        as.eor(vx::x16, vx::x16, vx::Operand(vx::x17, vx::LSR, 30 - abi::kFpcrRoundingShift));
+        as.msr(vx::FPCR, vx::x16);
+        as.rbit(vx::w16, vx::w17);
+      });
     };
     as_.ldr(vx::w16, in_thread_state(offsetof(ThreadState, mxcsr)));
     as_.ubfx(vx::w16, vx::w16, abi::kMxcsrRoundingShift, 2);
@@ -138,17 +137,17 @@ class Arithmetic {
   void check_in_flags() {
     const vx::VRegister result = summary();
     as_.fcmp(result, result);
-    recompute_if([&] { as_.b(int64_t{0}, vx::vs); });
+    recompute_if({.opcode = Opcode::kBCond, .cond = Cond::kVs});
   }
 
   void check_in_registers() {
     const vx::VRegister result = summary();
     as_.fcmeq(scalar(kWork, i_.size), result, result);
     as_.fmov(vx::w16, scalar(kWork, 4));
-    recompute_if([&] { as_.cbz(vx::w16, int64_t{0}); });
+    recompute_if({.opcode = Opcode::kCbz, .size = 4, .n = gpr(abi::kScratch0)});
   }
 
-  void recompute_if(const std::function<void()>& branch) {
+  void recompute_if(const Inst& branch) {
     as_.cold_path(branch, [&as = as_, inst = i_] { emit_in_software(as, inst); });
   }
 
