@@ -35,7 +35,7 @@ class Builder {
   // callers know the op and so skip most tests.
   [[gnu::always_inline]] Value emit(Op op, uint8_t size, std::array<Value, 3> args = {}, uint8_t aux = 0,
                                     uint64_t imm = 0) {
-    if (op == Op::kLoadVector || op == Op::kCompareFloat || op >= Op::kVectorConstant) note_vector_op(op, size);
+    if (op == Op::kLoadVector || op == Op::kCompareFloat || is_vector_op(op)) note_vector_op(op, size);
     if (!fit_signature(function_, op, aux, args)) refuse_arguments(op);
     const auto value = Value(function_.instructions.size());
     const uint8_t width = op == Op::kConstant ? std::bit_width(imm) : 64;

@@ -1,13 +1,15 @@
 // The vocabulary of the IR: ops, slots of the guest context, flags and conditions.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
 
 namespace transom::ir {
 
-enum Effects : uint8_t {
+enum Traits : uint32_t {
+  // Effects: what may be done with an instruction.
   kPure = 0,
   kCommutative = 1 << 0,  // pure, and its first two arguments may swap
   kVolatile = 1 << 1,     // stays in its place, but may go if unused
@@ -17,6 +19,25 @@ enum Effects : uint8_t {
   kSeesState = 1 << 5,    // reads and may change the slots that live in the thread state
   kEnds = 1 << 6,         // is the last of its block
   kLeaves = 1 << 7,       // and leaves the function, for a while or for good
+  kAnyEffect = kVolatile | kEffect | kFaults | kWrites | kSeesState | kEnds | kLeaves,
+
+  // Kinds of op.
+  kPlaceholder = 1 << 8,     // what a pass left of another instruction
+  kLiteral = 1 << 9,         // a number that imm decides
+  kReadsSlot = 1 << 10,      // gives the value of a slot
+  kShift = 1 << 11,          // or a rotation: the second argument is a count
+  kFlagsOfResult = 1 << 12,  // the flags of an integer op, which one host instruction may give with its result
+  kVectorFamily = 1 << 13,   // of vector_ops.def, and not floating point
+  kFloatFamily = 1 << 14,    // of vector_ops.def, and floating point
+  kUnderMxcsr = 1 << 15,     // computes on floating-point numbers as MXCSR says
+  kArithmetic = 1 << 16,     // of those, one whose result on the host is right unless it is a NaN
+  kComparison = 1 << 17,     // of those, one that gives a mask
+
+  // These two decide memory ordering.
+  kPlainAccess = 1 << 18,  // a load or a store that is no atomic: aux is an Access
+  // A backend must compute the result from its arguments' registers, so that an address that comes from it
+  // depends on them.
+  kCarriesDependency = 1 << 19,
 };
 
 enum class Op : uint8_t {
@@ -29,25 +50,38 @@ struct OpInfo {
   std::string_view name;
   char result;
   std::string_view arguments;
-  uint8_t effects;
+  uint32_t traits;
+  std::string_view aux;
+  std::string_view imm;
   std::string_view meaning;
 };
 
 inline constexpr OpInfo kOps[] = {
-#define OP(name, result, arguments, effects, meaning) {#name, result, arguments, effects, meaning},
+#define OP(name, ...) {#name, __VA_ARGS__},
 #include "ir/ops.def"
 #undef OP
 };
 
-inline constexpr uint8_t kOpEffects[] = {
-#define OP(name, result, arguments, effects, meaning) effects,
+inline constexpr uint32_t kOpTraits[] = {
+#define OP(name, result, arguments, traits, ...) traits,
 #include "ir/ops.def"
 #undef OP
 };
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<unsigned>(op)]; }
-constexpr bool has(Op op, unsigned effects) { return (kOpEffects[static_cast<unsigned>(op)] & effects) != 0; }
-constexpr bool is_pure(Op op) { return !has(op, ~unsigned{kCommutative}); }
+constexpr bool has(Op op, unsigned traits) { return (kOpTraits[static_cast<unsigned>(op)] & traits) != 0; }
+constexpr bool is_pure(Op op) { return !has(op, kAnyEffect); }
+// Whether an op is a step of the block that it lies in.
+constexpr bool belongs_to_block(Op op) { return !has(op, kPlaceholder | kLiteral); }
+// Whether an op only computes a value from its arguments.
+constexpr bool is_computation(Op op) { return is_pure(op) && !has(op, kPlaceholder | kLiteral | kReadsSlot); }
+constexpr bool is_vector_op(Op op) { return has(op, kVectorFamily | kFloatFamily); }
+
+// The rules of ordering read the aux of every plain access, and look for accesses among the ops that fault.
+static_assert(std::ranges::all_of(kOps, [](const OpInfo& row) {
+  return (row.traits & kPlainAccess) != 0 ? (row.traits & kFaults) != 0 && row.aux == "Access"
+                                          : row.aux != "Access";
+}));
 
 // A test of ops, made into a table at compile time. With it a pass skips what does not concern it.
 class OpSet {
@@ -88,7 +122,6 @@ inline constexpr FlagMask kParity = 1 << 4;
 inline constexpr FlagMask kAdjust = 1 << 5;
 inline constexpr FlagMask kAllFlags = 0x3f;
 
-// Each even condition is followed by its negation.
 enum class Condition : uint8_t {
   kOverflow,
   kNoOverflow,
@@ -109,6 +142,16 @@ enum class Condition : uint8_t {
   kAdjust,
   kNoAdjust,
 };
+
+// ORDER: the conditions count as x86 encodes them, so each even one is followed by its negation.
+static_assert([] {
+  using enum Condition;
+  uint8_t code = 0;
+  return std::ranges::all_of(std::array{kOverflow, kNoOverflow, kBelow, kAboveOrEqual, kEqual, kNotEqual,
+                                        kBelowOrEqual, kAbove, kSign, kNoSign, kParity, kNoParity, kLess,
+                                        kGreaterOrEqual, kLessOrEqual, kGreater, kAdjust, kNoAdjust},
+                             [&](Condition condition) { return condition == Condition(code++); });
+}());
 
 constexpr Condition negate(Condition condition) { return Condition(static_cast<uint8_t>(condition) ^ 1); }
 constexpr bool is_negated(Condition condition) { return (static_cast<uint8_t>(condition) & 1) != 0; }

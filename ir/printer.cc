@@ -78,7 +78,7 @@ class Printer {
   [[nodiscard]] std::vector<Value> values_of(BlockId id) const {
     std::vector<Value> values = phis_of(id);
     for (auto value = Value(f_.blocks[id].begin); value < f_.blocks[id].end; value = Value(value + 1)) {
-      if (f_[value].op > Op::kAddress) values.push_back(value);
+      if (belongs_to_block(f_[value].op)) values.push_back(value);
     }
     return values;
   }

@@ -23,8 +23,11 @@ enum VectorOption : uint8_t {
   kSignals = 1 << 7,    // a quiet NaN is invalid
 };
 
-// The first four are in x86's order. In FloatRound only the last raises the inexact flag.
+// In FloatRound only the last raises the inexact flag.
 enum class Rounding : uint8_t { kNearest, kDown, kUp, kTowardsZero, kCurrent, kCurrentInexact };
+// ORDER: the first four count as x86 encodes them.
+static_assert(Rounding(0) == Rounding::kNearest && Rounding(1) == Rounding::kDown &&
+              Rounding(2) == Rounding::kUp && Rounding(3) == Rounding::kTowardsZero);
 
 inline constexpr unsigned kVectorBytes = 16;
 
@@ -104,14 +107,18 @@ constexpr bool is_whole_load(const Instruction& instruction) {
 }
 
 // Whether an op computes on floating-point numbers under MXCSR.
-constexpr bool is_float(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatNotLess; }
-constexpr bool compares_floats(Op op) { return op >= Op::kFloatEqual && op <= Op::kFloatNotLess; }
+constexpr bool is_float(Op op) { return has(op, kUnderMxcsr); }
+constexpr bool compares_floats(Op op) { return has(op, kComparison); }
 
 constexpr bool reads_floats(Op op) { return is_float(op) || op == Op::kCompareFloat; }
 
 // Whether a slow-path function leaves an op to software.
 constexpr bool needs_software(const Instruction& instruction) {
   return is_float(instruction.op) && !compares_floats(instruction.op) && (instruction.aux & kUnchecked) == 0;
+}
+
+inline bool is_computed_in_software(const Function& function, const Instruction& instruction) {
+  return function.is_slow_path && needs_software(instruction);
 }
 
 // Whether a predicate, which holds only of ops that read floats, holds of one that can be reached.

@@ -46,7 +46,7 @@ class Verifier {
   }
 
   [[nodiscard]] bool is_in_scope(Value value) const {
-    if (f_[value].op == Op::kConstant || f_[value].op == Op::kAddress) return true;
+    if (has(f_[value].op, kLiteral)) return true;
     const BlockId block = defined_in_[value];
     return block != kNoBlock && depth_of_[block] < path_.size() && path_[depth_of_[block]] == block;
   }
@@ -72,8 +72,8 @@ class Verifier {
     const auto [first, second] = block.successors;
     check((first != kNoBlock) == (resumes || !has(op, kLeaves)) && (second != kNoBlock) == (op == Op::kBranch),
           block.terminator(), "has the wrong number of successors");
-    check(!resumes || f_.blocks[first].entry >= Entry::kInner, block.terminator(),
-          "does not resume at an entry");
+    check(!resumes || f_.blocks[first].entry == Entry::kInner || f_.blocks[first].entry == Entry::kReturn,
+          block.terminator(), "does not resume at an entry");
   }
 
   const Function& f_;

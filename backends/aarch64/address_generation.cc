@@ -46,8 +46,6 @@ std::optional<Modifier> extension_of(const Inst& inst) {
   return std::nullopt;
 }
 
-bool jumps(const Inst& inst) { return inst.opcode >= kB && inst.opcode <= kTbnz; }
-
 // Whether nothing reads a temporary from here on. Only a block that inherits registers can.
 bool is_dead(Function& function, std::span<const Inst> code, Reg reg, unsigned& budget) {
   for (const Inst& inst : code) {
@@ -55,7 +53,7 @@ bool is_dead(Function& function, std::span<const Inst> code, Reg reg, unsigned& 
     --budget;
     if (inst.n == reg || inst.m == reg || (inst.a == reg && inst.opcode != kLdp)) return false;
     if (writes(inst, reg)) return true;
-    if (jumps(inst) && function.blocks[inst.imm].parent != ir::kNoBlock &&
+    if (has(inst.opcode, kToBlock) && function.blocks[inst.imm].parent != ir::kNoBlock &&
         !is_dead(function, function.code_of(inst.imm), reg, budget))
       return false;
   }
@@ -72,7 +70,7 @@ void find_tight_loops(const Function& function, std::span<bool> in_loop) {
     positions[id] = position;
     const std::span<const Inst> code = function.code_of(id);
     for (const Inst& inst : code.last(std::min<size_t>(code.size(), 2))) {
-      if (!jumps(inst)) {
+      if (!has(inst.opcode, kToBlock)) {
         if (has(inst.opcode, kBranches)) last_exit = position;
       } else if (const uint32_t start = positions[inst.imm];
                  start > last_exit && position - start < kMostBlocks) {
@@ -96,8 +94,8 @@ class BlockPass {
       while (has_modes && (bypass_base(at) || bypass_index(at, std::countr_zero(access.size)))) {
       }
       if (has_modes) reassociate(at);
-      hasten(at, access.n);
-      if (has_modes && access.m != kNoReg) hasten(at, access.m);
+      hoist_producer(at, access.n);
+      if (has_modes && access.m != kNoReg) hoist_producer(at, access.m);
     }
   }
 
@@ -189,7 +187,7 @@ class BlockPass {
     return true;
   }
 
-  void hasten(size_t user, Reg reg) {
+  void hoist_producer(size_t user, Reg reg) {
     const auto found = near_producer(user, reg);
     if (!found) return;
     const size_t from = *found;
@@ -224,7 +222,7 @@ class BlockPass {
 
 }  // namespace
 
-void hasten_addresses(Function& function) {
+void optimise_addresses(Function& function) {
   ir::Scratch<bool> in_loop(function.blocks.size());
   find_tight_loops(function, in_loop);
   for (const ir::BlockId id : function.layout) {

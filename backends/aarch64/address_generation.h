@@ -13,6 +13,6 @@
 
 namespace transom::aarch64 {
 
-void hasten_addresses(Function& function);
+void optimise_addresses(Function& function);
 
 }  // namespace transom::aarch64

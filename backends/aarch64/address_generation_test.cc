@@ -58,13 +58,13 @@ std::vector<uint64_t> observe(std::span<const Inst> code) {
 }
 
 // The body must end with a branch, which is to its start.
-std::vector<Inst> hastened_loop(const std::vector<Inst>& body) {
+std::vector<Inst> optimised_loop(const std::vector<Inst>& body) {
   Function function;
-  for (const Inst& inst : body) function.instructions.push_back(inst);
-  function.blocks.push_back({.end = function.instructions.size()});
+  function.instructions = body;
+  function.blocks.push_back({.end = static_cast<uint32_t>(body.size())});
   function.layout.push_back(0);
-  hasten_addresses(function);
-  return {function.instructions.begin(), function.instructions.end()};
+  optimise_addresses(function);
+  return function.instructions;
 }
 
 TEST_CASE("every state point sees what it saw before the pass") {
@@ -75,7 +75,7 @@ TEST_CASE("every state point sees what it saw before the pass") {
     std::vector<Inst> body(3 + random() % 45);
     std::ranges::generate(body, [&] { return random_instruction(random); });
     body.push_back({.opcode = kB});
-    const std::vector<Inst> after = hastened_loop(body);
+    const std::vector<Inst> after = optimised_loop(body);
     different += observe(body) != observe(after) ? 1 : 0;
     reordered += std::ranges::equal(body, after, {}, &Inst::opcode, &Inst::opcode) ? 0 : 1;
   }
@@ -86,10 +86,10 @@ TEST_CASE("every state point sees what it saw before the pass") {
 TEST_CASE("a late index goes straight to its access") {
   const Reg sum = gpr(abi::kFirstTemporary);
   const std::vector<Inst> code =
-      hastened_loop({{.opcode = kAdd, .d = gpr(2), .n = gpr(2), .imm = 1},
-                     {.opcode = kAdd, .amount = 3, .d = sum, .n = gpr(1), .m = gpr(2)},
-                     {.opcode = kLdr, .point = kIsPoint, .d = gpr(0), .n = sum, .imm = 24},
-                     {.opcode = kB}});
+      optimised_loop({{.opcode = kAdd, .d = gpr(2), .n = gpr(2), .imm = 1},
+                      {.opcode = kAdd, .amount = 3, .d = sum, .n = gpr(1), .m = gpr(2)},
+                      {.opcode = kLdr, .point = kIsPoint, .d = gpr(0), .n = sum, .imm = 24},
+                      {.opcode = kB}});
   CHECK(code[2].m == gpr(2));
   CHECK(code[2].imm == 0);
 }

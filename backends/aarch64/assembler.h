@@ -20,8 +20,8 @@ namespace vx = vixl::aarch64;
 }
 // The low bytes of a vector register: b, h, s, d or q.
 inline vx::VRegister scalar(Reg reg, unsigned size) { return vx::VRegister(number(reg), 8 * size); }
-inline vx::VRegister lanes(Reg reg, unsigned lane_size, bool narrow = false) {
-  const unsigned bytes = narrow ? 8 : 16;
+inline vx::VRegister lanes(Reg reg, unsigned lane_size, bool low_half = false) {
+  const unsigned bytes = low_half ? 8 : 16;
   return vx::VRegister(number(reg), 8 * bytes, bytes / lane_size);
 }
 

@@ -37,7 +37,7 @@ void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) 
   stages_->allocator.run(stages_->function);
   if (emitter.target.ordered() && !emitter.target.hardware_tso()) merge_barriers(stages_->function);
   pair_accesses(stages_->function, emitter.target);
-  if (emitter.target.hasten_addresses) hasten_addresses(stages_->function);
+  if (emitter.target.optimise_addresses) optimise_addresses(stages_->function);
   if (emitter.target.hardware_tso()) drop_access_barriers(stages_->function);
   if (listing == nullptr) return emitter.add_function(stages_->function);
 

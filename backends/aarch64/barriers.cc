@@ -35,7 +35,7 @@ void merge_barriers(Function& function) {
 
 void drop_access_barriers(Function& function) {
   for (Inst& inst : function.instructions) {
-    if (is_barrier(inst) && inst.narrow) inst = {};
+    if (inst.is_access_barrier) inst = {};
   }
 }
 

@@ -47,7 +47,7 @@ void emit_load(Assembler& as, const Inst& inst) {
 
 void emit_signed_load(Assembler& as, const Inst& inst) {
   const vx::MemOperand at = address_of(inst);
-  const vx::Register wide = general(inst.d, inst.narrow ? 4 : 8);
+  const vx::Register wide = general(inst.d, inst.result_size);
   inst.size == 1 ? as.ldrsb(wide, at) : inst.size == 2 ? as.ldrsh(wide, at) : as.ldrsw(wide, at);
 }
 

@@ -207,7 +207,7 @@ void emit_ordered_access(Assembler& as, const Inst& inst) {
     case Opcode::kLdapr: return BY_SIZE(ldapr, general(inst.d, inst.size), at);
     case Opcode::kLdapur: return BY_SIZE(ldapur, general(inst.d, inst.size), at);
     case Opcode::kLdapurs: {
-      const vx::Register wide = general(inst.d, inst.narrow ? 4 : 8);
+      const vx::Register wide = general(inst.d, inst.result_size);
       return inst.size == 1   ? as.ldapursb(wide, at)
              : inst.size == 2 ? as.ldapursh(wide, at)
                               : as.ldapursw(wide, at);

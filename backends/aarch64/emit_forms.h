@@ -38,21 +38,6 @@ void emit_crc32c(Assembler& as, const Inst& inst);
 void emit_ordered_access(Assembler& as, const Inst& inst);
 void emit_barrier(Assembler& as, const Inst& inst);
 void emit_atomic(Assembler& as, const Inst& inst);
-constexpr bool is_atomic_sequence(const Inst& inst) {
-  using enum Opcode;
-  switch (inst.opcode) {
-    case kLoadAsPair:
-    case kStoreAsPair:
-    case kLoadUntilStable:
-    case kLoadLoop:
-    case kStoreLoop:
-    case kAtomicLoop:
-    case kCasal:
-    case kCasLoop:
-    case kCasPair: return true;
-    default: return false;
-  }
-}
 // Calls `can_fault` before each of its accesses.
 void emit_atomic_sequence(Assembler& as, const Inst& inst, const std::function<void()>& can_fault);
 

@@ -21,8 +21,6 @@ constexpr size_t kMissStubs[] = {
 
 constexpr Inst kBranchIfMissed = {.opcode = kCbnz, .n = gpr(abi::kMissDifference)};
 
-bool is_conditional(const Inst& inst) { return inst.opcode >= kBCond && inst.opcode <= kTbnz; }
-
 unsigned field_bits(const Inst& inst) {
   require(inst.imm > 0 && inst.amount + inst.imm <= int64_t{8} * inst.size, "a bit field is out of range");
   return inst.imm;
@@ -50,12 +48,15 @@ void Emitter::write(const Inst& next) {
   []([[maybe_unused]] Emitter& as, [[maybe_unused]] const Inst& inst) { form(function); },
   static constexpr void (*kWriters[])(Emitter&, const Inst&) = {
 #include "backends/aarch64/opcodes.def"
+#undef OPCODE
+#define OPCODE(...) [](Emitter& as, const Inst& inst) { emit_vector(as, inst); },
+#include "backends/aarch64/vector_opcodes.def"
+#undef OPCODE
   };
   make_room();
   if (!target.has(abi::FeatureLevel::kV82)) avoid_errata(*this, next);
-  if (next.point != 0 && !is_atomic_sequence(next)) mark_point(next);
-  const auto row = static_cast<unsigned>(next.opcode);
-  row < std::size(kWriters) ? kWriters[row](*this, next) : emit_vector(*this, next);
+  if (next.point != 0 && !has(next.opcode, kAtomicSequence)) mark_point(next);
+  kWriters[static_cast<unsigned>(next.opcode)](*this, next);
 }
 
 void Emitter::mark_point(const Inst& inst) {
@@ -101,8 +102,9 @@ void Emitter::probe_table(const Inst& inst) {
     movk(slot, inst.imm / sizeof(uint64_t) * sizeof(abi::LookupSlot) % abi::kLookupTableSize, 0);
   } else {
     // Functions start at multiples of 16, which would leave most of the table unused.
-    if (!inst.narrow) eor(vx::w16, address.W(), vx::Operand(address.W(), vx::LSR, abi::kLookupIndexBits));
-    bfi(slot, inst.narrow ? address : vx::x16, 4, abi::kLookupIndexBits);
+    if (!inst.has_unaligned_target)
+      eor(vx::w16, address.W(), vx::Operand(address.W(), vx::LSR, abi::kLookupIndexBits));
+    bfi(slot, inst.has_unaligned_target ? address : vx::x16, 4, abi::kLookupIndexBits);
   }
   ldp(vx::x16, vx::x17, vx::MemOperand(slot));
   if (inst.opcode == kProbeCase) return add(vx::x16, vx::x16, address);
@@ -151,7 +153,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     std::optional<Inst> opposite;
     // No branch need go to the next block.
     if (const auto tail = code.last(std::min<size_t>(2, code.size())); tail.back().opcode == kB) {
-      if (is_conditional(tail.front()) && tail.front().imm == next) {
+      if (has(tail.front().opcode, kConditional) && tail.front().imm == next) {
         opposite = inverse(tail.front());
         opposite->imm = tail.back().imm;
         code = code.first(code.size() - 2);

@@ -36,7 +36,7 @@ std::vector<uint32_t> words_of(const Inst& inst) { return words_of_blocks({std::
 
 // Operands that suit the opcode, and for which vixl prints no alias.
 Inst example(Opcode opcode) {
-  const bool is_vector = opcode > kPopPair || opcode == kFcmp || opcode == kFcmpe;
+  const bool is_vector = info(opcode).name.starts_with('V') || opcode == kFcmp || opcode == kFcmpe;
   const auto reg = is_vector ? vector : gpr;
   Inst inst = {.opcode = opcode,
                .size = static_cast<uint8_t>(is_vector ? 4 : 8),
@@ -45,7 +45,8 @@ Inst example(Opcode opcode) {
                .m = reg(3),
                .a = reg(4)};
   if (has(opcode, kTied)) inst.a = inst.d;
-  if (opcode >= kUbfx && opcode <= kExtr) inst.amount = inst.imm = 3;
+  if (std::ranges::count(std::array{kUbfx, kSbfx, kUbfiz, kSbfiz, kBfi, kBfxil, kExtr}, opcode) != 0)
+    inst.amount = inst.imm = 3;
   if (opcode == kLdrs || opcode == kLdapurs) inst.size = 4;
   if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
   if (opcode == kStlur) inst.imm = 8;
@@ -84,8 +85,8 @@ bool emits_mnemonic(const Inst& inst) {
 TEST_CASE("each opcode emits the mnemonic of its row") {
   for (unsigned row = 0; row < std::size(kOpcodes); ++row) {
     const auto opcode = Opcode(row);
-    // The allocator turns the first four into moves or into nothing.
-    if (opcode <= kStatePoint) continue;
+    // The allocator turns these into moves or into nothing.
+    if (opcode == kAssign || mnemonic(opcode).empty()) continue;
     bool found = false;
     for (const uint8_t size : {example(opcode).size, uint8_t{8}, uint8_t{2}, uint8_t{1}}) {
       Inst inst = example(opcode);
@@ -119,10 +120,10 @@ TEST_CASE("each size and addressing mode of an access reaches vixl") {
     for (const auto& address : addresses) {
       Inst inst = address.first;
       const vx::MemOperand& at = address.second;
-      const auto with = [&](Opcode opcode, Reg data, bool narrow = false) {
+      const auto with = [&](Opcode opcode, Reg data, uint8_t result_size = 8) {
         inst.opcode = opcode;
         inst.size = size;
-        inst.narrow = narrow;
+        inst.result_size = result_size;
         inst.n = gpr(21);
         inst.d = inst.a = data;
         return inst;
@@ -131,7 +132,7 @@ TEST_CASE("each size and addressing mode of an access reaches vixl") {
       CHECK(is_as_vixl(with(kStr, vector(26)), [&](Assembler& as) { as.str(scalar(inst.d, size), at); }));
       if (size == 1) CHECK(is_as_vixl(with(kStr, kZeroReg), [&](Assembler& as) { as.strb(vx::wzr, at); }));
       if (size == 1) CHECK(is_as_vixl(with(kLdrs, gpr(5)), [&](Assembler& as) { as.ldrsb(vx::x5, at); }));
-      if (size == 2) CHECK(is_as_vixl(with(kLdrs, gpr(5), true), [&](Assembler& as) { as.ldrsh(vx::w5, at); }));
+      if (size == 2) CHECK(is_as_vixl(with(kLdrs, gpr(5), 4), [&](Assembler& as) { as.ldrsh(vx::w5, at); }));
       if (size == 4) CHECK(is_as_vixl(with(kLdrs, gpr(5)), [&](Assembler& as) { as.ldrsw(vx::x5, at); }));
       if (size == 8) CHECK(is_as_vixl(with(kLdr, gpr(5)), [&](Assembler& as) { as.ldr(vx::x5, at); }));
     }

@@ -7,11 +7,9 @@
 
 #include <array>
 
-#include "backends/aarch64/machine.h"
+#include "backends/aarch64/value_map.h"
 
 namespace transom::aarch64 {
-
-class Selector;
 
 inline constexpr ir::FlagMask kNzcv = 0xf;
 
@@ -36,9 +34,10 @@ class FlagTracker {
     ir::Value recovered = ir::kNoValue;  // an operand that has been computed back from a result
   };
 
-  explicit FlagTracker(Selector& selector) : s_(selector) {}
+  FlagTracker(CodeBuilder& code, ValueMap& values) : code_(code), values_(values) {}
 
   void enter(ir::Value phi, ir::FlagMask live);
+  // Must come before anything else that overwrites NZCV.
   void clobber();
   // Makes the guest's flags physical.
   void provide(ir::FlagMask mask, Form form);
@@ -79,7 +78,8 @@ class FlagTracker {
   Reg parity_or_adjust(ir::Value flags, ir::Condition condition);
   void save_parity_and_adjust();
 
-  Selector& s_;
+  CodeBuilder& code_;
+  ValueMap& values_;
 };
 
 }  // namespace transom::aarch64

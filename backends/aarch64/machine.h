@@ -30,7 +30,10 @@ enum Traits : uint16_t {
   kLoads = 1 << 5,
   kStores = 1 << 6,
   kBranches = 1 << 7,
-  kMacro = 1 << 8,  // not exactly one instruction; it may use the scratch registers
+  kMacro = 1 << 8,            // not exactly one instruction; it may use the scratch registers
+  kToBlock = 1 << 9,          // a branch to the block imm
+  kConditional = 1 << 10,     // such a branch that has an inverse
+  kAtomicSequence = 1 << 11,  // a macro with a state point at each of its accesses
 };
 
 enum class Latency : uint8_t {
@@ -91,9 +94,13 @@ constexpr bool is_vector(Reg reg) { return (reg & 1) != 0; }
 constexpr bool is_virtual(Reg reg) { return reg >= kFirstVirtual; }
 constexpr unsigned number(Reg reg) { return reg / 2 - 1; }
 
-// In the order of their encodings.
+// ORDER: as they are encoded, so each even one is followed by its inverse.
 enum class Cond : uint8_t { kEq, kNe, kHs, kLo, kMi, kPl, kVs, kVc, kHi, kLs, kGe, kLt, kGt, kLe };
 constexpr Cond invert(Cond cond) { return Cond(static_cast<uint8_t>(cond) ^ 1); }
+static_assert(invert(Cond::kEq) == Cond::kNe && invert(Cond::kHs) == Cond::kLo &&
+              invert(Cond::kMi) == Cond::kPl && invert(Cond::kVs) == Cond::kVc &&
+              invert(Cond::kHi) == Cond::kLs && invert(Cond::kGe) == Cond::kLt &&
+              invert(Cond::kGt) == Cond::kLe);
 
 // What happens to m before it is used, or to the base of an access.
 enum class Modifier : uint8_t {
@@ -121,14 +128,16 @@ struct Inst {
   Modifier modifier = Modifier::kLsl;
   uint8_t amount = 0;
   Cond cond = Cond::kEq;
-  bool narrow = false;  // for a vector: only its low 64 bits take part
+  uint8_t result_size = 0;  // bytes of d that a signed load or a vector immediate fills; the rest are cleared
   uint8_t point = 0;
   Reg d = kNoReg;  // the result
   Reg n = kNoReg;
   Reg m = kNoReg;
   Reg a = kNoReg;
   int64_t imm = 0;
-  int32_t guest = 0;  // counted from the function's address
+  int32_t guest = 0;                  // counted from the function's address
+  bool is_access_barrier = false;     // a barrier that serves only the plain access beside it
+  bool has_unaligned_target = false;  // an indirect jump whose target is not expected to start a function
 };
 
 // Once registers are real.
@@ -190,7 +199,7 @@ struct Target {
   abi::Variant variant;
   bool precise = false;  // no instruction may do the work of two guest instructions
 
-  bool hasten_addresses = true;  // off only to measure that pass
+  bool optimise_addresses = true;  // off only to measure that pass
 
   [[nodiscard]] bool has(abi::FeatureLevel level) const { return variant.level >= level; }
   [[nodiscard]] bool ordered() const { return variant.ordering != abi::Ordering::kSolo; }

@@ -20,7 +20,7 @@ Set bit(unsigned index) { return Set{1} << index; }
 
 bool can_move(const Inst& inst) {
   const Latency latency = info(inst.opcode).latency;
-  return (latency == Latency::kSimple || latency == Latency::kMultiply) && inst.opcode < kLdr &&
+  return (latency == Latency::kSimple || latency == Latency::kMultiply) &&
          (inst.opcode == kMoveImmediate || !has(inst.opcode, kEffect | kMacro)) && !is_vector(inst.d) &&
          !is_vector(inst.n);
 }

@@ -5,7 +5,7 @@
 
 #include "backends/aarch64/dependencies.h"
 #include "backends/aarch64/immediates.h"
-#include "backends/aarch64/selector.h"
+#include "backends/aarch64/selection.h"
 #include "ir/vector.h"
 #include "loader/abi/thread_state.h"
 
@@ -14,8 +14,6 @@ namespace {
 
 using abi::FeatureLevel;
 using abi::ThreadState;
-using ir::Op;
-using ir::Value;
 using enum Opcode;
 
 size_t offset_of(ir::Slot slot) {
@@ -27,7 +25,7 @@ size_t offset_of(ir::Slot slot) {
 
 class MemorySelector {
  public:
-  MemorySelector(Selector& s, const ir::Instruction& instruction) : s_(s), i_(instruction) {}
+  MemorySelector(Selection& s, const ir::Instruction& instruction) : s_(s), i_(instruction) {}
 
   Reg select() {
     switch (i_.op) {
@@ -40,8 +38,8 @@ class MemorySelector {
       case Op::kStoreState: return state_access(i_.imm, i_.size, false);
       case Op::kLoadStateVector:
       case Op::kStoreStateVector: return state_access(i_.imm, i_.size, true);
-      case Op::kCallHelper: return s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(i_.imm)});
-      case Op::kFence: return s_.target().ordered() ? s_.emit({.opcode = kDmbAll}) : kNoReg;
+      case Op::kCallHelper: return s_.code.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(i_.imm)});
+      case Op::kFence: return s_.code.target().ordered() ? s_.code.emit({.opcode = kDmbAll}) : kNoReg;
       case Op::kLoad:
       case Op::kLoadSigned: return load();
       case Op::kStore: return store();
@@ -53,7 +51,7 @@ class MemorySelector {
 
  private:
   [[nodiscard]] bool is_ordered() const {
-    return s_.target().ordered() && ir::Access(i_.aux) == ir::Access::kShared;
+    return s_.code.target().ordered() && ir::Access(i_.aux) == ir::Access::kShared;
   }
 
   [[nodiscard]] bool is_indivisible() const {
@@ -61,12 +59,12 @@ class MemorySelector {
   }
 
   void order_plain_access(Opcode barrier) {
-    s_.emit({.opcode = barrier, .narrow = true, .imm = i_.is_later_part ? 1 : 0});
+    s_.code.emit({.opcode = barrier, .imm = i_.is_later_part ? 1 : 0, .is_access_barrier = true});
   }
 
   Reg fault_point(Inst inst) {
     inst.point = s_.state_point(i_);
-    return s_.emit(inst);
+    return s_.code.emit(inst);
   }
 
   // Its address must suit the pair that it is to be part of.
@@ -78,7 +76,7 @@ class MemorySelector {
     constexpr int64_t kPairWindow = 1024;
     if (is_half() && offset % inst.size == 0 && !is_pair_offset(offset, inst.size) &&
         is_arithmetic_immediate(std::abs(offset & -kPairWindow))) {
-      base = s_.moved_base(s_.not_zero_register(base), offset & -kPairWindow);
+      base = s_.code.moved_base(s_.code.not_zero_register(base), offset & -kPairWindow);
       offset &= kPairWindow - 1;
     }
     inst.imm = offset;
@@ -86,11 +84,11 @@ class MemorySelector {
       inst.imm = is_access_offset(offset & 0xfff, inst.size) ? offset & 0xfff : offset & 0xff;
     if (!is_arithmetic_immediate(std::abs(offset - inst.imm)) && inst.imm != offset) {
       inst.imm = 0;
-      inst.n = s_.not_zero_register(base);
-      inst.m = s_.constant(offset);
+      inst.n = s_.code.not_zero_register(base);
+      inst.m = s_.code.constant(offset);
       return;
     }
-    inst.n = s_.moved_base(s_.not_zero_register(base), offset - inst.imm);
+    inst.n = s_.code.moved_base(s_.code.not_zero_register(base), offset - inst.imm);
   }
 
   Reg state_access(size_t offset, uint8_t size, bool is_vector) {
@@ -99,24 +97,24 @@ class MemorySelector {
     const bool stores = ir::info(i_.op).result == '-';
     const Value base = i_.args[stores ? 1 : 0];
     Inst inst = {.opcode = stores ? kStr : kLdr, .size = size};
-    set_address(inst, base == ir::kNoValue ? kStateReg : s_.use(base), static_cast<int64_t>(offset));
+    set_address(inst, base == ir::kNoValue ? kStateReg : s_.values.use(base), static_cast<int64_t>(offset));
     if (stores && i_.op == Op::kStoreContext && s_[i_.args[0]].uses <= kMostForZeroRegister &&
-        ir::vector_constant_of(s_, i_.args[0]) == ir::kAllZeros && !s_.is_selected(i_.args[0])) {
+        ir::vector_constant_of(s_, i_.args[0]) == ir::kAllZeros && !s_.values.is_selected(i_.args[0])) {
       inst = {.opcode = kStp, .n = inst.n, .m = kZeroReg, .a = kZeroReg, .imm = inst.imm};
     } else if (stores) {
-      inst.a = s_.use(i_.args[0]);
+      inst.a = s_.values.use(i_.args[0]);
     } else {
-      inst.d = is_vector ? s_.new_vector() : s_.new_gpr();
+      inst.d = is_vector ? s_.code.new_vector() : s_.code.new_gpr();
     }
-    return s_.emit(inst);
+    return s_.code.emit(inst);
   }
 
   // Splits constants off an address.
   [[nodiscard]] std::pair<Value, int64_t> base_and_offset() const {
     Value base = i_.args[0];
     uint64_t offset = 0;
-    for (; s_[base].op == Op::kAdd && s_[base].size == 8 && s_.constant_of(s_[base].args[1]) &&
-           s_.can_absorb(base, Op::kAdd);
+    for (; s_[base].op == Op::kAdd && s_[base].size == 8 && s_.values.constant_of(s_[base].args[1]) &&
+           s_.values.can_absorb(base, Op::kAdd);
          base = s_[base].args[0]) {
       offset += s_[s_[base].args[1]].imm;
     }
@@ -125,13 +123,14 @@ class MemorySelector {
 
   [[nodiscard]] bool is_scaled(Value value, unsigned size) const {
     return s_[value].op == Op::kShl && s_[value].size == 8 &&
-           s_.constant_of(s_[value].args[1]) == std::countr_zero(size) && s_.can_absorb(value, Op::kShl);
+           s_.values.constant_of(s_[value].args[1]) == std::countr_zero(size) &&
+           s_.values.can_absorb(value, Op::kShl);
   }
 
   [[nodiscard]] bool is_extended(Value value) const {
     const ir::Instruction& field = s_[value];
     return (field.op == Op::kExtract || (field.op == Op::kExtractSigned && field.size == 8)) &&
-           field.aux == 0 && field.imm == 32 && s_.can_absorb(value, field.op);
+           field.aux == 0 && field.imm == 32 && s_.values.can_absorb(value, field.op);
   }
 
   void set_index(Inst& inst, Value index) {
@@ -143,7 +142,7 @@ class MemorySelector {
       inst.modifier = s_[index].op == Op::kExtract ? Modifier::kUxtw : Modifier::kSxtw;
       index = s_[index].args[0];
     }
-    inst.m = s_.use(index);
+    inst.m = s_.values.use(index);
   }
 
   void match_address(Inst& inst) {
@@ -156,70 +155,75 @@ class MemorySelector {
           is_access_offset(static_cast<int64_t>(address & 0xffff), inst.size)  ? address & 0xffff
           : is_access_offset(static_cast<int64_t>(address & 0xfff), inst.size) ? address & 0xfff
                                                                                : 0;
-      return set_address(inst, s_.constant(address - low), static_cast<int64_t>(low));
+      return set_address(inst, s_.code.constant(address - low), static_cast<int64_t>(low));
     }
-    if (offset == 0 && s_.can_absorb(base, Op::kAddress)) {
-      return set_address(inst, s_.page_of(source.imm), static_cast<int64_t>(source.imm & 0xfff));
+    if (offset == 0 && s_.values.can_absorb(base, Op::kAddress)) {
+      return set_address(inst, s_.code.page_of(source.imm), static_cast<int64_t>(source.imm & 0xfff));
     }
-    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.is_selected(base) && !is_half()) {
+    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.values.is_selected(base) &&
+        !is_half()) {
       auto [a, b, unused] = source.args;
       if (is_scaled(a, inst.size) || is_extended(a)) std::swap(a, b);
-      const bool has_other_scale = s_[b].op == Op::kShl && !s_.is_selected(b) && !is_scaled(b, inst.size);
-      if (!has_other_scale && s_.can_absorb(base, Op::kAdd)) {
-        inst.n = s_.use_not_zero_register(a);
+      const bool has_other_scale =
+          s_[b].op == Op::kShl && !s_.values.is_selected(b) && !is_scaled(b, inst.size);
+      if (!has_other_scale && s_.values.can_absorb(base, Op::kAdd)) {
+        inst.n = s_.values.use_not_zero_register(a);
         return set_index(inst, b);
       }
     }
     if (offset != 0 &&
         (is_scaled(base, inst.size) || (!is_access_offset(offset, inst.size) && is_extended(base)))) {
-      inst.n = s_.constant(offset);
+      inst.n = s_.code.constant(offset);
       return set_index(inst, base);
     }
-    set_address(inst, s_.use(base), offset);
+    set_address(inst, s_.values.use(base), offset);
   }
 
   // For `ldapur` and `stlur`, which reach only 256 bytes either way.
   void match_unscaled_address(Inst& inst) {
     auto [base, offset] = base_and_offset();
-    if (const auto known = s_.constant_of(base)) {
+    if (const auto known = s_.values.constant_of(base)) {
       inst.imm = static_cast<int64_t>((*known + offset) & 0xff);
-      inst.n = s_.not_zero_register(s_.constant(*known + offset - inst.imm));
+      inst.n = s_.code.not_zero_register(s_.code.constant(*known + offset - inst.imm));
       return;
     }
-    const bool is_global = s_.can_absorb(base, Op::kAddress);
-    const Reg reg = is_global ? s_.page_of(s_[base].imm) : s_.use_not_zero_register(base);
+    const bool is_global = s_.values.can_absorb(base, Op::kAddress);
+    const Reg reg = is_global ? s_.code.page_of(s_[base].imm) : s_.values.use_not_zero_register(base);
     if (is_global) offset += static_cast<int64_t>(s_[base].imm & 0xfff);
     inst.imm = is_unscaled_offset(offset) ? offset : offset & 0xff;
     const int64_t rest = offset - inst.imm;
     const int64_t pages = rest - (rest % 0x1000);
-    inst.n = is_arithmetic_immediate(std::abs(pages)) ? s_.moved_base(s_.moved_base(reg, pages), rest - pages)
-                                                      : s_.add_immediate(reg, rest);
+    inst.n = is_arithmetic_immediate(std::abs(pages))
+                 ? s_.code.moved_base(s_.code.moved_base(reg, pages), rest - pages)
+                 : s_.code.add_immediate(reg, rest);
   }
 
   Reg load() {
     const bool is_signed = i_.op == Op::kLoadSigned;
-    const bool could_acquire = is_ordered() && i_.op != Op::kLoadVector && !s_.target().hardware_tso();
-    if (could_acquire && !is_ordered_by_dependency(s_.source(), i_)) {
-      if (s_.target().has(FeatureLevel::kV85Ldapur)) {
-        Inst inst = {
-            .opcode = is_signed ? kLdapurs : kLdapur, .size = i_.size, .narrow = is_signed && i_.imm == 4};
+    const uint8_t extended_size = is_signed ? i_.imm : 0;
+    const bool could_acquire = is_ordered() && i_.op != Op::kLoadVector && !s_.code.target().hardware_tso();
+    if (could_acquire && !is_ordered_by_dependency(s_.values.source(), i_)) {
+      if (s_.code.target().has(FeatureLevel::kV85Ldapur)) {
+        Inst inst = {.opcode = is_signed ? kLdapurs : kLdapur, .size = i_.size, .result_size = extended_size};
         match_unscaled_address(inst);
-        inst.d = s_.new_gpr();
+        inst.d = s_.code.new_gpr();
         return fault_point(inst);
       }
-      const Opcode opcode = s_.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
-      const Reg value = fault_point(
-          {.opcode = opcode, .size = i_.size, .d = s_.new_gpr(), .n = s_.use_not_zero_register(i_.args[0])});
+      const Opcode opcode = s_.code.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
+      const Reg value = fault_point({.opcode = opcode,
+                                     .size = i_.size,
+                                     .d = s_.code.new_gpr(),
+                                     .n = s_.values.use_not_zero_register(i_.args[0])});
       if (!is_signed) return value;
-      return s_.emit({.opcode = kSbfx,
-                      .size = static_cast<uint8_t>(i_.imm),
-                      .d = s_.new_gpr(),
-                      .n = value,
-                      .imm = int64_t{8} * i_.size});
+      return s_.code.emit({.opcode = kSbfx,
+                           .size = extended_size,
+                           .d = s_.code.new_gpr(),
+                           .n = value,
+                           .imm = int64_t{8} * i_.size});
     }
-    Inst inst = {.opcode = is_signed ? kLdrs : kLdr, .size = i_.size, .narrow = is_signed && i_.imm == 4};
+    Inst inst = {.opcode = is_signed ? kLdrs : kLdr, .size = i_.size, .result_size = extended_size};
     match_address(inst);
-    inst.d = i_.op == Op::kLoadVector ? s_.new_vector() : s_.new_gpr();
+    inst.d = i_.op == Op::kLoadVector ? s_.code.new_vector() : s_.code.new_gpr();
     fault_point(inst);
     if (is_ordered() && !could_acquire) order_plain_access(kDmbLoads);
     return inst.d;
@@ -228,22 +232,23 @@ class MemorySelector {
   Reg stored_value() {
     const Value value = i_.args[1];
     if (ir::Access(i_.aux) == ir::Access::kReturnAddress)
-      return s_.copy_into(gpr(abi::kGuestReturnRegister), value);
-    const auto known = s_.constant_of(value);
-    return known && !s_.is_selected(value) ? s_.constant(*known & ir::low_bits(8 * i_.size)) : s_.use(value);
+      return s_.values.copy_into(gpr(abi::kGuestReturnRegister), value);
+    const auto known = s_.values.constant_of(value);
+    return known && !s_.values.is_selected(value) ? s_.code.constant(*known & ir::low_bits(8 * i_.size))
+                                                  : s_.values.use(value);
   }
 
   Reg store() {
     Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
-    if (!is_ordered() || i_.op == Op::kStoreVector || s_.target().hardware_tso()) {
+    if (!is_ordered() || i_.op == Op::kStoreVector || s_.code.target().hardware_tso()) {
       match_address(inst);
       if (is_ordered()) order_plain_access(kDmbAll);
       return fault_point(inst);
     }
-    if (s_.target().has(FeatureLevel::kV85)) {
+    if (s_.code.target().has(FeatureLevel::kV85)) {
       match_unscaled_address(inst);
     } else {
-      inst.n = s_.use_not_zero_register(i_.args[0]);
+      inst.n = s_.values.use_not_zero_register(i_.args[0]);
     }
     inst.opcode = inst.imm != 0 ? kStlur : kStlr;
     return fault_point(inst);
@@ -252,67 +257,67 @@ class MemorySelector {
   void match_pair_address(Inst& inst) {
     const auto [base, offset] = base_and_offset();
     const bool reaches = is_pair_offset(offset, 8);
-    inst.n = s_.use_not_zero_register(reaches ? base : i_.args[0]);
+    inst.n = s_.values.use_not_zero_register(reaches ? base : i_.args[0]);
     inst.imm = reaches ? offset : 0;
   }
 
   Reg load_indivisibly() {
-    Inst inst = {.opcode = kLoadAsPair, .size = i_.size, .d = s_.new_vector()};
-    if (s_.target().has(FeatureLevel::kV85)) {
+    Inst inst = {.opcode = kLoadAsPair, .size = i_.size, .d = s_.code.new_vector()};
+    if (s_.code.target().has(FeatureLevel::kV85)) {
       match_pair_address(inst);
       fault_point(inst);
       order_plain_access(kDmbLoads);
       return inst.d;
     }
     inst.opcode = i_.imm == ir::kAtomicLoad ? kLoadLoop : kLoadUntilStable;
-    inst.n = s_.use_not_zero_register(i_.args[0]);
+    inst.n = s_.values.use_not_zero_register(i_.args[0]);
     inst.point = s_.state_point(i_);
-    if (inst.opcode == kLoadLoop) inst.m = s_.emit({.opcode = kMoveImmediate, .d = s_.new_gpr()});
-    return s_.emit(inst);
+    if (inst.opcode == kLoadLoop) inst.m = s_.code.emit({.opcode = kMoveImmediate, .d = s_.code.new_gpr()});
+    return s_.code.emit(inst);
   }
 
   Reg store_indivisibly() {
-    Inst inst = {.opcode = kStoreAsPair, .size = i_.size, .a = s_.use(i_.args[1])};
-    if (s_.target().has(FeatureLevel::kV85)) {
+    Inst inst = {.opcode = kStoreAsPair, .size = i_.size, .a = s_.values.use(i_.args[1])};
+    if (s_.code.target().has(FeatureLevel::kV85)) {
       match_pair_address(inst);
       order_plain_access(kDmbAll);
     } else {
       inst.opcode = kStoreLoop;
-      inst.n = s_.use_not_zero_register(i_.args[0]);
-      inst.d = s_.new_gpr();
+      inst.n = s_.values.use_not_zero_register(i_.args[0]);
+      inst.d = s_.code.new_gpr();
     }
     fault_point(inst);
     return kNoReg;
   }
 
   Reg atomic() {
-    const bool has_lse = s_.target().has(FeatureLevel::kV82);
-    Inst inst = {.size = i_.size, .n = s_.use_not_zero_register(i_.args[0])};
+    const bool has_lse = s_.code.target().has(FeatureLevel::kV82);
+    Inst inst = {.size = i_.size, .n = s_.values.use_not_zero_register(i_.args[0])};
     if (i_.op == Op::kAtomic) {
       const auto op = ir::AtomicOp(i_.imm);
       inst.opcode = has_lse && op != ir::AtomicOp::kNegate ? kAtomic : kAtomicLoop;
       inst.imm = static_cast<int64_t>(i_.imm);
-      inst.m = s_.use(i_.args[1]);
+      inst.m = s_.values.use(i_.args[1]);
       // The host's atomic `and` takes the bits to clear.
       if (op == ir::AtomicOp::kAnd)
-        inst.m = s_.emit({.opcode = kOrn, .d = s_.new_gpr(), .n = kZeroReg, .m = inst.m});
+        inst.m = s_.code.emit({.opcode = kOrn, .d = s_.code.new_gpr(), .n = kZeroReg, .m = inst.m});
     } else {
       inst.opcode = i_.op == Op::kCompareSwapVector ? kCasPair : has_lse ? kCasal : kCasLoop;
-      inst.a = s_.use(i_.args[1]);
-      inst.m = s_.use(i_.args[2]);
+      inst.a = s_.values.use(i_.args[1]);
+      inst.m = s_.values.use(i_.args[2]);
     }
-    inst.d = inst.opcode == kCasPair ? s_.new_vector() : s_.new_gpr();
+    inst.d = inst.opcode == kCasPair ? s_.code.new_vector() : s_.code.new_gpr();
     return fault_point(inst);
   }
 
-  Selector& s_;
+  Selection& s_;
   const ir::Instruction& i_;
 };
 
 }  // namespace
 
-Reg select_memory(Selector& selector, const ir::Instruction& instruction) {
-  return MemorySelector(selector, instruction).select();
+Reg select_memory(Selection& s, const ir::Instruction& instruction) {
+  return MemorySelector(s, instruction).select();
 }
 
 }  // namespace transom::aarch64

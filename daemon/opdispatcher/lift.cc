@@ -58,8 +58,7 @@ class Lifter {
 
   void mark_frame_accesses(size_t first) {
     for (ir::Instruction& access : std::span(out_.instructions).subspan(first)) {
-      if (access.op >= Op::kLoad && access.op <= Op::kStoreVector &&
-          ir::Access(access.aux) == ir::Access::kShared)
+      if (has(access.op, ir::kPlainAccess) && ir::Access(access.aux) == ir::Access::kShared)
         access.aux = static_cast<uint8_t>(ir::Access::kFrame);
     }
   }

@@ -52,9 +52,9 @@ std::string Listing::host_text() const {
 }
 
 Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Variant variant, abi::Scope scope,
-                      bool hasten_addresses) {
+                      bool optimise_addresses) {
   Listing result;
-  Pipeline pipeline(frontend::CodeReader{code}, variant, scope, hasten_addresses);
+  Pipeline pipeline(frontend::CodeReader{code}, variant, scope, optimise_addresses);
   const frontend::GuestFunction& function = pipeline.find({.entry = address});
   for (const frontend::GuestBlock& block : function.blocks) {
     for (const frontend::Instruction& instruction : function.instructions_of(block)) {

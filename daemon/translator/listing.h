@@ -31,7 +31,7 @@ struct Listing {
 
 // Also verifies the IR at every stage.
 Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Variant variant,
-                      abi::Scope scope = abi::Scope::kFunctions, bool hasten_addresses = true);
+                      abi::Scope scope = abi::Scope::kFunctions, bool optimise_addresses = true);
 
 // The guest code, the final IR and the host code of each wanted function.
 std::string listing(const frontend::GuestCode& code, const Request& request);

@@ -5,11 +5,11 @@
 
 namespace transom::translator {
 
-Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool hasten_addresses)
+Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool optimise_addresses)
     : reader_(std::move(reader)),
       variant_(variant),
       scope_(scope),
-      backend_({variant, !is_optimised(scope), hasten_addresses}) {
+      backend_({variant, !is_optimised(scope), optimise_addresses}) {
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;

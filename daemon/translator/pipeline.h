@@ -10,7 +10,7 @@ namespace transom::translator {
 
 class Pipeline {
  public:
-  Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool hasten_addresses = true);
+  Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool optimise_addresses = true);
 
   frontend::CodeReader& reader() { return reader_; }
   [[nodiscard]] size_t code_size() const { return backend_.code_size(); }

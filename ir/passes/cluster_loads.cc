@@ -116,7 +116,7 @@ class Mover {
       const Instruction& address = code_.old[code_.old[follower].args[0]];
       const auto twin = std::ranges::find_if(loads, [&](Value load) {
         const Instruction& other = code_.f[code_.f[load].args[0]];
-        return address.op <= Op::kAddress && other.op == address.op && other.imm == address.imm;
+        return has(address.op, kLiteral) && other.op == address.op && other.imm == address.imm;
       });
       // Another thread could tell if a repeated load kept its value from before the loads in between.
       if (twin != loads.end() && !code_.f.is_ordered) {

@@ -14,12 +14,13 @@
 
 namespace transom::ir {
 
-constexpr bool is_arithmetic(Op op) { return op >= Op::kFloatAdd && op <= Op::kFloatSqrt; }
+constexpr bool is_arithmetic(Op op) { return has(op, kArithmetic); }
 
 // Whether an op is worth a run: in a slow-path function it would be computed in software, and in any other
 // checked by itself.
 inline bool gains_by_run(const Function& function, const Instruction& instruction) {
-  return needs_software(instruction) && (function.is_slow_path || is_arithmetic(instruction.op));
+  return is_computed_in_software(function, instruction) ||
+         (is_arithmetic(instruction.op) && (instruction.aux & kUnchecked) == 0);
 }
 
 // How many guest instructions a run may have before its first arithmetic.

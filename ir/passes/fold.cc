@@ -51,7 +51,7 @@ class Folder {
     // By index, since a new constant may move the instructions.
     for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
       Instruction& instruction = f_[value];
-      if (instruction.op <= Op::kLoadContext) continue;
+      if (has(instruction.op, kPlaceholder | kLiteral | kReadsSlot)) continue;
       resolve_arguments(f_, instruction);
       if (instruction.op == Op::kStoreContext) {
         fold_store(instruction);
@@ -181,7 +181,7 @@ class Folder {
       case Op::kReverseBits:
       case Op::kReverseBytes: instruction.width = bits; return;
       default:
-        if (instruction.op >= Op::kVectorConstant) fold_vector(f_, value);
+        if (is_vector_op(instruction.op)) fold_vector(f_, value);
     }
   }
 
@@ -197,7 +197,7 @@ class Folder {
   void fold_binary(Value value) {
     Instruction& instruction = f_[value];
     const unsigned bits = 8 * instruction.size;
-    const bool shifts = instruction.op >= Op::kShl;
+    const bool shifts = has(instruction.op, kShift);
     demand_low(instruction, 0, 1, bits);
     if (shifts) demand_low(instruction, 1, 1, 6);
     if (fold_constant_arguments(value)) return;

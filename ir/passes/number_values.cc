@@ -19,7 +19,7 @@ bool computes_the_same(const Function& function, const Instruction& a, const Ins
 }
 
 constexpr OpSet kMayShare([](Op op) {
-  return op > Op::kLoadContext && is_pure(op) && info(op).result != 'f' && op != Op::kTest;
+  return is_computation(op) && info(op).result != 'f' && op != Op::kTest;
 });
 
 // What its user absorbs for nothing is not worth a register.
@@ -41,12 +41,12 @@ void number_values(Function& function) {
   uint32_t ordinal = 0;
   const auto hash_of = [&](Value value) -> uint64_t {
     const Instruction& source = function[value];
-    return source.op <= Op::kAddress ? source.imm : uint64_t{ordinals[value] + source.aux} << 8;
+    return belongs_to_block(source.op) ? uint64_t{ordinals[value] + source.aux} << 8 : source.imm;
   };
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
     for (Instruction& instruction : function.code_of(id)) {
-      if (instruction.op <= Op::kAddress) continue;
+      if (!belongs_to_block(instruction.op)) continue;
       const Value value = function.value_of(instruction);
       ordinals[value] = ordinal += kSlots;
       if (!kMayShare.contains(instruction.op) || !is_worth_sharing(function, instruction)) continue;

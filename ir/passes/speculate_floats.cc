@@ -73,7 +73,7 @@ class Speculator {
       const Instruction& instruction = code_.old[index];
       for (const Value argument : instruction.args) {
         if (argument == kNoValue) break;
-        if (argument < earliest && code_.old[argument].op > Op::kAddress) earliest = argument;
+        if (argument < earliest && belongs_to_block(code_.old[argument].op)) earliest = argument;
       }
       if (gains_by_run(f_, instruction)) distance = 0;
       if (kStopsRun.contains(instruction.op)) distance = Outlook::kOutOfReach;

@@ -50,7 +50,9 @@ class Forms {
   void from_general(auto write) { write(scalar(i_.d, i_.size), general(i_.n, i_.size)); }
   void to_general(auto write) { write(general(i_.d, i_.size), scalar(i_.n, i_.size)); }
   void duplicate_general(auto write) { write(all(i_.d), general(i_.n, i_.size)); }
-  void immediate(auto write) { write(lanes(i_.d, i_.size, i_.narrow), i_.imm, vx::LSL, amount(8 * i_.size)); }
+  void immediate(auto write) {
+    write(lanes(i_.d, i_.size, i_.result_size == 8), i_.imm, vx::LSL, amount(8 * i_.size));
+  }
   void load_constant(int /*unused*/) { as_.ldr(scalar(i_.d, ir::kVectorBytes), vector_constant(i_.imm)); }
 
   void two_floats(auto write) { write(floats(i_.d), floats(i_.n)); }

@@ -4,11 +4,11 @@
 #include <bit>
 #include <utility>
 
+#include "backends/aarch64/operands.h"
+
 namespace transom::aarch64 {
 namespace {
 
-using ir::Op;
-using ir::Value;
 using enum Opcode;
 
 // The ops that are one instruction on their arguments in order, with aux as its amount.
@@ -52,7 +52,7 @@ Opcode direct_opcode(Op op) {
 
 class LaneSelector {
  public:
-  LaneSelector(Selector& s, const ir::Instruction& instruction)
+  LaneSelector(Selection& s, const ir::Instruction& instruction)
       : s_(s), i_(instruction), a_(instruction.args[0]), b_(instruction.args[1]), c_(instruction.args[2]) {}
 
   Reg select() {
@@ -62,9 +62,9 @@ class LaneSelector {
       case Op::kExtractLane: return extract_lane();
       case Op::kInsertLane: return tied(kVInsGeneral, a_, b_);
       case Op::kStateAddress: {
-        Inst sum = s_.arithmetic(kAdd, 8, kStateReg, a_);
-        sum.d = s_.new_gpr();
-        return s_.emit(sum);
+        Inst sum = arithmetic(s_.code, s_.values, kAdd, 8, kStateReg, a_);
+        sum.d = s_.code.new_gpr();
+        return s_.code.emit(sum);
       }
       case Op::kAligned: return aligned();
       case Op::kVSelect: return tied(kVSelect, a_, b_, c_);
@@ -88,7 +88,7 @@ class LaneSelector {
   }
 
  private:
-  Reg use(Value value) { return value == ir::kNoValue ? kNoReg : s_.use(value); }
+  Reg use(Value value) { return value == ir::kNoValue ? kNoReg : s_.values.use(value); }
   Reg define(Opcode opcode, Reg n, Reg m = kNoReg, Reg a = kNoReg) {
     return define_vector(s_, {.opcode = opcode, .size = i_.size, .amount = i_.aux, .n = n, .m = m, .a = a});
   }
@@ -122,9 +122,9 @@ class LaneSelector {
 
   // The low bits land just below the top byte, which Linux has the host ignore in an address.
   Reg aligned() {
-    const Reg address = s_.use_not_zero_register(a_);
+    const Reg address = s_.values.use_not_zero_register(a_);
     const auto shift = static_cast<uint8_t>(56 - std::countr_zero(i_.aux));
-    return s_.cached({.opcode = kAdd, .amount = shift, .n = address, .m = address});
+    return s_.code.cached({.opcode = kAdd, .amount = shift, .n = address, .m = address});
   }
 
   Reg from_integer() {
@@ -136,7 +136,8 @@ class LaneSelector {
   Reg extract_lane() {
     const Opcode opcode = i_.aux == 0 && i_.size >= 4 ? kVToGeneral : kVUmov;
     const Reg source = use(a_);
-    return s_.emit({.opcode = opcode, .size = i_.size, .amount = i_.aux, .d = s_.new_gpr(), .n = source});
+    return s_.code.emit(
+        {.opcode = opcode, .size = i_.size, .amount = i_.aux, .d = s_.code.new_gpr(), .n = source});
   }
 
   Reg pack(Opcode lower, Opcode upper) {
@@ -149,7 +150,8 @@ class LaneSelector {
     Reg packed = kNoReg;
     for (const Value half : {a_, b_}) {
       const ir::Instruction& shift = s_[half];
-      const bool shifts = s_.can_absorb(half, Op::kVSar) && shift.size == i_.size && shift.aux <= 4 * i_.size;
+      const bool shifts =
+          s_.values.can_absorb(half, Op::kVSar) && shift.size == i_.size && shift.aux <= 4 * i_.size;
       const bool upper = packed != kNoReg;
       packed =
           define_vector(s_, {.opcode = shifts ? (upper ? kVSqshrn2 : kVSqshrn) : (upper ? kVSqxtn2 : kVSqxtn),
@@ -164,7 +166,7 @@ class LaneSelector {
   // The host adds a round's key before it substitutes, and x86 afterwards.
   Reg aes_substitute() {
     const Opcode opcode = i_.aux == 0 ? kVAese : kVAesd;
-    if (s_.can_absorb(a_, Op::kVXor)) return tied(opcode, s_[a_].args[0], s_[a_].args[1]);
+    if (s_.values.can_absorb(a_, Op::kVXor)) return tied(opcode, s_[a_].args[0], s_[a_].args[1]);
     const Reg state = use(a_);
     return define(opcode, state, kNoReg, select_vector_constant(s_, ir::kAllZeros));
   }
@@ -175,7 +177,7 @@ class LaneSelector {
     return define(kOpcodes[i_.aux], regs[2], regs[1], regs[0]);
   }
 
-  Selector& s_;
+  Selection& s_;
   const ir::Instruction& i_;
   Value a_;
   Value b_;
@@ -184,14 +186,11 @@ class LaneSelector {
 
 }  // namespace
 
-Reg select_vector(Selector& selector, const ir::Instruction& instruction) {
-  if (instruction.op == Op::kVectorConstant)
-    return select_vector_constant(selector, ir::halves_of(selector, instruction));
-  if (instruction.op == Op::kShuffle) return select_shuffle(selector, instruction);
-  if (instruction.op >= Op::kFloatAdd && instruction.op <= Op::kWriteFloatStatus) {
-    return select_float(selector, instruction);
-  }
-  return LaneSelector(selector, instruction).select();
+Reg select_vector(Selection& s, const ir::Instruction& instruction) {
+  if (instruction.op == Op::kVectorConstant) return select_vector_constant(s, ir::halves_of(s, instruction));
+  if (instruction.op == Op::kShuffle) return select_shuffle(s, instruction);
+  if (has(instruction.op, ir::kFloatFamily)) return select_float(s, instruction);
+  return LaneSelector(s, instruction).select();
 }
 
 }  // namespace transom::aarch64

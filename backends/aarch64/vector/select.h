@@ -1,20 +1,22 @@
 // What the files that select vector ops share.
 #pragma once
 
-#include "backends/aarch64/selector.h"
+#include "backends/aarch64/selection.h"
 #include "ir/vector.h"
 
 namespace transom::aarch64 {
 
 // Appends a machine instruction whose result is a new vector register.
-inline Reg define_vector(Selector& s, Inst inst) {
-  inst.d = s.new_vector();
-  return s.emit(inst);
+inline Reg define_vector(Selection& s, Inst inst) {
+  inst.d = s.code.new_vector();
+  return s.code.emit(inst);
 }
 
-Reg select_vector_constant(Selector& s, ir::Halves halves);
-Reg select_shuffle(Selector& s, const ir::Instruction& shuffle);
-// The ops from FloatAdd to WriteFloatStatus.
-Reg select_float(Selector& s, const ir::Instruction& instruction);
+Reg select_vector_constant(Selection& s, ir::Halves halves);
+Reg select_shuffle(Selection& s, const ir::Instruction& shuffle);
+// The ops of ir::kFloatFamily.
+Reg select_float(Selection& s, const ir::Instruction& instruction);
+// The branch that is taken if a FloatIsExact is true.
+Inst branch_if_exact(Selection& s, Value truth);
 
 }  // namespace transom::aarch64

@@ -27,10 +27,10 @@ std::optional<Inst> immediate_for(uint64_t bits) {
 
 }  // namespace
 
-Reg select_vector_constant(Selector& s, ir::Halves halves) {
+Reg select_vector_constant(Selection& s, ir::Halves halves) {
   const auto [low, high] = halves;
   if (auto inst = immediate_for(low); inst && (high == low || high == 0)) {
-    inst->narrow = high != low;
+    inst->result_size = high == low ? ir::kVectorBytes : 8;
     return define_vector(s, *inst);
   }
   if (const auto* known = std::ranges::find(abi::kVectorConstants, halves);
@@ -40,12 +40,13 @@ Reg select_vector_constant(Selector& s, ir::Halves halves) {
   if (high == low) {
     const uint8_t size = low == ir::repeat(4, low) ? 4 : 8;
     return define_vector(
-        s, {.opcode = Opcode::kVDupGeneral, .size = size, .n = s.constant(low & ir::low_bits(8 * size))});
+        s, {.opcode = Opcode::kVDupGeneral, .size = size, .n = s.code.constant(low & ir::low_bits(8 * size))});
   }
-  const Reg lower = define_vector(s, {.opcode = Opcode::kVFromGeneral, .n = s.constant(low)});
-  return high == 0 ? lower
-                   : define_vector(
-                         s, {.opcode = Opcode::kVInsGeneral, .amount = 1, .n = s.constant(high), .a = lower});
+  const Reg lower = define_vector(s, {.opcode = Opcode::kVFromGeneral, .n = s.code.constant(low)});
+  return high == 0
+             ? lower
+             : define_vector(
+                   s, {.opcode = Opcode::kVInsGeneral, .amount = 1, .n = s.code.constant(high), .a = lower});
 }
 
 }  // namespace transom::aarch64

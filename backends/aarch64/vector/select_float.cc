@@ -9,7 +9,6 @@ namespace transom::aarch64 {
 namespace {
 
 using abi::FloatOperation;
-using ir::Op;
 using enum Opcode;
 
 bool needs_nzcv(const ir::Instruction& instruction) {
@@ -17,12 +16,13 @@ bool needs_nzcv(const ir::Instruction& instruction) {
 }
 
 // Leaves V clear if a FloatIsExact is true.
-void compare_all(Selector& s, const ir::Instruction& check) {
+void compare_all(Selection& s, const ir::Instruction& check) {
   const auto [a, b, earlier] = check.args;
-  const Reg first = s.use(a);
-  const Reg second = s.use(b);
-  earlier == ir::kNoValue ? s.clobber_nzcv() : compare_all(s, s[earlier]);
-  s.emit({.opcode = earlier == ir::kNoValue ? kFcmp : kVFccmp, .size = check.size, .n = first, .m = second});
+  const Reg first = s.values.use(a);
+  const Reg second = s.values.use(b);
+  earlier == ir::kNoValue ? s.flags.clobber() : compare_all(s, s[earlier]);
+  s.code.emit(
+      {.opcode = earlier == ir::kNoValue ? kFcmp : kVFccmp, .size = check.size, .n = first, .m = second});
 }
 
 FloatOperation::Kind kind_of(Op op) {
@@ -43,20 +43,31 @@ FloatOperation::Kind kind_of(Op op) {
   }
 }
 
+Opcode rounding_opcode(ir::Rounding rounding) {
+  switch (rounding) {
+    case ir::Rounding::kNearest: return kVFrintn;
+    case ir::Rounding::kDown: return kVFrintm;
+    case ir::Rounding::kUp: return kVFrintp;
+    case ir::Rounding::kTowardsZero: return kVFrintz;
+    case ir::Rounding::kCurrent: return kVFrinti;
+    default: return kVFrintx;
+  }
+}
+
 class FloatSelector {
  public:
-  FloatSelector(Selector& s, const ir::Instruction& instruction)
+  FloatSelector(Selection& s, const ir::Instruction& instruction)
       : s_(s),
         i_(instruction),
         scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger ||
                 instruction.op == Op::kFloatFromInteger || instruction.op == Op::kFloatIsExact) {
-    for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i) args_[i] = s.use(i_.args[i]);
+    for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i)
+      args_[i] = s.values.use(i_.args[i]);
   }
 
   Reg select() {
-    constexpr std::array kRoundings = {kVFrintn, kVFrintm, kVFrintp, kVFrintz, kVFrinti, kVFrintx};
     const auto [a, b, c] = args_;
-    if (s_.source().is_slow_path && ir::needs_software(i_)) return in_software();
+    if (ir::is_computed_in_software(s_.values.source(), i_)) return in_software();
     switch (i_.op) {
       case Op::kFloatAdd:
       case Op::kFloatMul:
@@ -67,18 +78,18 @@ class FloatSelector {
       case Op::kFloatEqual: return define(kVFcmeq, a, b);
       case Op::kFloatGreater: return define(kVFcmgt, a, b);
       case Op::kFloatNotLess: return define(kVFcmge, a, b);
-      case Op::kFloatRound: return define(kRoundings[i_.imm], a);
+      case Op::kFloatRound: return define(rounding_opcode(ir::Rounding(i_.imm)), a);
       case Op::kFloatWiden: return define(scalar_ ? kVFcvt : has(ir::kUpper) ? kVFcvtl2 : kVFcvtl, a);
       case Op::kFloatFromLanes: return define(kVScvtf, a);
       case Op::kFloatFromInteger:
         return define_vector(s_, {.opcode = kVScvtfGeneral, .size = i_.size, .amount = integer_size(), .n = a});
       case Op::kFloatToInteger: {
         const Reg source = ready_to_truncate(integer_size());
-        return s_.emit({.opcode = kVFcvtzsGeneral,
-                        .size = i_.size,
-                        .amount = integer_size(),
-                        .d = s_.new_gpr(),
-                        .n = source});
+        return s_.code.emit({.opcode = kVFcvtzsGeneral,
+                             .size = i_.size,
+                             .amount = integer_size(),
+                             .d = s_.code.new_gpr(),
+                             .n = source});
       }
       case Op::kFloatToLanes: {
         const Reg integers = define(kVFcvtzs, ready_to_truncate(4));
@@ -89,14 +100,14 @@ class FloatSelector {
       case Op::kFloatIsExact: return is_exact();
       case Op::kFloatEvents: {
         const std::array both = {state_byte(offsetof(abi::ThreadState, fpsr_triggers)), status()};
-        return s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = both[0], .m = both[1]});
+        return s_.code.emit({.opcode = kAnd, .d = s_.code.new_gpr(), .n = both[0], .m = both[1]});
       }
       case Op::kMxcsrIsEmulated: return state_byte(offsetof(abi::ThreadState, mxcsr_is_emulated));
       case Op::kFloatConclude:
-        s_.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(abi::Helper::kConcludeFloats)});
+        s_.code.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(abi::Helper::kConcludeFloats)});
         return state_byte(offsetof(abi::ThreadState, operands));
       case Op::kReadFloatStatus: return status();
-      default: return s_.emit({.opcode = kWriteFpsr, .n = a});
+      default: return s_.code.emit({.opcode = kWriteFpsr, .n = a});
     }
   }
 
@@ -109,9 +120,9 @@ class FloatSelector {
         s_, {.opcode = opcode, .size = i_.size, .n = n, .m = m, .a = a, .imm = scalar_ ? ir::kScalar : 0});
   }
 
-  Reg status() { return s_.emit({.opcode = kReadFpsr, .d = s_.new_gpr()}); }
+  Reg status() { return s_.code.emit({.opcode = kReadFpsr, .d = s_.code.new_gpr()}); }
   Reg state_byte(int64_t offset) {
-    return s_.emit({.opcode = kLdr, .size = 1, .d = s_.new_gpr(), .n = kStateReg, .imm = offset});
+    return s_.code.emit({.opcode = kLdr, .size = 1, .d = s_.code.new_gpr(), .n = kStateReg, .imm = offset});
   }
 
   Reg by_operation(Opcode opcode) {
@@ -134,14 +145,15 @@ class FloatSelector {
   Reg in_software() {
     if (i_.op == Op::kFloatFromInteger) args_[0] = define_vector(s_, {.opcode = kVFromGeneral, .n = args_[0]});
     const Reg result = by_operation(kVInSoftware);
-    return i_.op == Op::kFloatToInteger ? s_.emit({.opcode = kVToGeneral, .d = s_.new_gpr(), .n = result})
-                                        : result;
+    return i_.op == Op::kFloatToInteger
+               ? s_.code.emit({.opcode = kVToGeneral, .d = s_.code.new_gpr(), .n = result})
+               : result;
   }
 
   Reg arithmetic() {
     if (has(ir::kUnchecked) || i_.op == Op::kFloatNarrow) return by_operation(kVArithmeticUnchecked);
     if (needs_nzcv(i_)) return by_operation(kVArithmeticKeepingNzcv);
-    s_.clobber_nzcv();
+    s_.flags.clobber();
     return by_operation(kVArithmetic);
   }
 
@@ -157,8 +169,9 @@ class FloatSelector {
     const auto [a, b, earlier] = args_;
     const Reg first = define(kVFcmeq, a, a);
     const Reg both = a == b ? first : define(kVAnd, first, define(kVFcmeq, b, b));
-    const Reg truth = s_.emit({.opcode = kVToGeneral, .size = 4, .d = s_.new_gpr(), .n = both});
-    return earlier == kNoReg ? truth : s_.emit({.opcode = kAnd, .d = s_.new_gpr(), .n = truth, .m = earlier});
+    const Reg truth = s_.code.emit({.opcode = kVToGeneral, .size = 4, .d = s_.code.new_gpr(), .n = both});
+    return earlier == kNoReg ? truth
+                             : s_.code.emit({.opcode = kAnd, .d = s_.code.new_gpr(), .n = truth, .m = earlier});
   }
 
   Reg constant(double number) {
@@ -172,7 +185,7 @@ class FloatSelector {
   Reg ready_to_truncate(unsigned result_size) {
     const Reg source = args_[0];
     const bool truncates = has(ir::kTruncate);
-    if (s_.target().has(abi::FeatureLevel::kV85)) {
+    if (s_.code.target().has(abi::FeatureLevel::kV85)) {
       constexpr Opcode kOpcodes[][2] = {{kVFrint32x, kVFrint32z}, {kVFrint64x, kVFrint64z}};
       return define(kOpcodes[result_size == 8][truncates], source);
     }
@@ -188,7 +201,7 @@ class FloatSelector {
     return truncates ? safe : define(kVFrintx, safe);
   }
 
-  Selector& s_;
+  Selection& s_;
   const ir::Instruction& i_;
   bool scalar_;
   std::array<Reg, 3> args_ = {};
@@ -196,16 +209,16 @@ class FloatSelector {
 
 }  // namespace
 
-Inst branch_if_exact(Selector& selector, ir::Value truth) {
-  const ir::Instruction& check = selector[truth];
+Inst branch_if_exact(Selection& s, ir::Value truth) {
+  const ir::Instruction& check = s[truth];
   // A long check is worth the price of saving the flags.
-  if (needs_nzcv(check) && selector[check.args[2]].args[2] == ir::kNoValue)
-    return {.opcode = kCbnz, .n = selector.use(truth)};
-  compare_all(selector, check);
+  if (needs_nzcv(check) && s[check.args[2]].args[2] == ir::kNoValue)
+    return {.opcode = kCbnz, .n = s.values.use(truth)};
+  compare_all(s, check);
   return {.opcode = kBCond, .cond = Cond::kVc};
 }
 
-Reg select_float(Selector& s, const ir::Instruction& instruction) {
+Reg select_float(Selection& s, const ir::Instruction& instruction) {
   return FloatSelector(s, instruction).select();
 }
 

@@ -7,10 +7,7 @@
 namespace transom::aarch64 {
 namespace {
 
-using ir::kNoValue;
 using ir::kVectorBytes;
-using ir::Op;
-using ir::Value;
 
 // A shuffle that names no source twice and none that it does not use. A source of zeros comes second.
 struct Arrangement {
@@ -29,13 +26,13 @@ struct Origin {
 };
 using Origins = std::array<Origin, kVectorBytes>;
 
-Origin origin_of(const Selector& s, const ir::Instruction& shuffle, unsigned byte) {
+Origin origin_of(const Selection& s, const ir::Instruction& shuffle, unsigned byte) {
   const uint8_t index = ir::pattern_of(s, shuffle)[byte];
   return {shuffle.args[1 + index / kVectorBytes], static_cast<uint8_t>(index % kVectorBytes)};
 }
 
 // Nothing, if there are more than two sources.
-std::optional<Arrangement> arrange(const Selector& s, const Origins& origins) {
+std::optional<Arrangement> arrange(const Selection& s, const Origins& origins) {
   Arrangement result;
   for (const auto [source, byte] : origins) {
     if (source == result.sources[0] || source == result.sources[1]) continue;
@@ -54,7 +51,7 @@ std::optional<Arrangement> arrange(const Selector& s, const Origins& origins) {
 }
 
 // Takes in the shuffles that only this one uses, for as long as one instruction does the work of all.
-Arrangement absorb_shuffles(const Selector& s, const ir::Instruction& shuffle) {
+Arrangement absorb_shuffles(const Selection& s, const ir::Instruction& shuffle) {
   constexpr unsigned kDeepest = 16;
   Origins origins;
   for (unsigned i = 0; i < kVectorBytes; ++i) origins[i] = origin_of(s, shuffle, i);
@@ -62,7 +59,7 @@ Arrangement absorb_shuffles(const Selector& s, const ir::Instruction& shuffle) {
   for (unsigned depth = 0; depth < kDeepest; ++depth) {
     bool deeper = false;
     for (Origin& origin : origins) {
-      if (!s.can_absorb(origin.source, Op::kShuffle)) continue;
+      if (!s.values.can_absorb(origin.source, Op::kShuffle)) continue;
       origin = origin_of(s, s[origin.source], origin.byte);
       deeper = true;
     }
@@ -73,19 +70,20 @@ Arrangement absorb_shuffles(const Selector& s, const ir::Instruction& shuffle) {
   return best;
 }
 
-Reg take_step(Selector& s, const Arrangement& arrangement, const Step& step, Reg previous = kNoReg) {
+Reg take_step(Selection& s, const Arrangement& arrangement, const Step& step, Reg previous = kNoReg) {
   const Permute& permute = *step.permute;
   const auto input = [&](unsigned operand) {
     const unsigned which = step.inputs[operand];
     return which == 2 ? previous
-                      : s.use(arrangement.sources[arrangement.sources[which] == kNoValue ? 0 : which]);
+                      : s.values.use(arrangement.sources[arrangement.sources[which] == kNoValue ? 0 : which]);
   };
   Inst inst = {
       .opcode = permute.opcode, .size = permute.size, .amount = permute.amount, .imm = permute.source_lane};
   const ir::Instruction& source = s[arrangement.sources[0]];
   if (permute.opcode == Opcode::kVDup && previous == kNoReg && step.inputs[0] == 0 && permute.amount == 0 &&
-      s.can_absorb(arrangement.sources[0], Op::kVectorFromInteger) && source.size >= permute.size) {
-    return define_vector(s, {.opcode = Opcode::kVDupGeneral, .size = permute.size, .n = s.use(source.args[0])});
+      s.values.can_absorb(arrangement.sources[0], Op::kVectorFromInteger) && source.size >= permute.size) {
+    return define_vector(
+        s, {.opcode = Opcode::kVDupGeneral, .size = permute.size, .n = s.values.use(source.args[0])});
   }
   (permute.operands == Permute::kInto ? inst.a : inst.n) = input(0);
   if (permute.operands == Permute::kInto) inst.n = input(1);
@@ -94,7 +92,7 @@ Reg take_step(Selector& s, const Arrangement& arrangement, const Step& step, Reg
 }
 
 // Replaces the lanes of one source that are wrong, if they are few. The constants of a table would cost more.
-Reg with_insertions(Selector& s, const Arrangement& arrangement) {
+Reg with_insertions(Selection& s, const Arrangement& arrangement) {
   constexpr unsigned kMostLanes = 4;
   const ir::Bytes& pattern = arrangement.pattern;
   const uint8_t size = ir::moves_lanes(pattern, 4) ? 4 : ir::moves_lanes(pattern, 2) ? 2 : 1;
@@ -106,14 +104,14 @@ Reg with_insertions(Selector& s, const Arrangement& arrangement) {
     unsigned wrong = 0;
     for (unsigned lane = 0; lane < count; ++lane) wrong += is_wrong(lane) ? 1 : 0;
     if (wrong > kMostLanes) continue;
-    Reg result = s.use(arrangement.sources[base]);
+    Reg result = s.values.use(arrangement.sources[base]);
     for (uint8_t lane = 0; lane < count; ++lane) {
       if (!is_wrong(lane)) continue;
       const unsigned from = pattern[lane * size] / size;
       result = define_vector(s, {.opcode = Opcode::kVIns,
                                  .size = size,
                                  .amount = lane,
-                                 .n = s.use(arrangement.sources[from / count]),
+                                 .n = s.values.use(arrangement.sources[from / count]),
                                  .a = result,
                                  .imm = from % count});
     }
@@ -122,15 +120,15 @@ Reg with_insertions(Selector& s, const Arrangement& arrangement) {
   return kNoReg;
 }
 
-Reg with_constant(Selector& s, const Arrangement& arrangement) {
+Reg with_constant(Selection& s, const Arrangement& arrangement) {
   const auto constant = [&](auto of_index) {
     ir::Bytes bytes;
     std::ranges::transform(arrangement.pattern, bytes.begin(), of_index);
     return select_vector_constant(s, ir::halves_of(bytes));
   };
-  const Reg first = s.use(arrangement.sources[0]);
+  const Reg first = s.values.use(arrangement.sources[0]);
   const bool one_source = arrangement.sources[1] == kNoValue || arrangement.second_is_zero;
-  const Reg second = one_source ? kNoReg : s.use(arrangement.sources[1]);
+  const Reg second = one_source ? kNoReg : s.values.use(arrangement.sources[1]);
 
   bool in_place = true;
   for (unsigned i = 0; i < kVectorBytes; ++i) in_place &= arrangement.pattern[i] % kVectorBytes == i;
@@ -148,9 +146,9 @@ Reg with_constant(Selector& s, const Arrangement& arrangement) {
 
 }  // namespace
 
-Reg select_shuffle(Selector& s, const ir::Instruction& shuffle) {
+Reg select_shuffle(Selection& s, const ir::Instruction& shuffle) {
   const Arrangement arrangement = absorb_shuffles(s, shuffle);
-  if (arrangement.is_identity()) return s.use(arrangement.sources[0]);
+  if (arrangement.is_identity()) return s.values.use(arrangement.sources[0]);
   if (const auto step = find_one_step(arrangement.pattern, arrangement.second_is_zero)) {
     return take_step(s, arrangement, *step);
   }
