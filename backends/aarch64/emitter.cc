@@ -145,6 +145,10 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     const int64_t next = position + 1 < function.layout.size() ? int64_t{function.layout[position + 1]} : -1;
     const Block& block = function.blocks[id];
     offsets[id] = offset();
+    // The block before had a state point and no code. A thread that stops here may not have passed through it.
+    if (block.is_join && !tables.points.empty() && tables.points.back().host == offset()) {
+      tables.points.back().guest = function.address + block.guest;
+    }
     if (block.entry != ir::Entry::kNone) {
       tables.entries.push_back({function.address + block.guest, offset(), block.entry == ir::Entry::kInner,
                                 position == 0, block.ignores_flags});

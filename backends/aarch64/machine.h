@@ -177,6 +177,7 @@ struct Block {
   int32_t guest = 0;
   ir::Entry entry = ir::Entry::kNone;
   bool ignores_flags = false;
+  bool is_join = false;
 };
 
 struct Function {

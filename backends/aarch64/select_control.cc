@@ -27,9 +27,10 @@ void ControlSelector::begin(const ir::Function& source) {
 void ControlSelector::begin_block(BlockId id, BlockId parent) {
   const ir::Block& block = block_of(id);
   Block& out = layout_.begin_block(id, parent);
+  out.guest = block.guest;
+  out.is_join = block.predecessors > 1;
   if (block.entry == ir::Entry::kOuter || block.entry == ir::Entry::kInner) {
     out.entry = saves_pair_[id] ? ir::Entry::kInner : ir::Entry::kOuter;
-    out.guest = block.guest;
     out.ignores_flags = defers_flags_ && block.live_flags == 0;
   }
   if (!block.is_head()) {

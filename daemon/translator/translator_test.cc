@@ -67,6 +67,22 @@ TEST_CASE("a cold part is translated once, with its function, and not at all by 
   CHECK(demanded.guest_instructions == 22);
 }
 
+TEST_CASE("a state point at a join does not name an instruction that only one way there runs") {
+  Module module;
+  const uint64_t join = kHot + 13;
+  module.branch(module.hot, join);
+  module.add(module.hot, {0x0f, 0x05});  // syscall, after which comes an entry
+  const uint64_t only_one_way = module.hot;
+  module.jump(module.hot, join);
+  module.add(module.hot, {0x48, 0x8d, 0x40, 0x01});  // lea rax, [rax + 1]
+  module.add(module.hot, {0xc3});
+
+  const Unit unit = module.translate({.variant = {}, .wanted = {&kHot, 1}});
+  const abi::UnitView view(unit.bytes.data());
+  const auto point = view.find_state_point(view.find_entry(only_one_way)->host_and_kind & ~3U);
+  CHECK(view.header().guest_base + point.value().guest_offset == join);
+}
+
 TEST_CASE("the bytes of an AVX-512 instruction are not taken for further code") {
   Module module;
   module.add(module.cold, {0xc3});
