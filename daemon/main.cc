@@ -10,7 +10,7 @@
 #include "daemon/cache/build.h"
 #include "daemon/posix/files.h"
 #include "daemon/service/startup.h"
-#include "daemon/version.h"
+#include "loader/abi/version.h"
 
 namespace {
 

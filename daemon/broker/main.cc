@@ -12,8 +12,8 @@
 
 #include "daemon/broker/door.h"
 #include "daemon/posix/files.h"
-#include "daemon/version.h"
 #include "loader/abi/broker.h"
+#include "loader/abi/version.h"
 
 namespace {
 

@@ -7,7 +7,7 @@
 #include "daemon/ctl/common.h"
 #include "daemon/posix/files.h"
 #include "daemon/translator/reference.h"
-#include "daemon/version.h"
+#include "loader/abi/version.h"
 
 namespace transom::ctl {
 namespace {

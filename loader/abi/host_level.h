@@ -32,16 +32,16 @@ constexpr bool has_fast_ldapur(uint64_t midr) {
          ((implementer == kArm || implementer == kMicrosoft) && (part == kNeoverseN2 || part == kNeoverseN3));
 }
 
-#ifdef __aarch64__
 // The level of this host's ordered code, given that of its solo code. Reading MIDR_EL1 traps to the kernel.
 inline FeatureLevel ordered_level(FeatureLevel solo, uint64_t hwcap) {
   constexpr uint64_t kCpuid = 1 << 11;
   if (solo != FeatureLevel::kV85 || (hwcap & kCpuid) == 0) return solo;
   uint64_t midr = 0;
+#ifdef __aarch64__
   asm volatile("mrs %0, midr_el1" : "=r"(midr));
+#endif
   return has_fast_ldapur(midr) ? FeatureLevel::kV85Ldapur : solo;
 }
-#endif
 
 // prctl(PR_SET_MEM_MODEL, PR_SET_MEM_MODEL_TSO) of Asahi's kernels, which succeeds if the calling thread now
 // has x86's ordering. Clones inherit that, and execve ends it.

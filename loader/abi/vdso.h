@@ -8,10 +8,10 @@
 namespace transom::abi {
 
 inline constexpr uint8_t kVdso[] = {
-#include "loader/linux/vdso/image.inc"
+#include "loader/abi/vdso/image.inc"
 };
 inline constexpr ModuleId kVdsoModule = {
-#include "loader/linux/vdso/sha256.inc"
+#include "loader/abi/vdso/sha256.inc"
 };
 
 }  // namespace transom::abi

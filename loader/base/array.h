@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "loader/base/assert.h"
 #include "loader/base/heap.h"
 
 namespace transom {
@@ -19,11 +20,15 @@ class Array {
   [[nodiscard]] T* end() const { return items_ + size_; }
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
-  T& operator[](size_t index) const { return items_[index]; }
-  T& back() const { return items_[size_ - 1]; }
+  T& operator[](size_t index) const {
+    TRANSOM_ASSERT(index < size_);
+    return items_[index];
+  }
+  T& back() const { return (*this)[size_ - 1]; }
 
   T* insert(T* position, T item) {
     const size_t index = position - items_;
+    TRANSOM_ASSERT(index <= size_);
     reserve(size_ + 1);
     if (index != size_) std::memmove(items_ + index + 1, items_ + index, (size_ - index) * kItemSize);
     items_[index] = item;
@@ -32,6 +37,7 @@ class Array {
   }
   void push_back(T item) { insert(end(), item); }
   T* erase(T* first, T* last) {
+    TRANSOM_ASSERT(begin() <= first && first <= last && last <= end());
     if (first != last) std::memmove(first, last, (end() - last) * kItemSize);
     size_ -= last - first;
     return first;

@@ -1,7 +1,7 @@
 // Access to memory at addresses that the guest chose. Each function fails where the kernel would say EFAULT.
 // They work once the host's fault handlers are installed, and a handler may call them only with SIGSEGV and
-// SIGBUS unblocked. Only reads may be made with space.mutex held, unless the runtime has been told to repair
-// nothing.
+// SIGBUS unblocked. Only reads may be made with code::process_memory locked, unless the runtime has been told
+// to repair nothing.
 #pragma once
 
 #include <cstddef>

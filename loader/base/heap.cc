@@ -15,23 +15,12 @@
 namespace transom {
 namespace {
 
-// Blocks come in powers of two, from a list of free ones or else from the end of the current arena. The spare
-// arena is large enough that a guest with a tight hard limit on its address space still gets translations.
 constexpr size_t kSmallest = 16;
-constexpr size_t kLargest = 256 * kKiB;
 constexpr size_t kArenaSize = 2 * kMiB;
 
-struct FreeBlock {
-  FreeBlock* next;
-};
-
-TRANSOM_FIRST_HEAP_STORAGE alignas(16) char first_arena[2 * kLargest];
+TRANSOM_FIRST_HEAP_STORAGE alignas(16) char first_arena[2 * Heap::kLargestBlock];
+// Large enough that a guest with a tight hard limit on its address space still gets translations.
 TRANSOM_SPARE_STORAGE alignas(16) char spare_arena[kArenaSize];
-constinit bool spare_used = false;
-constinit Mutex mutex;
-constinit FreeBlock* free_blocks[std::bit_width(kLargest)] = {};
-constinit char* arena = first_arena;
-constinit size_t arena_left = sizeof first_arena;
 
 unsigned size_class(size_t size) { return std::bit_width(std::max(size, kSmallest) - 1); }
 
@@ -58,32 +47,41 @@ long map_for_loader(uint64_t address, size_t size, int protection, int flags, in
   return result;
 }
 
-void* allocate(size_t size) {
-  if (size > kLargest) return map_or_die(size);
+void Heap::open_arena() {
+  const unsigned opened = arenas_opened_++;
+  arena_ = opened == 0 ? first_arena : opened == 1 ? spare_arena : map_or_die(kArenaSize);
+  arena_left_ = opened == 0 ? sizeof first_arena : kArenaSize;
+}
+
+void* Heap::take(size_t size) {
   const unsigned index = size_class(size);
-  const Lock lock(mutex);
-  if (FreeBlock* block = free_blocks[index]) {
-    free_blocks[index] = block->next;
+  if (FreeBlock* block = free_blocks_[index]) {
+    free_blocks_[index] = block->next;
     return block;
   }
   const size_t rounded = size_t{1} << index;
-  if (rounded > arena_left) {
-    arena = std::exchange(spare_used, true) ? map_or_die(kArenaSize) : spare_arena;
-    arena_left = kArenaSize;
-  }
-  arena_left -= rounded;
-  return std::exchange(arena, arena + rounded);
+  if (rounded > arena_left_) open_arena();
+  arena_left_ -= rounded;
+  return std::exchange(arena_, arena_ + rounded);
+}
+
+void Heap::give_back(void* block, size_t size) {
+  FreeBlock*& first = free_blocks_[size_class(size)];
+  TRANSOM_ASSERT(block != first);
+  first = new (block) FreeBlock{first};
+}
+
+void* allocate(size_t size) {
+  return size > Heap::kLargestBlock ? map_or_die(size) : loader_heap.lock()->take(size);
 }
 
 void release(void* block, size_t size) {
   if (block == nullptr) return;
-  if (size > kLargest) {
+  if (size > Heap::kLargestBlock) {
     sys(SYS_munmap, block, size);
-    return;
+  } else {
+    loader_heap.lock()->give_back(block, size);
   }
-  const Lock lock(mutex);
-  FreeBlock*& first = free_blocks[size_class(size)];
-  first = new (block) FreeBlock{first};
 }
 
 char* duplicate(std::string_view text) {
@@ -92,7 +90,5 @@ char* duplicate(std::string_view text) {
   copy[text.size()] = '\0';
   return copy;
 }
-
-Mutex& heap_mutex() { return mutex; }
 
 }  // namespace transom

@@ -1,6 +1,7 @@
 // The loader's own memory. Running out of it ends the process with a message.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <new>
 #include <string_view>
@@ -30,7 +31,28 @@ void destroy(T* object) {
 // mmap for the loader's own needs, which the guest's soft RLIMIT_AS and RLIMIT_DATA must not starve.
 long map_for_loader(uint64_t address, size_t size, int protection, int flags, int fd = -1, uint64_t offset = 0);
 
-// Held across fork. It is taken after every other lock.
-Mutex& heap_mutex();
+// Blocks come in powers of two, from a list of free ones or else from the end of the current arena.
+class Heap {
+ public:
+  static constexpr size_t kLargestBlock = 256 * kKiB;
+
+  void* take(size_t size);
+  void give_back(void* block, size_t size);
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  void open_arena();
+
+  FreeBlock* free_blocks_[std::bit_width(kLargestBlock)] = {};
+  char* arena_ = nullptr;
+  size_t arena_left_ = 0;
+  unsigned arenas_opened_ = 0;
+};
+
+// What allocate() and release() use. Others only hold it across fork.
+inline constinit Guarded<Heap> loader_heap;
 
 }  // namespace transom

@@ -1,5 +1,6 @@
 #include "loader/base/message.h"
 
+#include "loader/base/assert.h"
 #include "loader/base/syscall.h"
 
 namespace transom {
@@ -20,6 +21,10 @@ void write_message(std::string_view line, int fd) {
 
 void exit_process(int status) {
   for (;;) sys(SYS_exit_group, status);
+}
+
+void assertion_failed(const char* file, int line, const char* condition) {
+  fatal(kCannotRun, "internal error: ", file, ':', line, ": assertion failed: ", condition);
 }
 
 Text<48> error_text(long result) {

@@ -9,8 +9,12 @@
 
 namespace transom::cache {
 
+struct Held;
+
 // What only the layers above can do. Set at start-up.
 struct ProcessHooks {
+  // The calling thread's: a vfork child has its own.
+  Held& (*held)();
   // Like fork, but the child has no exit signal and none of the guest's memory.
   long (*fork_without_guest)();
   // Runs `work` while no other thread starts a system call for the guest.
@@ -31,8 +35,7 @@ struct Held {
   std::span<int, kLastResort> lasting() { return std::span(descriptors).first<kLastResort>(); }
 };
 
-// The calling thread's: a vfork child has its own. loader/runtime defines it.
-Held& held();
+inline Held& held() { return process_hooks.held(); }
 
 // Call before anything after which paths may lead elsewhere or be refused: chroot, pivot_root, setns, unshare
 // or clone with a new user or mount namespace, the setuid family, landlock, lowering RLIMIT_NOFILE or

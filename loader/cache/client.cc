@@ -66,10 +66,11 @@ long try_exchange(Exchange& exchange) {
 
 // For a process that can have no new descriptor, and so no new image.
 long try_last_resort(Exchange& exchange) {
-  static constinit Mutex turn;
+  struct Turn {};
+  static constinit Guarded<Turn> turns;
   if (held().last_resort_owner != sys(SYS_getpid)) return -EMFILE;
   if (exchange.use != nullptr) return 0;
-  const Lock lock(turn);
+  const auto turn = turns.lock();
   return exchange_on({held().descriptors[Held::kLastResort], [] { return true; }}, exchange);
 }
 

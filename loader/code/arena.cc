@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "loader/base/assert.h"
 #include "loader/base/big_storage.h"
 #include "loader/base/function_ref.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
-#include "loader/code/readers.h"
 #include "loader/code/traps.h"
-#include "loader/memory/large_pages.h"
+#include "loader/space/large_pages.h"
 
 namespace transom::code {
 
@@ -23,58 +23,14 @@ struct Chunk {
 
 namespace {
 
+using State = PrivateUnit::State;
+
 constexpr uint64_t kChunkSize = kMiB;
 constexpr uint64_t kTolerableWaste = 16 * kMiB;
 constexpr uint32_t kStale = encode_brk(TRANSOM_TRAP_STALE);
 
 // For a guest that has lowered its hard limit on address space before it first needs a chunk.
 TRANSOM_SPARE_STORAGE char reserve[(2 * kChunkSize) + (64 * kKiB)];
-constinit bool reserve_used = false;
-
-constinit Array<Chunk*> chunks;
-constinit Chunk* current = nullptr;
-constinit uint64_t held_bytes = 0;  // of chunks that are not yet retired
-constinit uint64_t live_bytes = 0;
-
-void dispose(void* object) {
-  auto* chunk = static_cast<Chunk*>(object);
-  sys(SYS_munmap, chunk->range.begin, chunk->range.size());
-  for (PrivateUnit* unit : chunk->units) destroy(unit);
-  chunk->units.reset();
-  chunks.erase(std::ranges::find(chunks, chunk));
-  destroy(chunk);
-}
-
-void retire_if_empty(Chunk* chunk) {
-  if (chunk == nullptr || chunk == current || chunk->living != 0) return;
-  held_bytes -= chunk->range.size();
-  retire(dispose, chunk);
-}
-
-Chunk& chunk_with_room(uint64_t size) {
-  if (current != nullptr && current->range.end - current->next >= size) return *current;
-  uint64_t total = std::max(kChunkSize, align_up(Thunks::kAreaSize + size, host.page_size));
-  long result = map_for_loader(0, total, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS);
-  const Range spare = memory::whole_host_pages({to_address(reserve), to_address(std::end(reserve))});
-  if (result == -ENOMEM && total <= spare.size() && !std::exchange(reserve_used, true) &&
-      !failed(sys(SYS_mprotect, spare.begin, spare.size(), memory::kAllAccess))) {
-    result = static_cast<long>(spare.begin);
-    total = spare.size();
-  }
-  if (failed(result)) fatal(kCannotRun, "cannot get memory for generated code: ", error_text(result));
-  const uint64_t begin = result;
-  chunks.push_back(create<Chunk>(Range{begin, begin + total}, begin + Thunks::kAreaSize, Thunks{begin}));
-  held_bytes += total;
-  retire_if_empty(std::exchange(current, chunks.back()));
-  return *current;
-}
-
-Chunk* chunk_at(uint64_t host_address) {
-  for (Chunk* chunk : chunks) {
-    if (chunk->range.contains(host_address)) return chunk;
-  }
-  return nullptr;
-}
 
 // For each aligned word of the guest's bytes: two loads, an eor, up to two shifts, a branch, and the expected
 // value.
@@ -111,20 +67,21 @@ void write_gate(const PrivateUnit& unit, uint64_t entry) {
 
 // Arm lets an instruction change under another core only if the old and the new are both among a few, such as
 // `b`, `nop` and `brk`. So these pages cannot run meanwhile: a thread that is in them faults, and waits for
-// space.mutex.
-void rewrite(Range instructions, FunctionRef<void()> change) {
+// the lock.
+void rewrite(const Readers& readers, Range instructions, FunctionRef<void()> change) {
   const Range pages = instructions.widened(host.page_size);
-  const bool alone = first_reader()->next == nullptr;
+  const bool alone = !readers.are_several();
   // The kernel refuses if it has too many mappings to split one.
-  if (!alone && failed(sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE))) pause_readers();
+  if (!alone && failed(sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE)))
+    thread_hooks.pause(readers);
   change();
   publish_instructions(instructions);
   if (!alone) sys(SYS_mprotect, pages.begin, pages.size(), memory::kAllAccess);
 }
 
 template <typename Visit>
-void rewrite_state_points(const PrivateUnit& unit, Visit visit) {
-  rewrite({unit.host.begin + unit.view().header().code_offset, unit.host.end}, [&] {
+void rewrite_state_points(const Readers& readers, const PrivateUnit& unit, Visit visit) {
+  rewrite(readers, {unit.host.begin + unit.view().header().code_offset, unit.host.end}, [&] {
     uint32_t last = 0;
     unit.view().for_each_state_point(0, [&](uint32_t offset, abi::StatePoint) {
       if (std::exchange(last, offset) != offset && offset < unit.host.size()) {
@@ -147,42 +104,86 @@ uint64_t PrivateUnit::find(uint64_t guest_address) const {
          (entry->host_and_kind & abi::Entry::kInner);
 }
 
-void PrivateUnit::suspend() {
-  if (state != State::kLive) return;
-  state = State::kSuspended;
-  live_bytes -= host.size();
-  rewrite_state_points(*this, [&](uint32_t& word) { covered.push_back(std::exchange(word, kStale)); });
+void Arena::dispose(Chunk* chunk) {
+  TRANSOM_ASSERT(chunk->living == 0);
+  sys(SYS_munmap, chunk->range.begin, chunk->range.size());
+  for (PrivateUnit* unit : chunk->units) destroy(unit);
+  chunk->units.reset();
+  chunks_.erase(std::ranges::find(chunks_, chunk));
+  destroy(chunk);
 }
 
-void PrivateUnit::revive() {
-  const uint32_t* next = covered.begin();
-  rewrite_state_points(*this, [&](uint32_t& word) { word = *next++; });
-  covered.reset();
-  state = State::kLive;
-  live_bytes += host.size();
+void Arena::retire_if_empty(Chunk* chunk) {
+  if (chunk == nullptr || chunk == current_ || chunk->living != 0) return;
+  held_bytes_ -= chunk->range.size();
+  readers_.retire<&Arena::dispose>(*this, chunk);
 }
 
-void PrivateUnit::kill() {
-  suspend();
-  state = State::kDead;
-  links.cut();
-  covered.reset();
-  release(std::exchange(source, nullptr), guest.size());
-  --chunk->living;
-  retire_if_empty(chunk);
+Chunk& Arena::chunk_with_room(uint64_t size) {
+  if (current_ != nullptr && current_->range.end - current_->next >= size) return *current_;
+  uint64_t total = std::max(kChunkSize, align_up(Thunks::kAreaSize + size, host.page_size));
+  long result = map_for_loader(0, total, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS);
+  const Range spare = memory::whole_host_pages({to_address(reserve), to_address(std::end(reserve))});
+  if (result == -ENOMEM && total <= spare.size() && !std::exchange(reserve_used_, true) &&
+      !failed(sys(SYS_mprotect, spare.begin, spare.size(), memory::kAllAccess))) {
+    result = static_cast<long>(spare.begin);
+    total = spare.size();
+  }
+  if (failed(result)) fatal(kCannotRun, "cannot get memory for generated code: ", error_text(result));
+  const uint64_t begin = result;
+  chunks_.push_back(create<Chunk>(Range{begin, begin + total}, begin + Thunks::kAreaSize, Thunks{begin}));
+  held_bytes_ += total;
+  retire_if_empty(std::exchange(current_, chunks_.back()));
+  return *current_;
 }
 
-bool PrivateUnit::replace_instruction(uint64_t site, const Replacement& replacement) {
-  const uint32_t branch = state == State::kLive ? chunk->thunks.add(site, replacement) : 0;
+Chunk* Arena::chunk_at(uint64_t host_address) const {
+  for (Chunk* chunk : chunks_) {
+    if (chunk->range.contains(host_address)) return chunk;
+  }
+  return nullptr;
+}
+
+void Arena::suspend(PrivateUnit& unit) {
+  if (unit.state != State::kLive) return;
+  TRANSOM_ASSERT(live_bytes_ >= unit.host.size());
+  unit.state = State::kSuspended;
+  live_bytes_ -= unit.host.size();
+  rewrite_state_points(readers_, unit,
+                       [&](uint32_t& word) { unit.covered.push_back(std::exchange(word, kStale)); });
+}
+
+void Arena::revive(PrivateUnit& unit) {
+  TRANSOM_ASSERT(unit.state == State::kSuspended);
+  size_t next = 0;
+  rewrite_state_points(readers_, unit, [&](uint32_t& word) { word = unit.covered[next++]; });
+  unit.covered.reset();
+  unit.state = State::kLive;
+  live_bytes_ += unit.host.size();
+}
+
+void Arena::kill(PrivateUnit& unit) {
+  TRANSOM_ASSERT(unit.state != State::kDead);
+  suspend(unit);
+  unit.state = State::kDead;
+  unit.links.cut(*this);
+  unit.covered.reset();
+  release(std::exchange(unit.source, nullptr), unit.guest.size());
+  --unit.chunk->living;
+  retire_if_empty(unit.chunk);
+}
+
+bool Arena::replace_instruction(const PrivateUnit& unit, uint64_t site, const Replacement& replacement) {
+  const uint32_t branch = unit.state == State::kLive ? unit.chunk->thunks.add(site, replacement) : 0;
   if (branch == 0) return false;
   // Other threads will get to the thunk without passing through the loader.
-  synchronise_threads();
-  rewrite({site, site + kInstructionSize}, [&] { instruction_at(site) = branch; });
+  readers_.synchronise();
+  rewrite(readers_, {site, site + kInstructionSize}, [&] { instruction_at(site) = branch; });
   return true;
 }
 
-PrivateUnit& store_unit(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
-                        std::optional<uint64_t> gate_entry) {
+PrivateUnit& Arena::store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
+                          std::optional<uint64_t> gate_entry) {
   const abi::UnitHeader& header = abi::UnitView(bytes.data()).header();
   const Range guest = {header.guest_base, header.guest_base + header.guest_size};
   const uint64_t unit_size = align_up(bytes.size(), abi::kUnitAlignment);
@@ -205,11 +206,11 @@ PrivateUnit& store_unit(std::span<const uint8_t> bytes, abi::Scope scope, const 
   publish_instructions({begin + header.code_offset, begin + size});
   chunk.units.push_back(unit);
   ++chunk.living;
-  live_bytes += bytes.size();
+  live_bytes_ += bytes.size();
   return *unit;
 }
 
-PrivateUnit* private_unit_at(uint64_t host_address) {
+PrivateUnit* Arena::unit_at(uint64_t host_address) const {
   const Chunk* chunk = chunk_at(host_address);
   if (chunk == nullptr || host_address >= chunk->next) return nullptr;
   PrivateUnit** above =
@@ -218,16 +219,16 @@ PrivateUnit* private_unit_at(uint64_t host_address) {
   return above == chunk->units.begin() ? nullptr : above[-1];
 }
 
-Thunks* private_thunks(uint64_t host_address) {
+Thunks* Arena::thunks_near(uint64_t host_address) {
   Chunk* chunk = chunk_at(host_address);
   return chunk == nullptr ? nullptr : &chunk->thunks;
 }
 
-uint64_t private_site_of(uint64_t host_address) {
+uint64_t Arena::site_of(uint64_t host_address) const {
   const Chunk* chunk = chunk_at(host_address);
   return chunk == nullptr ? host_address : chunk->thunks.site_of(host_address);
 }
 
-bool arena_is_wasteful() { return held_bytes > kTolerableWaste + (4 * live_bytes); }
+bool Arena::is_wasteful() const { return held_bytes_ > kTolerableWaste + (4 * live_bytes_); }
 
 }  // namespace transom::code

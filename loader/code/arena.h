@@ -1,4 +1,4 @@
-// Private memory for units that are in no image. Hold space.mutex.
+// Private memory for units that are in no image.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include "loader/abi/variant.h"
 #include "loader/base/array.h"
 #include "loader/code/links.h"
+#include "loader/code/readers.h"
 #include "loader/code/thunks.h"
 
 namespace transom::code {
@@ -17,14 +18,18 @@ struct Chunk;
 // A unit is stopped by a `brk` over each of its state points. As every entry is one, and every loop has one, no
 // thread gets far.
 struct PrivateUnit {
-  enum class State : uint8_t { kLive, kSuspended, kDead };
+  enum class State : uint8_t {
+    kLive,       // it may run
+    kSuspended,  // stopped, since the guest's bytes may have changed; it may be revived
+    kDead,       // stopped for good; its memory goes with the last unit of its chunk
+  };
 
   Range host;
   Range guest;
   abi::Scope scope = abi::Scope::kFunctions;
   State state = State::kLive;
-  // A unit with a gate has one entry, and compares the guest's bytes with `source` before it. It needs no
-  // watching.
+  // A unit with a gate has one entry, and compares the guest's bytes with `source` before it. Its pages need no
+  // write protection.
   Range gate = {};
   uint64_t gate_entry = 0;
   uint8_t* source = nullptr;     // the guest's bytes, unless they are a module's
@@ -36,26 +41,43 @@ struct PrivateUnit {
   [[nodiscard]] bool gated() const { return !gate.empty(); }
   // The entry's host address, with abi::Entry::kInner; or 0.
   [[nodiscard]] uint64_t find(uint64_t guest_address) const;
-
-  void suspend();
-  void revive();
-  // Its memory goes with the last unit of its chunk.
-  void kill();
-  bool replace_instruction(uint64_t site, const Replacement& replacement);
 };
 
-// `source` is what the unit's guest range held, or null. With a `gate_entry`, the unit gets a gate.
-PrivateUnit& store_unit(std::span<const uint8_t> unit, abi::Scope scope, const uint8_t* source,
-                        std::optional<uint64_t> gate_entry);
+class Arena {
+ public:
+  constexpr explicit Arena(Readers& readers) : readers_(readers) {}
 
-// Dead or alive; null if the address is in no unit or gate.
-PrivateUnit* private_unit_at(uint64_t host_address);
-// Those within reach of a unit; null if the address is in none.
-Thunks* private_thunks(uint64_t host_address);
-// See Thunks::site_of.
-uint64_t private_site_of(uint64_t host_address);
+  // `source` is what the unit's guest range held, or null. With a `gate_entry`, the unit gets a gate.
+  PrivateUnit& store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
+                     std::optional<uint64_t> gate_entry);
 
-// So much memory is held by so little live code that it pays to start afresh.
-bool arena_is_wasteful();
+  void suspend(PrivateUnit& unit);
+  void revive(PrivateUnit& unit);
+  void kill(PrivateUnit& unit);
+  bool replace_instruction(const PrivateUnit& unit, uint64_t site, const Replacement& replacement);
+
+  // Dead or alive; null if the address is in no unit or gate.
+  [[nodiscard]] PrivateUnit* unit_at(uint64_t host_address) const;
+  // Those within reach of a unit; null if the address is in none.
+  Thunks* thunks_near(uint64_t host_address);
+  // See Thunks::site_of.
+  [[nodiscard]] uint64_t site_of(uint64_t host_address) const;
+
+  // So much memory is held by so little live code that it pays to start afresh.
+  [[nodiscard]] bool is_wasteful() const;
+
+ private:
+  Chunk& chunk_with_room(uint64_t size);
+  [[nodiscard]] Chunk* chunk_at(uint64_t host_address) const;
+  void retire_if_empty(Chunk* chunk);
+  void dispose(Chunk* chunk);
+
+  Readers& readers_;
+  Array<Chunk*> chunks_;
+  Chunk* current_ = nullptr;
+  uint64_t held_bytes_ = 0;  // of chunks that are not yet retired
+  uint64_t live_bytes_ = 0;
+  bool reserve_used_ = false;
+};
 
 }  // namespace transom::code

@@ -1,8 +1,8 @@
-// Keeps private units true to the guest's bytes. Hold space.mutex.
+// Keeps private units true to the guest's bytes.
 //
-// A writable page that holds live units is WATCHED: the host denies writes to it. The first write suspends its
-// units and lifts the watch. A thread that then enters one has the bytes compared: if they are the same, the
-// unit lives again and the page is watched again.
+// A writable page that holds live units is WRITE-PROTECTED: the host denies writes to it. The first write
+// suspends its units and lifts the protection. A thread that then enters one has the bytes compared: if they
+// are the same, the unit lives again and the page is protected again.
 //
 // Where that cannot work, code is CHECKED instead: it is translated a block at a time, and each block compares
 // its bytes on entry. That is so for shared memory (but see aliases.h), for stacks, and for a while for a page
@@ -13,44 +13,84 @@
 #include <cstdint>
 #include <span>
 
+#include "loader/code/aliases.h"
 #include "loader/code/arena.h"
+#include "loader/code/perf_map.h"
+#include "loader/space/space.h"
 
 namespace transom::code {
 
-inline constinit std::atomic<uint32_t> watched_pages = 0;
-
-// The entry's host address, with abi::Entry::kInner; or 0.
-uint64_t find_private(uint64_t guest_address, abi::Scope scope);
+// How many are write-protected. System calls read it with no lock.
+inline constinit std::atomic<uint32_t> protected_pages = 0;
 
 struct Window {
   Range range;  // empty if the address is not executable
   abi::Scope scope;
 };
 
-// The bytes to send for this address, and what to ask for.
-Window choose_window(uint64_t guest_address, abi::Scope scope);
+struct Page;
 
-// The daemon's answer for `window`, which held `bytes`. It is dropped at its first use if they have changed
-// since.
-void add_generated_unit(std::span<const uint8_t> unit, uint64_t guest_address, const Window& window,
-                        const uint8_t* bytes);
-void add_module_unit(std::span<const uint8_t> unit, abi::Scope scope);
+class GeneratedCode {
+ public:
+  constexpr GeneratedCode(const memory::Space& space, const Readers& readers, Arena& arena,
+                          const Aliases& aliases, const PerfMap& perf_map)
+      : space_(space), readers_(readers), arena_(arena), aliases_(aliases), perf_map_(perf_map) {}
 
-// For a unit that is not live: says whether it is now.
-bool revalidate(PrivateUnit& unit);
+  // The entry's host address, with abi::Entry::kInner; or 0.
+  uint64_t find(uint64_t guest_address, abi::Scope scope);
 
-// Lifts the watch from the range, and says whether there was any.
-bool allow_writes(Range range);
-// The same, and no watch starts there until the range is mapped anew.
-void keep_unwatched(Range range);
-void allow_watching(Range range);
-// Whether the kernel may be about to write there. loader/linux defines it. It is asked once
-// watched_pages has risen, so a call that it does not see yet will see that, and lift the watch.
-bool kernel_may_write(Range range);
+  // The bytes to send for this address, and what to ask for.
+  [[nodiscard]] Window choose_window(uint64_t guest_address, abi::Scope scope) const;
 
-// The range's protection is about to change.
-void suspend_units(Range range);
-// Its bytes are about to go.
-void discard_units(Range range);
+  // The daemon's answer for `window`, which held `source`. It is dropped if those bytes have changed since.
+  void add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
+                const uint8_t* source);
+  void add_module_unit(std::span<const uint8_t> bytes, abi::Scope scope);
+
+  // For a unit that is not live: says whether it is now.
+  bool revalidate(PrivateUnit& unit);
+
+  // Lifts the write protection from the range, and says whether there was any.
+  bool allow_writes(Range range);
+  // The same, and none starts there until allow_protection().
+  void keep_writable(Range range);
+  void allow_protection(Range range);
+
+  // The range's protection is about to change.
+  void suspend(Range range);
+  // Its bytes are about to go.
+  void discard(Range range);
+
+ private:
+  PrivateUnit& store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
+                     std::optional<uint64_t> gate);
+  void enlist(PrivateUnit& unit, uint64_t address);
+  bool arm(const PrivateUnit& unit);
+  void kill(PrivateUnit& unit);
+  [[nodiscard]] bool unchanged(const PrivateUnit& unit) const;
+  [[nodiscard]] Range executable_around(uint64_t address, Range range, bool protectable) const;
+
+  [[nodiscard]] std::span<Page*> pages_in(Range range) const;
+  template <typename Visit>
+  void for_each_page_showing(Range range, Visit visit) const;
+  template <typename Visit>
+  void for_each_writable_view(const Page& page, Visit visit) const;
+
+  bool protect(Page& page);
+  void unprotect(Page& page);
+  void stop_protecting(Range range);
+  void count_fault(Page& page);
+  void start_checking(Page& page);
+  void expire_checks();
+
+  const memory::Space& space_;
+  const Readers& readers_;
+  Arena& arena_;
+  const Aliases& aliases_;
+  const PerfMap& perf_map_;
+  Array<Page*> pages_;  // ascending
+  memory::RegionTable kept_writable_;
+  uint64_t next_expiry_ = UINT64_MAX;  // the earliest Page::checked_until
+};
 
 }  // namespace transom::code

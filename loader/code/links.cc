@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "loader/base/assert.h"
 #include "loader/code/arena.h"
 
 namespace transom::code {
@@ -15,19 +16,21 @@ void rewrite(uint64_t veneer, uint32_t word) {
 
 }  // namespace
 
-bool Links::Link::exists() const {
-  return private_unit_at(veneer) != nullptr && instruction_at(veneer) == branch;
+bool Links::Link::exists(const Arena& arena) const {
+  return arena.unit_at(veneer) != nullptr && instruction_at(veneer) == branch;
 }
 
-void Links::add(uint64_t veneer, uint64_t destination) {
-  if (std::has_single_bit(links_.size())) links_.erase_if([](const Link& link) { return !link.exists(); });
+void Links::add(const Arena& arena, uint64_t veneer, uint64_t destination) {
+  TRANSOM_ASSERT(instruction_at(veneer) == kNop && is_within_reach(veneer, destination));
+  if (std::has_single_bit(links_.size()))
+    links_.erase_if([&](const Link& link) { return !link.exists(arena); });
   links_.push_back({veneer, encode_branch(veneer, destination)});
   rewrite(veneer, links_.back().branch);
 }
 
-void Links::cut() {
+void Links::cut(const Arena& arena) {
   for (const Link& link : links_) {
-    if (link.exists()) rewrite(link.veneer, kNop);
+    if (link.exists(arena)) rewrite(link.veneer, kNop);
   }
   links_.reset();
 }

@@ -1,4 +1,4 @@
-// Direct branches from the veneers of private units (see abi::Stubs::link). Hold space.mutex.
+// Direct branches from the veneers of private units (see abi::Stubs::link).
 #pragma once
 
 #include <cstdint>
@@ -7,13 +7,15 @@
 
 namespace transom::code {
 
+class Arena;
+
 // Those that lead into one unit or image.
 class Links {
  public:
   // The destination must be within the reach of a branch.
-  void add(uint64_t veneer, uint64_t destination);
+  void add(const Arena& arena, uint64_t veneer, uint64_t destination);
   // Sends them all through the lookup table again.
-  void cut();
+  void cut(const Arena& arena);
 
  private:
   struct Link {
@@ -21,7 +23,7 @@ class Links {
     uint32_t branch;
 
     // The veneer's unit may have gone since, and another have taken its place.
-    [[nodiscard]] bool exists() const;
+    [[nodiscard]] bool exists(const Arena& arena) const;
   };
 
   Array<Link> links_ = {};

@@ -1,18 +1,13 @@
 #include "loader/code/mapped_image.h"
 
+#include "loader/base/assert.h"
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
-#include "loader/code/readers.h"
-#include "loader/memory/space.h"
 
 namespace transom::code {
 namespace {
 
-using memory::space;
-
 constexpr int kPrivateMemory = MAP_PRIVATE | MAP_ANONYMOUS;
-
-constinit Array<MappedImage*> images;
 
 // Says whether the hint was taken.
 bool landed(long result, Range wanted) {
@@ -43,7 +38,7 @@ Thunks* MappedImage::open_thunks() {
   return &thunks;
 }
 
-bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacement) {
+bool MappedImage::replace_instruction(const Readers& readers, uint64_t site, const Replacement& replacement) {
   const uint32_t branch = open_thunks() == nullptr ? 0 : thunks.add(site, replacement);
   if (branch == 0) return false;
   const long copy = map_for_loader(0, host.page_size, memory::kAllAccess, kPrivateMemory);
@@ -56,7 +51,7 @@ bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacem
   std::memcpy(to_pointer(copy), to_pointer(page.begin), written.size());
   instruction_at(copy + site - page.begin) = branch;
   // Other threads will get to the thunk without passing through the loader.
-  synchronise_threads();
+  readers.synchronise();
   // Swapping the page is safe while other threads run in it, as writing the instruction would not be.
   publish_instructions({to_word(copy), copy + page.size()});
   if (failed(sys(SYS_mremap, copy, page.size(), page.size(), MREMAP_MAYMOVE | MREMAP_FIXED, page.begin))) {
@@ -67,43 +62,44 @@ bool MappedImage::replace_instruction(uint64_t site, const Replacement& replacem
   return true;
 }
 
-MappedImage* map_image(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias) {
+MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias) {
   const auto attempt = [&](uint64_t hint) {
     return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED | memory::insist_on(hint), file.fd);
   };
   if (address == 0) {
-    const long result = memory::place(size, {.slack = Thunks::kAreaSize}, attempt);
+    const long result = space_.place(size, {.slack = Thunks::kAreaSize}, attempt);
     if (failed(result)) return nullptr;
     address = result;
   } else if (address < Thunks::kAreaSize || address > kGuestAddressLimit || address % host.page_size != 0 ||
-             !space.regions.is_free({address - Thunks::kAreaSize, address + size}) ||
+             !space_.regions.is_free({address - Thunks::kAreaSize, address + size}) ||
              !landed(attempt(address), {address, address + size})) {
     return nullptr;
   }
   auto* image = create<MappedImage>(Range{address, address + size}, bias, file.device, file.inode);
   image->watermark = image->view().header().published_size;
-  space.regions.assign({.range = image->room(), .role = memory::Role::kImage});
-  images.push_back(image);
+  space_.regions.assign({.range = image->room(), .role = memory::Role::kImage});
+  images_.push_back(image);
   return image;
 }
 
-void unmap_image(MappedImage* image) {
+void Images::unmap(MappedImage* image) {
   const Range mapped = image->thunks.area != 0 ? image->room() : image->range;
   sys(SYS_munmap, mapped.begin, mapped.size());
-  space.regions.erase(image->room());
-  images.erase(std::ranges::find(images, image));
+  space_.regions.erase(image->room());
+  images_.erase(std::ranges::find(images_, image));
   destroy(image);
 }
 
-void retire_image(MappedImage* image) {
+void Images::retire(MappedImage* image) {
+  TRANSOM_ASSERT(!image->retired);
   image->retired = true;
-  image->links.cut();
-  if (first_reader()->next != nullptr) sys(SYS_mprotect, image->range.begin, image->range.size(), PROT_READ);
-  retire([](void* object) { unmap_image(static_cast<MappedImage*>(object)); }, image);
+  image->links.cut(arena_);
+  if (readers_.are_several()) sys(SYS_mprotect, image->range.begin, image->range.size(), PROT_READ);
+  readers_.retire<&Images::unmap>(*this, image);
 }
 
-MappedImage* image_at(uint64_t host_address) {
-  for (MappedImage* image : images) {
+MappedImage* Images::at(uint64_t host_address) const {
+  for (MappedImage* image : images_) {
     if (image->room().contains(host_address)) return image;
   }
   return nullptr;

@@ -1,4 +1,4 @@
-// The images that this process has mapped. Hold space.mutex.
+// The images that this process has mapped.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,9 @@
 #include "loader/abi/image.h"
 #include "loader/cache/client.h"
 #include "loader/code/links.h"
+#include "loader/code/readers.h"
 #include "loader/code/thunks.h"
+#include "loader/space/space.h"
 
 namespace transom::code {
 
@@ -17,7 +19,7 @@ struct MappedImage {
   uint64_t inode = 0;
   uint32_t watermark = 0;       // below this, the instruction cache is up to date
   uint32_t limit = UINT32_MAX;  // later records are hidden behind a private page
-  bool retired = false;
+  bool retired = false;         // out of date, and mapped only until no thread can reach it
   Thunks thunks = {};
   Links links = {};
 
@@ -29,7 +31,7 @@ struct MappedImage {
   // Null if their area cannot be mapped.
   Thunks* open_thunks();
   // In a private copy of its page.
-  bool replace_instruction(uint64_t site, const Replacement& replacement);
+  bool replace_instruction(const Readers& readers, uint64_t site, const Replacement& replacement);
 };
 
 // The most that the image of a module of this size takes up.
@@ -37,14 +39,26 @@ constexpr uint64_t room_below(uint64_t module_size) {
   return abi::Layout{.code_size = module_size}.image_room() + Thunks::kAreaSize;
 }
 
-// At `address`, or anywhere if that is 0. Null if the place is taken.
-MappedImage* map_image(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias);
-// For one that no thread has seen.
-void unmap_image(MappedImage* image);
-// Threads that still run in it fault.
-void retire_image(MappedImage* image);
+class Images {
+ public:
+  constexpr Images(memory::Space& space, Readers& readers, const Arena& arena)
+      : space_(space), readers_(readers), arena_(arena) {}
 
-// The image, retired or not, in whose room the address lies.
-MappedImage* image_at(uint64_t host_address);
+  // At `address`, or anywhere if that is 0. Null if the place is taken.
+  MappedImage* map(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias);
+  // For one that no thread can reach.
+  void unmap(MappedImage* image);
+  // Threads that still run in it fault.
+  void retire(MappedImage* image);
+
+  // The image, retired or not, in whose room the address lies.
+  [[nodiscard]] MappedImage* at(uint64_t host_address) const;
+
+ private:
+  memory::Space& space_;
+  Readers& readers_;
+  const Arena& arena_;
+  Array<MappedImage*> images_;
+};
 
 }  // namespace transom::code

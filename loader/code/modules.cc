@@ -5,22 +5,10 @@
 #include "loader/base/guest_copy.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
-#include "loader/code/perf_map.h"
-#include "loader/elf/headers.h"
-#include "loader/memory/space.h"
+#include "loader/code/elf_headers.h"
 
 namespace transom::code {
 namespace {
-
-using memory::space;
-
-constinit Array<Module*> modules;  // their spans ascend, and are disjoint
-constinit uint64_t last_serial = 0;
-
-Module** first_ending_above(uint64_t address) {
-  return std::partition_point(modules.begin(), modules.end(),
-                              [&](const Module* module) { return module->span.end <= address; });
-}
 
 bool is_code(const Elf64_Phdr& header) { return abi::Layout::holds_code(header) && header.p_filesz != 0; }
 
@@ -35,17 +23,23 @@ std::optional<uint64_t> bias_of(std::span<const Elf64_Phdr> headers, Range range
   return std::nullopt;
 }
 
-void drop_image(Module& module) {
-  if (module.image != nullptr) retire_image(module.image);
+}  // namespace
+
+Module** Modules::first_ending_above(uint64_t address) const {
+  return std::partition_point(modules_.begin(), modules_.end(),
+                              [&](const Module* module) { return module->span.end <= address; });
+}
+
+void Modules::drop_image(Module& module) {
+  if (module.image != nullptr) images_.retire(module.image);
   module.image = nullptr;
 }
 
-bool use_image(uint64_t serial, const cache::OpenImage& file) {
-  const Lock lock(space.mutex);
-  Module* module = module_by_serial(serial);
+bool Modules::use_image(uint64_t serial, const cache::OpenImage& file) {
+  Module* module = by_serial(serial);
   if (module == nullptr || !module->complete() || module->image != nullptr) return true;
   const uint64_t address = module->fixed ? 0 : module->bias + module->layout.image_address();
-  MappedImage* image = map_image(file, address, module->layout.image_room(), module->bias);
+  MappedImage* image = images_.map(file, address, module->layout.image_room(), module->bias);
 
   // With no room for the image, the module's name still gets it private translations.
   abi::ImageHeader unmapped;
@@ -53,23 +47,21 @@ bool use_image(uint64_t serial, const cache::OpenImage& file) {
     return false;
   const abi::ImageView view = image != nullptr ? image->view() : abi::ImageView(&unmapped);
   if (!view.matches(variant, module->layout)) {
-    if (image != nullptr) unmap_image(image);
+    if (image != nullptr) images_.unmap(image);
     return false;
   }
-  if (image != nullptr && perf_map::wanted) perf_map::add_image(*image);
+  if (image != nullptr && PerfMap::wanted) perf_map_.add_image(*image);
   module->image = image;
   module->name = {view.header().module, file.ticket};
   module->named = true;
   return true;
 }
 
-}  // namespace
-
-Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
-                      uint64_t offset) {
+Module* Modules::notice(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
+                        uint64_t offset) {
   const std::optional<uint64_t> bias = bias_of(headers, range, offset);
   if (!bias || (fixed && *bias != 0) || *bias % kGuestPageSize != 0) return nullptr;
-  auto* module = create<Module>(++last_serial, file, *bias, fixed);
+  auto* module = create<Module>(++last_serial_, file, *bias, fixed);
   module->span = {UINT64_MAX, 0};
   bool sound = true;
   for (const Elf64_Phdr& header : headers) {
@@ -83,8 +75,8 @@ Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_
   }
 
   Module** position = first_ending_above(module->span.begin);
-  if (sound && (position == modules.end() || !(*position)->span.overlaps(module->span))) {
-    modules.insert(position, module);
+  if (sound && (position == modules_.end() || !(*position)->span.overlaps(module->span))) {
+    modules_.insert(position, module);
   } else {
     const bool known = sound && (*position)->bias == *bias && (*position)->file.identity == file.identity;
     destroy(module);
@@ -102,11 +94,11 @@ Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_
   return module;
 }
 
-Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header) {
+Module* Modules::notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header) {
   if (!file.is_known()) file.read(fd);
   if (!S_ISREG(file.mode)) return nullptr;
   // Headers that are in memory already save a call. The image vouches for them, as it holds their signature.
-  elf::Headers headers;
+  ElfHeaders headers;
   const auto from_memory = [&](void* to, size_t size, uint64_t at) {
     return copy_from_guest(to, header + at, size) ? static_cast<long>(size) : -EFAULT;
   };
@@ -114,45 +106,16 @@ Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint6
     const std::optional<uint64_t> bias = bias_of(headers.segments(), range, offset);
     return bias && *bias + headers.extent().begin == header;
   };
-  if ((header == 0 || headers.read(from_memory) != elf::Problem::kNone || !begins_at_header()) &&
-      headers.read(fd) != elf::Problem::kNone) {
+  if ((header == 0 || headers.read(from_memory) != ElfProblem::kNone || !begins_at_header()) &&
+      headers.read(fd) != ElfProblem::kNone) {
     return nullptr;
   }
-  return notice_module(file, headers.fixed(), headers.segments(), range, offset);
+  return notice(file, headers.fixed(), headers.segments(), range, offset);
 }
 
-void attach_image(uint64_t serial, const ModuleFile& file, int fd) {
-  if (perf_map::wanted) {
-    const Lock lock(space.mutex);
-    if (const Module* module = module_by_serial(serial)) perf_map::add_module(*module, fd);
-  }
-  cache::use_image_of_file(fd, file.identity, file.owner == 0, variant,
-                           [&](const cache::OpenImage& image) { return use_image(serial, image); });
-}
-
-void reattach_image(uint64_t serial) {
-  cache::ModuleName name;
-  std::span<const uint8_t> builtin;
-  {
-    const Lock lock(space.mutex);
-    Module* module = module_by_serial(serial);
-    if (module == nullptr) return;
-    name = module->name;
-    builtin = module->builtin;
-  }
-  const auto use = [&](const cache::OpenImage& image) { return use_image(serial, image); };
-  if (builtin.empty()) {
-    cache::use_image_of_module(name, variant, use);
-  } else {
-    cache::use_image_of_bytes(builtin, name, variant, use);
-  }
-  const Lock lock(space.mutex);
-  if (Module* module = module_by_serial(serial)) module->wants_image = false;
-}
-
-Module* module_at(uint64_t guest_address) {
+Module* Modules::at(uint64_t guest_address) const {
   Module** position = first_ending_above(guest_address);
-  if (position == modules.end() || !(*position)->complete()) return nullptr;
+  if (position == modules_.end() || !(*position)->complete()) return nullptr;
   Module* module = *position;
   for (unsigned i = 0; i < module->segment_count; ++i) {
     if (module->segments[i].range.contains(guest_address)) return module;
@@ -160,14 +123,14 @@ Module* module_at(uint64_t guest_address) {
   return nullptr;
 }
 
-Module* module_by_serial(uint64_t serial) {
-  Module** position = std::ranges::find(modules, serial, &Module::serial);
-  return position == modules.end() ? nullptr : *position;
+Module* Modules::by_serial(uint64_t serial) const {
+  Module** position = std::ranges::find(modules_, serial, &Module::serial);
+  return position == modules_.end() ? nullptr : *position;
 }
 
-void detach_modules(Range range, FunctionRef<void(Range)> lost) {
+void Modules::detach(Range range, FunctionRef<void(Range)> lost) {
   Module** position = first_ending_above(range.begin);
-  while (position != modules.end() && (*position)->span.begin < range.end) {
+  while (position != modules_.end() && (*position)->span.begin < range.end) {
     Module& module = **position;
     const bool was_complete = module.complete();
     for (unsigned i = 0; i < module.segment_count; ++i) {
@@ -179,31 +142,31 @@ void detach_modules(Range range, FunctionRef<void(Range)> lost) {
     }
     if (module.mapped_segments == 0) {
       destroy(&module);
-      position = modules.erase(position);
+      position = modules_.erase(position);
     } else {
       ++position;
     }
   }
 }
 
-void evict_images(Range range) {
-  for (Module* module : modules) {
+void Modules::evict_images(Range range) {
+  for (Module* module : modules_) {
     if (module->image == nullptr || !module->image->room().overlaps(range)) continue;
     drop_image(*module);
     module->wants_image = module->fixed;
   }
 }
 
-void drop_all_images() {
-  for (Module* module : modules) {
+void Modules::drop_all_images() {
+  for (Module* module : modules_) {
     module->wants_image = module->wants_image || module->named;
     drop_image(*module);
   }
 }
 
-void retry_images_near(Range range) {
+void Modules::retry_images_near(Range range) {
   Module** position = first_ending_above(range.end);
-  if (position == modules.end()) return;
+  if (position == modules_.end()) return;
   Module& module = **position;
   const uint64_t first_page = module.bias + module.layout.first_page;
   if (module.named && module.image == nullptr && first_page - range.end < module.layout.image_room()) {

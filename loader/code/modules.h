@@ -1,4 +1,4 @@
-// The ELF files whose code is mapped as their images expect. Hold space.mutex, except where it says otherwise.
+// The ELF files whose code is mapped as their images expect.
 #pragma once
 
 #include <elf.h>
@@ -8,9 +8,12 @@
 
 #include "loader/code/mapped_image.h"
 #include "loader/code/module_file.h"
+#include "loader/code/perf_map.h"
 
 namespace transom::code {
 
+// A module is PARTIAL until all its code segments are mapped, and then COMPLETE. A complete one is unknown to
+// the daemon, and runs as generated code; or named, and gets private translations; or named and has an image.
 struct Module {
   static constexpr unsigned kMaxSegments = 8;
 
@@ -38,34 +41,45 @@ struct Module {
   [[nodiscard]] bool complete() const { return mapped_segments == (1U << segment_count) - 1; }
 };
 
-// The variant of all code in this process.
+// The variant of all code in this process. It changes only while there is one thread, so it needs no lock.
 inline constinit abi::Variant variant = {};
 
-// `range` has just been mapped from `offset` of a file with these headers: private, executable and not
-// writable. Returns the module if that was the last of its code, or else null.
-Module* notice_module(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
-                      uint64_t offset);
+class Modules {
+ public:
+  constexpr Modules(Images& images, const PerfMap& perf_map) : images_(images), perf_map_(perf_map) {}
 
-// The same, for a file that may be anything, and need not be known. `header` is where its first page may be
-// mapped.
-Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header);
+  // `range` has just been mapped from `offset` of a file with these headers: private, executable and not
+  // writable. Returns the module if that was the last of its code, or else null.
+  Module* notice(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
+                 uint64_t offset);
+  // The same, for a file that may be anything, and need not be known. `header` is where its first page may be
+  // mapped.
+  Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header);
 
-// Without the lock: finds the image of a module that was just noticed.
-void attach_image(uint64_t serial, const ModuleFile& file, int fd);
-// Without the lock: finds it again, for a module that wants_image.
-void reattach_image(uint64_t serial);
+  // Gives the module its image, unless it has gone meanwhile. False if that is another module's.
+  bool use_image(uint64_t serial, const cache::OpenImage& file);
 
-// The complete module whose code holds this address.
-Module* module_at(uint64_t guest_address);
-Module* module_by_serial(uint64_t serial);
+  // The complete module whose code holds this address.
+  [[nodiscard]] Module* at(uint64_t guest_address) const;
+  [[nodiscard]] Module* by_serial(uint64_t serial) const;
 
-// The range no longer holds the file's bytes for sure. Calls lost(span) for each module that this ends.
-void detach_modules(Range range, FunctionRef<void(Range)> lost);
-// The guest wants these addresses, where images may lie.
-void evict_images(Range range);
-// They come back as they are needed.
-void drop_all_images();
-// Addresses were freed, perhaps those that an image lacked.
-void retry_images_near(Range range);
+  // The range no longer holds the file's bytes for sure. Calls lost(span) for each module that this ends.
+  void detach(Range range, FunctionRef<void(Range)> lost);
+  // The guest wants these addresses, where images may lie.
+  void evict_images(Range range);
+  // They come back as they are needed.
+  void drop_all_images();
+  // Addresses were freed, perhaps those that an image lacked.
+  void retry_images_near(Range range);
+
+ private:
+  [[nodiscard]] Module** first_ending_above(uint64_t address) const;
+  void drop_image(Module& module);
+
+  Images& images_;
+  const PerfMap& perf_map_;
+  Array<Module*> modules_;  // their spans ascend, and are disjoint
+  uint64_t last_serial_ = 0;
+};
 
 }  // namespace transom::code

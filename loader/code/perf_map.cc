@@ -1,6 +1,7 @@
 #include "loader/code/perf_map.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <atomic>
 
@@ -10,8 +11,7 @@
 #include "loader/cache/own_descriptors.h"
 #include "loader/code/symbols.h"
 
-namespace transom::code::perf_map {
-namespace {
+namespace transom::code {
 
 struct NamedModule {
   Range span;
@@ -20,7 +20,7 @@ struct NamedModule {
   Symbols symbols;
 };
 
-constinit Array<NamedModule*> named_modules;
+namespace {
 
 Text<32> map_path() { return Text<32>("/tmp/perf-", sys(SYS_getpid), ".map"); }
 
@@ -43,10 +43,11 @@ struct Function {
 };
 
 // With no symbol, a function is taken to begin at the nearest entry that a call may use.
-Function function_at(const abi::UnitView& unit, uint64_t bias, uint32_t guest_offset) {
+Function function_at(const Array<NamedModule*>& modules, const abi::UnitView& unit, uint64_t bias,
+                     uint32_t guest_offset) {
   const uint64_t base = bias + unit.header().guest_base;
   Function function;
-  for (const NamedModule* module : named_modules) {
+  for (const NamedModule* module : modules) {
     if (module->span.contains(base + guest_offset)) function.module = module;
   }
   const uint64_t own_base = base - (function.module != nullptr ? function.module->bias : 0);
@@ -72,13 +73,13 @@ void write_line(int map, Range code, const Function& function) {
   write_all(map, line.append('\n').view());
 }
 
-void write_unit(int map, const abi::UnitHeader& header, uint64_t bias) {
+void write_unit(const Array<NamedModule*>& modules, int map, const abi::UnitHeader& header, uint64_t bias) {
   const abi::UnitView unit(&header);
   const uint64_t base = to_address(&header);
   uint64_t begin = base + header.code_offset;
   std::optional<Function> current;
   unit.for_each_state_point(0, [&](uint32_t offset, abi::StatePoint point) {
-    const Function function = function_at(unit, bias, point.guest_offset);
+    const Function function = function_at(modules, unit, bias, point.guest_offset);
     if (current && function != *current && base + offset > begin) {
       write_line(map, {std::exchange(begin, base + offset), base + offset}, *current);
     }
@@ -114,42 +115,42 @@ bool replace_by_copy(MappedImage& image) {
 
 }  // namespace
 
-void start_afresh() {
+void PerfMap::start_afresh() {
   const Descriptor map = open_map();
   if (!map.valid()) fatal(kCannotRun, map_path(), ": ", error_text(map.get()));
   sys(SYS_ftruncate, map.get(), 0);
 }
 
-void add_module(const Module& module, int fd) {
-  named_modules.erase_if([&](NamedModule* old) {
-    if (!old->span.overlaps(module.span)) return false;
+void PerfMap::add_module(Range span, uint64_t bias, int fd) {
+  modules_.erase_if([&](NamedModule* old) {
+    if (!old->span.overlaps(span)) return false;
     old->symbols.reset();
     destroy(old);
     return true;
   });
   Path path;
   read_link(Text<32>("/proc/self/fd/", fd).c_str(), path);
-  auto* named = create<NamedModule>(module.span, module.bias,
-                                    Text<256>(path.c_str() + (path.view().rfind('/') + 1)), Symbols{});
+  auto* named =
+      create<NamedModule>(span, bias, Text<256>(path.c_str() + (path.view().rfind('/') + 1)), Symbols{});
   named->symbols.read(fd);
-  named_modules.push_back(named);
+  modules_.push_back(named);
 }
 
-void add_image(MappedImage& image) {
+void PerfMap::add_image(MappedImage& image) const {
   const Descriptor map = open_map();
   if (!map.valid() || !replace_by_copy(image)) return;
   const abi::ImageView view = image.view();
   for (uint32_t record = sizeof(abi::ImageHeader); record < view.size();
        record += view.at<abi::RecordHeader>(record).size) {
-    write_unit(map.get(), view.unit_of(record), image.bias);
+    write_unit(modules_, map.get(), view.unit_of(record), image.bias);
   }
 }
 
-void add_unit(const abi::UnitHeader& unit, uint64_t bias) {
+void PerfMap::add_unit(const abi::UnitHeader& unit) const {
   cache::with_own_descriptors(-1, [&] {
-    if (const Descriptor map = open_map(); map.valid()) write_unit(map.get(), unit, bias);
+    if (const Descriptor map = open_map(); map.valid()) write_unit(modules_, map.get(), unit, 0);
     return 0L;
   });
 }
 
-}  // namespace transom::code::perf_map
+}  // namespace transom::code

@@ -9,10 +9,12 @@
 #include <climits>
 
 #include "loader/base/host.h"
-#include "loader/linux/rootfs.h"
+#include "loader/base/rootfs.h"
 
 namespace transom::elf {
 namespace {
+
+using code::ElfProblem;
 
 constexpr std::string_view kBlanks = " \t";
 constexpr unsigned kAnyoneMayRun = 0111;
@@ -44,15 +46,15 @@ bool is_open_for_writing(const ElfFile& file) {
 }
 
 // Leaves `problem` for the caller to judge, since the file may be a script.
-Failure inspect(ElfFile& file, Problem& problem, bool refuse_writers) {
+Failure inspect(ElfFile& file, ElfProblem& problem, bool refuse_writers) {
   if (!file.fd.valid()) return {file.fd.get()};
   if (!file.status.is_known()) {
     if (const Failure failure = check_access(file)) return failure;
     if (refuse_writers && is_open_for_writing(file)) return {-ETXTBSY, "the file is open for writing"};
   }
   problem = file.headers.read(file.fd.get());
-  if (problem == Problem::kNone && file.headers.needed_size() > file.status.identity.size)
-    problem = Problem::kTruncated;
+  if (problem == ElfProblem::kNone && file.headers.needed_size() > file.status.identity.size)
+    problem = ElfProblem::kTruncated;
   return {};
 }
 
@@ -106,7 +108,7 @@ Descriptor Executable::open_file(const char* path, int directory, int flags) con
 }
 
 void Executable::open_interpreter(ElfFile& file, const char* name, const char* rootfs) const {
-  if (os::in_rootfs(rootfs, name, true, file.path) == name) {
+  if (in_rootfs(rootfs, name, true, file.path) == name) {
     file.path.truncate(0);
     file.path.append(name);
   }
@@ -116,14 +118,14 @@ void Executable::open_interpreter(ElfFile& file, const char* name, const char* r
 
 Failure Executable::follow(const char* path, const char* rootfs) {
   program.path.append(path);
-  Problem problem = Problem::kNone;
+  ElfProblem problem = ElfProblem::kNone;
   for (;;) {
     if (const Failure failure = inspect(program, problem, !passed_by_kernel)) {
       const bool carriage_return =
           failure.error == -ENOENT && script_count != 0 && program.path.view().ends_with('\r');
       return carriage_return ? Failure{-ENOENT, "not found; the script has CRLF line endings"} : failure;
     }
-    if (problem != Problem::kNotElf) break;
+    if (problem != ElfProblem::kNotElf) break;
     const std::string_view start(program.headers.start().data(), program.headers.start().size());
     if (start.starts_with("\xef\xbb\xbf#!")) return {-ENOEXEC, "a byte order mark comes before its #! line"};
     if (!start.starts_with("#!")) break;
@@ -131,9 +133,9 @@ Failure Executable::follow(const char* path, const char* rootfs) {
     if (const Failure failure = parse_script(start, scripts[script_count])) return failure;
     open_interpreter(program, scripts[script_count++].interpreter.c_str(), rootfs);
   }
-  guest = problem == Problem::kNone || problem == Problem::kMalformed ||
-          (problem == Problem::kTruncated && program.headers.start().size() >= sizeof(Elf64_Ehdr));
-  if (problem != Problem::kNone) return {-ENOEXEC, describe(problem)};
+  guest = problem == ElfProblem::kNone || problem == ElfProblem::kMalformed ||
+          (problem == ElfProblem::kTruncated && program.headers.start().size() >= sizeof(Elf64_Ehdr));
+  if (problem != ElfProblem::kNone) return {-ENOEXEC, describe(problem)};
 
   if (const Failure failure = read_linker_name(program, linker_name); failure || linker_name.empty())
     return failure;
@@ -143,7 +145,7 @@ Failure Executable::follow(const char* path, const char* rootfs) {
     open_interpreter(linker, linker_name.c_str(), rootfs);
   }
   if (const Failure failure = inspect(linker, problem, false)) return failure;
-  return problem == Problem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
+  return problem == ElfProblem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
 }
 
 }  // namespace transom::elf

@@ -3,8 +3,8 @@
 
 #include "loader/base/descriptor.h"
 #include "loader/base/text.h"
+#include "loader/code/elf_headers.h"
 #include "loader/code/module_file.h"
-#include "loader/elf/headers.h"
 
 namespace transom::elf {
 
@@ -26,7 +26,7 @@ struct ElfFile {
   Descriptor fd;
   code::ModuleFile status;
   Path path;  // by which it was opened
-  Headers headers;
+  code::ElfHeaders headers;
 
   [[nodiscard]] HandedFile handed() const { return {fd.get(), status}; }
   void adopt(const HandedFile& file) {

@@ -5,8 +5,8 @@
 #include "loader/abi/guest_processor.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
+#include "loader/code/process_memory.h"
 #include "loader/memory/program_areas.h"
-#include "loader/memory/space.h"
 
 namespace transom::elf {
 namespace {
@@ -40,9 +40,9 @@ InitialStack build_stack(const StackContents& contents) {
   const bool executable = stack_header != nullptr && (stack_header->p_flags & PF_X) != 0;
   Range stack;
   {
-    const Lock lock(memory::space.mutex);
-    stack =
-        memory::map_main_stack(text_size + (8 * words), PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0));
+    code::LockedMemory memory(code::process_memory);
+    stack = memory::map_main_stack(memory->space, text_size + (8 * words),
+                                   PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0));
   }
   if (stack.empty()) fatal(kCannotRun, contents.name, ": no memory for its stack");
 

@@ -16,7 +16,7 @@ struct StackContents {
   const char* const* arguments;
   const char* const* environment;
   const char* name;  // AT_EXECFN
-  const Headers* headers;
+  const code::ElfHeaders* headers;
   Loaded program;
   uint64_t linker_base;
   uint64_t vdso;

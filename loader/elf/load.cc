@@ -5,15 +5,13 @@
 #include <cstring>
 
 #include "loader/base/message.h"
-#include "loader/code/modules.h"
-#include "loader/memory/large_pages.h"
-#include "loader/memory/space.h"
+#include "loader/code/lookup.h"
+#include "loader/space/large_pages.h"
 
 namespace transom::elf {
 namespace {
 
 using memory::Source;
-using memory::space;
 
 int protection_of(const Elf64_Phdr& segment) {
   return ((segment.p_flags & PF_R) != 0 ? PROT_READ : 0) | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
@@ -22,7 +20,8 @@ int protection_of(const Elf64_Phdr& segment) {
 
 class Mapper {
  public:
-  explicit Mapper(const ElfFile& file) : file_(file), headers_(file.headers) {}
+  Mapper(memory::Space& space, code::Modules& modules, const ElfFile& file)
+      : space_(space), modules_(modules), file_(file), headers_(file.headers) {}
 
   // One mapping of the file reserves all the addresses, and serves as it is for the read-only segments that lie
   // in it where they should: the host never runs guest code, so their protections need differ only in the
@@ -40,8 +39,8 @@ class Mapper {
     }
     const long address =
         headers_.fixed()
-            ? memory::map_if_free(extent, source)
-            : memory::map_anywhere(extent.size(), source, {hint, code::room_below(extent.size()), alignment});
+            ? space_.map_if_free(extent, source)
+            : space_.map_anywhere(extent.size(), source, {hint, code::room_below(extent.size()), alignment});
     check(address);
     bias_ = address - extent.begin;
     file_start_ = address - source.offset;
@@ -56,24 +55,24 @@ class Mapper {
                              segment.p_filesz == 0 ? pages.begin : align_up(file_end, kGuestPageSize)};
     const uint64_t offset = align_down(segment.p_offset, kGuestPageSize);
     const int protection = protection_of(segment);
-    if (pages.begin > done_) check(memory::unmap({done_, pages.begin}));
+    if (pages.begin > done_) check(space_.unmap({done_, pages.begin}));
 
     if (!from_file.empty()) {
       const bool in_place = pages.begin >= done_ && pages.begin - file_start_ == offset;
       if (in_place && (protection & ~PROT_EXEC) == PROT_READ) {
-        space.regions.protect(from_file, protection);
+        space_.regions.protect(from_file, protection);
       } else {
-        check(memory::map_over(from_file, {protection, MAP_PRIVATE, file_.fd.get(), offset}));
+        check(space_.map_over(from_file, {protection, MAP_PRIVATE, file_.fd.get(), offset}));
       }
       if (segment.p_memsz > segment.p_filesz && (protection & PROT_WRITE) != 0) {
         std::memset(to_pointer(file_end), 0, from_file.end - file_end);
       }
       if (abi::Layout::holds_code(segment)) {
-        module_ = code::notice_module(file_.status, headers_.fixed(), headers_.segments(), from_file, offset);
+        module_ = modules_.notice(file_.status, headers_.fixed(), headers_.segments(), from_file, offset);
       }
     }
     if (pages.end > from_file.end)
-      check(memory::map_over({from_file.end, pages.end}, {.protection = protection}));
+      check(space_.map_over({from_file.end, pages.end}, {.protection = protection}));
     done_ = std::max(done_, pages.end);
   }
 
@@ -85,8 +84,10 @@ class Mapper {
     if (failed(result)) fatal(kCannotRun, file_.path, ": cannot map it: ", error_text(result));
   }
 
+  memory::Space& space_;
+  code::Modules& modules_;
   const ElfFile& file_;
-  const Headers& headers_;
+  const code::ElfHeaders& headers_;
   uint64_t bias_ = 0;
   uint64_t file_start_ = 0;  // where the first mapping has, or would have, the file's first byte
   uint64_t done_ = 0;
@@ -96,21 +97,18 @@ class Mapper {
 }  // namespace
 
 Loaded load(const ElfFile& file, uint64_t hint) {
-  const Headers& headers = file.headers;
-  Mapper mapper(file);
+  const code::ElfHeaders& headers = file.headers;
+  code::LockedMemory memory(code::process_memory);
+  Mapper mapper(memory->space, memory->modules, file);
+  mapper.reserve(hint);
   uint64_t program_headers = 0;
-  {
-    const Lock lock(space.mutex);
-    mapper.reserve(hint);
-    for (const Elf64_Phdr& segment : headers.segments()) {
-      if (segment.p_type != PT_LOAD || segment.p_memsz == 0) continue;
-      mapper.map(segment);
-      const uint64_t within = headers.file().e_phoff - segment.p_offset;
-      if (within < segment.p_filesz) program_headers = segment.p_vaddr + within;
-    }
+  for (const Elf64_Phdr& segment : headers.segments()) {
+    if (segment.p_type != PT_LOAD || segment.p_memsz == 0) continue;
+    mapper.map(segment);
+    const uint64_t within = headers.file().e_phoff - segment.p_offset;
+    if (within < segment.p_filesz) program_headers = segment.p_vaddr + within;
   }
-  if (const code::Module* module = mapper.module())
-    code::attach_image(module->serial, module->file, file.fd.get());
+  if (const code::Module* module = mapper.module()) code::attach_image(memory, *module, file.fd.get());
   const uint64_t bias = mapper.bias();
   return {bias, bias + headers.file().e_entry, bias + program_headers, bias + headers.extent().end};
 }

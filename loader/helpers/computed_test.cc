@@ -7,7 +7,7 @@
 
 #include "loader/abi/guest_processor.h"
 #include "loader/abi/helpers.h"
-#include "loader/helpers/wide_divide.h"
+#include "loader/base/wide_divide.h"
 
 namespace transom::helpers {
 namespace {

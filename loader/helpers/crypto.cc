@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "loader/abi/helpers.h"
-#include "loader/helpers/wide_divide.h"
+#include "loader/base/wide_divide.h"
 
 namespace transom::helpers {
 namespace {

@@ -4,8 +4,8 @@
 #include <linux/limits.h>
 
 #include "loader/base/guest_copy.h"
+#include "loader/base/rootfs.h"
 #include "loader/linux/open_flags.h"
-#include "loader/linux/rootfs.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {

@@ -9,6 +9,7 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/signals.h"
+#include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -42,12 +43,12 @@ long fork_process(const Request& request, HostClone host_clone) {
   SignalState& signals = thread_data(thread).signals;
   long result = 0;
   {
-    const Lock lock(signals.actions->mutex);
-    runtime::before_fork(true);
+    const auto actions = signals.actions->table.lock();
+    const runtime::ForkLock core(true);
     result = host_clone();
-    runtime::after_fork(result == 0);
   }
   if (result != 0) return result;
+  runtime::forget_other_threads();
   memory::forget_withheld();
   request.apply_to(thread);
   cache::held().shared = (request.flags & CLONE_FILES) != 0;
@@ -74,15 +75,14 @@ void release_data(Thread& thread) {
 
 struct Vfork {
   bool clears_handlers;
-  std::atomic<bool> child_unlocked = false;
+  runtime::ForkLock locks{false};
 };
 
 // qemu-user makes every vfork a fork, whose child would inherit the locks of other threads. So the parent takes
 // them all and the child drops them; the parent then drops its own only if it did not see the child do so.
 [[noreturn]] void start_vfork_child(Thread& child, void* argument) {
   auto& vfork = *static_cast<Vfork*>(argument);
-  vfork.child_unlocked = true;
-  runtime::after_fork(false);
+  vfork.locks.release();
   if (vfork.clears_handlers) clear_handlers(*thread_data(child).signals.actions);
   enter_child(child);
 }
@@ -90,10 +90,9 @@ struct Vfork {
 long run_vfork_child(Thread& child, const Request& request) {
   Vfork vfork = {.clears_handlers = (request.flags & CLONE_CLEAR_SIGHAND) != 0};
   thread_data(child).freed_by_parent = true;
-  runtime::before_fork(false);
   const long result = runtime::clone_thread(child, request.host_flags(), request.parent_tid, request.child_tid,
                                             start_vfork_child, &vfork);
-  if (!vfork.child_unlocked) runtime::after_fork(false);
+  vfork.locks.release();
   memory::after_vfork();
   return result;
 }
@@ -164,6 +163,11 @@ bool needs_clone3(const clone_args& arguments) {
 }
 
 }  // namespace
+
+ThreadData* create_thread_data(ThreadDataRoom& room) {
+  static_assert(sizeof(ThreadData) <= sizeof room && alignof(ThreadData) <= alignof(ThreadDataRoom));
+  return new (room.bytes) ThreadData{};
+}
 
 long sys_fork() { return clone({.flags = SIGCHLD}); }
 

@@ -78,7 +78,7 @@ bool closes_library(uint32_t number, int fd) {
 }
 
 // With all that most processes never need.
-[[gnu::noinline]] long perform_with_care(uint32_t number, Arguments words) {
+[[gnu::noinline]] long perform_on_slow_path(uint32_t number, Arguments words) {
   const runtime::Options& options = runtime::process.options;
   Trace trace;
   if (options.strace) trace.begin(number, words);
@@ -108,10 +108,10 @@ void system_call(Thread& thread) {
   const runtime::Options& options = runtime::process.options;
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
-  const bool careful = options.strace || options.rootfs != nullptr || own_memory_is_writable ||
-                       memory::hinders_kernel() || memory::library_mapping.is_under_way();
-  const long result =
-      careful ? perform_with_care(number, arguments_of(thread)) : perform(number, arguments_of(thread));
+  const bool needs_slow_path = options.strace || options.rootfs != nullptr || own_memory_is_writable ||
+                               memory::hinders_kernel() || memory::library_mapping.is_under_way();
+  const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
+                                      : perform(number, arguments_of(thread));
   in_call.store(false, std::memory_order_release);
   if (result < 0) [[unlikely]] {
     if (result == kNoResult) runtime::resume_after_signal(thread);

@@ -3,13 +3,13 @@
 #include <linux/limits.h>
 
 #include "loader/base/guest_copy.h"
+#include "loader/base/rootfs.h"
 #include "loader/cache/access.h"
 #include "loader/cache/own_descriptors.h"
 #include "loader/elf/examine.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/procfs.h"
-#include "loader/linux/rootfs.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/handover.h"
 #include "loader/runtime/os.h"

@@ -14,6 +14,7 @@
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/thread_data.h"
+#include "loader/runtime/os.h"
 #include "loader/runtime/pause.h"
 
 namespace transom::os {
@@ -195,21 +196,21 @@ long sys_io_submit(uint64_t context, long count, Address requests) {
   return host_call(SYS_io_submit, context, count, requests);
 }
 
-}  // namespace transom::os
-
-bool transom::code::kernel_may_write(Range range) {
+bool kernel_may_write(const code::Readers& readers, const memory::Space& space, Range range) {
   bool found = false;
   const auto compare = [&](Range buffer) {
-    found = found || (buffer.overlaps(range) && memory::writable_part(buffer).overlaps(range));
+    found = found || (buffer.overlaps(range) && memory::writable_part(space, buffer).overlaps(range));
   };
-  const os::Buffers buffers(compare);
+  const Buffers buffers(compare);
   const auto add_thread = [&](runtime::Thread& thread) {
-    const os::ThreadData& data = os::thread_data(thread);
+    const ThreadData& data = thread_data(thread);
     // If the call ends meanwhile, whatever the registers then say does no harm.
-    if (data.in_call) buffers.add_call(thread.registers.gpr[abi::kRax], os::arguments_of(thread), data);
+    if (data.in_call) buffers.add_call(thread.registers.gpr[abi::kRax], arguments_of(thread), data);
     buffers.add(data.thread_id_word, sizeof(int));
   };
-  runtime::for_each_other_thread(add_thread);
+  runtime::for_each_other_thread(readers, add_thread);
   add_thread(runtime::current_thread());
   return found;
 }
+
+}  // namespace transom::os

@@ -1,8 +1,10 @@
-// Where the kernel writes in the guest's memory. Such a write must not meet a watch (see code/generated.h) or a
-// stack that has yet to grow: by then the call may have had its effect, so it cannot be made again.
+// Where the kernel writes in the guest's memory. Such a write must not meet write protection (see
+// code/generated.h) or a stack that has yet to grow: by then the call may have had its effect, so it cannot be
+// made again.
 //
-// A thread sets ThreadData::in_call, and then clears the way if anything may be in it. One that wants to start
-// a watch first works out, from the registers of each thread that is in a call, what that call may write.
+// A thread sets ThreadData::in_call, and then clears the way if anything may be in it. One that wants to
+// protect a page first works out, from the registers of each thread that is in a call, what that call may
+// write.
 #pragma once
 
 #include "loader/linux/syscall_table.h"

@@ -16,8 +16,8 @@ constexpr uint64_t kKnownFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_O
 // What these ask for is done by the host's kernel.
 constexpr uint64_t kHostFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_RESTART;
 
-constinit SignalActions first_actions = {
-    .mutex = {}, .users = 0, .actions = {}};  // all zeros, so it takes no room in the file
+constinit SignalActions first_actions = {.table = {},
+                                         .users = 0};  // all zeros, so it takes no room in the file
 
 long host_sigaction(int signal, const SignalAction* action, SignalAction* old = nullptr) {
   return sys(SYS_rt_sigaction, signal, action, old, sizeof(SignalSet));
@@ -32,8 +32,8 @@ SignalAction host_action(int signal, const SignalAction& guest) {
           .mask = reserved ? kAllSignals : ~(set_of(SIGSEGV) | set_of(SIGBUS))};
 }
 
-// The mutex is held. Returns the action that the signal had.
-SignalAction exchange(SignalActions& table, int signal, const SignalAction* wanted) {
+// Returns the action that the signal had.
+SignalAction exchange(ActionTable& table, int signal, const SignalAction* wanted) {
   SignalAction& slot = table.actions[signal - 1];
   const bool known = (table.known & set_of(signal)) != 0;
   const SignalAction host = wanted != nullptr ? host_action(signal, *wanted) : SignalAction{};
@@ -53,13 +53,14 @@ SignalAction exchange(SignalActions& table, int signal, const SignalAction* want
 
 SignalActions* start_actions() {
   first_actions.users = 2;  // so that it is never released
+  const auto table = first_actions.table.lock();
   for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
     const SignalAction host = host_action(signal, {});
     SignalAction inherited;
     host_sigaction(signal, &host, &inherited);
-    first_actions.actions[signal - 1].handler = inherited.handler;
+    table->actions[signal - 1].handler = inherited.handler;
   }
-  first_actions.known = kReserved;
+  table->known = kReserved;
   return &first_actions;
 }
 
@@ -69,9 +70,9 @@ SignalActions* inherit_actions(SignalActions& actions, bool shared) {
     return &actions;
   }
   auto* copy = create<SignalActions>();
-  const Lock lock(actions.mutex);
-  copy->known = actions.known;
-  std::ranges::copy(actions.actions, copy->actions);
+  const auto from = actions.table.lock();
+  const auto to = copy->table.lock();
+  *to = *from;
   return copy;
 }
 
@@ -80,34 +81,34 @@ void release_actions(SignalActions* actions) {
 }
 
 void clear_handlers(SignalActions& actions) {
-  const Lock lock(actions.mutex);
-  for (SignalSet left = actions.known; left != 0; left &= left - 1) {
-    const SignalAction& action = actions.actions[first_of(left) - 1];
+  const auto table = actions.table.lock();
+  for (SignalSet left = table->known; left != 0; left &= left - 1) {
+    const SignalAction& action = table->actions[first_of(left) - 1];
     const SignalAction cleared = {action.has_handler() ? SignalAction::kDefault : action.handler};
-    if (action.has_handler() || action.flags != 0) exchange(actions, first_of(left), &cleared);
+    if (action.has_handler() || action.flags != 0) exchange(*table, first_of(left), &cleared);
   }
 }
 
 SignalAction action_of(SignalActions& actions, int signal) {
-  const Lock lock(actions.mutex);
-  return exchange(actions, signal, nullptr);
+  const auto table = actions.table.lock();
+  return exchange(*table, signal, nullptr);
 }
 
 SignalAction take_action(SignalActions& actions, int signal) {
-  const Lock lock(actions.mutex);
-  const SignalAction action = exchange(actions, signal, nullptr);
+  const auto table = actions.table.lock();
+  const SignalAction action = exchange(*table, signal, nullptr);
   if (action.has_handler() && (action.flags & uint64_t{SA_RESETHAND}) != 0) {
     SignalAction reset = action;
     reset.handler = SignalAction::kDefault;
-    exchange(actions, signal, &reset);
+    exchange(*table, signal, &reset);
   }
   return action;
 }
 
 void expose_ignored(SignalActions& actions, bool exposed) {
-  const Lock lock(actions.mutex);
+  const auto table = actions.table.lock();
   for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
-    const SignalAction& guest = actions.actions[signal - 1];
+    const SignalAction& guest = table->actions[signal - 1];
     if (guest.handler != SignalAction::kIgnore) continue;
     const SignalAction host = exposed ? SignalAction{SignalAction::kIgnore} : host_action(signal, guest);
     host_sigaction(signal, &host);
@@ -136,8 +137,8 @@ long sys_rt_sigaction(int signal, Address action, Address old_action, uint64_t m
   SignalState& signals = thread_data().signals;
   SignalAction old;
   {
-    const Lock lock(signals.actions->mutex);
-    old = exchange(*signals.actions, signal, action != 0 ? &wanted : nullptr);
+    const auto table = signals.actions->table.lock();
+    old = exchange(*table, signal, action != 0 ? &wanted : nullptr);
   }
   if (wanted.handler == SignalAction::kIgnore) signals.deferred &= ~set_of(signal);
   return old_action == 0 || write_guest(old_action, old) ? 0 : -EFAULT;

@@ -40,12 +40,15 @@ struct SignalAction {
   [[nodiscard]] bool has_handler() const { return handler > kIgnore; }
 };
 
-// Shared as CLONE_SIGHAND says. Its mutex is taken before any other.
-struct SignalActions {
-  Mutex mutex;
-  std::atomic<uint32_t> users = 1;
+struct ActionTable {
   SignalSet known = 0;  // the others are as the process inherited them, and the host has not been asked yet
   SignalAction actions[kSignalCount];
+};
+
+// Shared as CLONE_SIGHAND says.
+struct SignalActions {
+  Guarded<ActionTable> table;
+  std::atomic<uint32_t> users = 1;
 };
 
 SignalActions* start_actions();

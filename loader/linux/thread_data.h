@@ -1,4 +1,4 @@
-// What the Linux layer keeps for each thread. All zeros is a valid start.
+// What the Linux layer keeps for each thread.
 #pragma once
 
 #include <signal.h>
@@ -53,10 +53,7 @@ struct ThreadData {
 
   bool freed_by_parent;  // a vfork child
 };
-static_assert(sizeof(ThreadData) <= sizeof(runtime::Thread::os_data));
 
-inline ThreadData& thread_data(runtime::Thread& thread = runtime::current_thread()) {
-  return *reinterpret_cast<ThreadData*>(thread.os_data);
-}
+inline ThreadData& thread_data(runtime::Thread& thread = runtime::current_thread()) { return *thread.os_data; }
 
 }  // namespace transom::os

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/version.h"
+#include "loader/abi/version.h"
 #include "loader/base/descriptor.h"
 #include "loader/base/host.h"
 #include "loader/base/message.h"
@@ -103,7 +103,7 @@ const char* const* parse_options(const char* const* next, Settings& settings, In
     } else if (option == "--stats") {
       runtime::process.options.stats = true;
     } else if (option == "--perf-map") {
-      code::perf_map::wanted = true;
+      code::PerfMap::wanted = true;
     } else if (option == "--strace") {
       runtime::process.options.strace = true;
     } else if (option == "--help" || option == "-h") {
@@ -160,7 +160,7 @@ Invocation parse_invocation(const char* const* argv, int binfmt_fd, uint64_t fla
   invocation.arguments = next;
   if (!host.secure) read_environment(settings, invocation);
   apply(settings, invocation);
-  if (code::perf_map::wanted && invocation.from_user) code::perf_map::start_afresh();
+  if (code::PerfMap::wanted && invocation.from_user) code::PerfMap::start_afresh();
   return invocation;
 }
 

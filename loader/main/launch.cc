@@ -7,10 +7,10 @@
 
 #include "loader/base/host.h"
 #include "loader/base/message.h"
+#include "loader/base/rootfs.h"
+#include "loader/code/process_memory.h"
 #include "loader/elf/initial_stack.h"
-#include "loader/linux/rootfs.h"
 #include "loader/memory/program_areas.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
@@ -29,7 +29,7 @@ constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
     const size_t size = std::min(directories.find(':'), directories.size());
     const Path name(size == 0 ? "." : std::string_view(directories.data(), size), '/', invocation.program);
     Path storage;
-    const char* path = os::in_rootfs(process.options.rootfs, name.c_str(), true, storage);
+    const char* path = in_rootfs(process.options.rootfs, name.c_str(), true, storage);
     struct stat file;
     if (!failed(sys(SYS_newfstatat, AT_FDCWD, path, &file)) && S_ISREG(file.st_mode) &&
         !failed(sys(SYS_faccessat, AT_FDCWD, path, X_OK))) {
@@ -70,7 +70,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   const bool bare = invocation.from_user && slash == std::string_view::npos && !given.empty();
   const char* name = bare ? search(invocation) : invocation.name;
   Path storage;
-  const char* path = invocation.from_user ? os::in_rootfs(rootfs, name, true, storage) : invocation.program;
+  const char* path = invocation.from_user ? in_rootfs(rootfs, name, true, storage) : invocation.program;
 
   elf::Executable executable;
   executable.passed_by_kernel = invocation.from_kernel;
@@ -81,14 +81,16 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   runtime::set_program(executable.program.path.c_str(), executable.program.fd.get());
   if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.name + (slash + 1));
 
+  const uint64_t top = code::process_memory.lock()->space.top;
   // Like the kernel, leave a position-independent program space for its break.
-  const elf::Loaded program = elf::load(executable.program, memory::space.top / 3 * 2);
+  const elf::Loaded program = elf::load(executable.program, top / 3 * 2);
   const bool dynamic = !executable.linker_name.empty();
   const elf::Loaded linker = dynamic ? elf::load(executable.linker, 0) : elf::Loaded{.entry = program.entry};
   close_by_launch(std::move(executable.program.fd));
   close_by_launch(std::move(executable.linker.fd));
   close_deferred();
-  memory::start_break(align_up(program.end, host.page_size) + (memory::space.top % (32 * kMiB)));
+  const uint64_t first_break = align_up(program.end, host.page_size) + (top % (32 * kMiB));
+  code::process_memory.lock()->space.heap = {first_break, first_break};
 
   const char* leading[(2 * elf::Executable::kMaxScripts) + 1];
   size_t count = 0;

@@ -5,10 +5,9 @@
 #include "loader/base/host.h"
 #include "loader/cache/access.h"
 #include "loader/cache/location.h"
-#include "loader/code/modules.h"
+#include "loader/code/process_memory.h"
 #include "loader/main/command_line.h"
 #include "loader/main/launch.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process_hooks.h"
 
@@ -78,7 +77,7 @@ struct Start {
     }
   }
   code::variant.level = abi::host_level(host.hwcap, host.hwcap2);
-  memory::lay_out_space();
+  code::process_memory.lock()->space.lay_out();
   runtime::set_process_hooks();
   runtime::start_main_thread(run, &start);
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "loader/base/bits.h"
+#include "loader/code/process_memory.h"
 
 namespace transom::memory {
 
@@ -14,8 +15,8 @@ constexpr std::optional<Range> guest_range(uint64_t address, uint64_t size) {
   return Range{address, address + align_up(size, kGuestPageSize)};
 }
 
-// With space.mutex held, before mapping over `range`. It drops the lock while other threads leave an image that
+// Call before mapping over `range`. It drops the lock while other threads leave an image that
 // is in the way, and is false if they do not.
-bool clear_for_guest(Range range);
+bool clear_for_guest(code::LockedMemory& memory, Range range);
 
 }  // namespace transom::memory

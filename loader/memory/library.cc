@@ -2,7 +2,7 @@
 
 #include "loader/base/descriptor.h"
 #include "loader/code/modules.h"
-#include "loader/memory/large_pages.h"
+#include "loader/space/large_pages.h"
 
 namespace transom::memory {
 namespace {
@@ -21,13 +21,13 @@ void LibraryMapping::note_status(int fd, const struct stat& status) {
   untouched_ = {};
 }
 
-long LibraryMapping::map_whole(uint64_t size, const Source& source, const Placement& placement) {
+long LibraryMapping::map_whole(Space& space, uint64_t size, const Source& source, const Placement& placement) {
   if (is_read_only_segment(source) && source.offset == 0 && !has_large_pages() &&
       code::variant.ordering == abi::Ordering::kSolo) {
     // The kernel refuses this on a noexec mount, and will then refuse the code too.
     Source executable = source;
     executable.protection |= PROT_EXEC;
-    if (const long result = map_anywhere(size, executable, placement); !failed(result)) {
+    if (const long result = space.map_anywhere(size, executable, placement); !failed(result)) {
       source_ = source;
       start_ = result;
       untouched_ = {start_, start_ + size};
@@ -36,15 +36,15 @@ long LibraryMapping::map_whole(uint64_t size, const Source& source, const Placem
       return result;
     }
   }
-  return map_anywhere(size, source, placement);
+  return space.map_anywhere(size, source, placement);
 }
 
-long LibraryMapping::map_part(Range range, const Source& source) {
-  if (!is_under_way()) return map_over(range, source);
+long LibraryMapping::map_part(Space& space, Range range, const Source& source) {
+  if (!is_under_way()) return space.map_over(range, source);
   if (!is_read_only_segment(source) || !is_of(source.fd) || !untouched_.contains(range) ||
       range.begin - start_ != source.offset) {
     untouched_ = {};
-    return map_over(range, source);
+    return space.map_over(range, source);
   }
   space.regions.protect(range, source.protection);
   return static_cast<long>(range.begin);

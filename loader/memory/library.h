@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "loader/code/module_file.h"
-#include "loader/memory/space.h"
+#include "loader/space/space.h"
 
 namespace transom::memory {
 
@@ -24,11 +24,10 @@ class LibraryMapping {
   // Of the file that is under way. It need not be known.
   [[nodiscard]] const code::ModuleFile& status() const { return status_; }
 
-  // Hold space.mutex around these two.
-  // Maps anywhere, as map_anywhere does.
-  long map_whole(uint64_t size, const Source& source, const Placement& placement);
-  // Maps at a fixed address, as map_over does.
-  long map_part(Range range, const Source& source);
+  // Maps anywhere, as Space::map_anywhere does.
+  long map_whole(Space& space, uint64_t size, const Source& source, const Placement& placement);
+  // Maps at a fixed address, as Space::map_over does.
+  long map_part(Space& space, Range range, const Source& source);
 
   // Call it before any system call but mmap, or pread of the file. Says whether it has closed `closing`, along
   // with the image's file.

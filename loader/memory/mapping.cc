@@ -5,19 +5,15 @@
 #include <algorithm>
 
 #include "loader/base/descriptor.h"
-#include "loader/code/aliases.h"
-#include "loader/code/code.h"
-#include "loader/code/generated.h"
-#include "loader/code/modules.h"
-#include "loader/code/readers.h"
+#include "loader/code/lookup.h"
 #include "loader/memory/guest_ranges.h"
 #include "loader/memory/huge_pages.h"
-#include "loader/memory/large_pages.h"
 #include "loader/memory/library.h"
 #include "loader/memory/memory.h"
-#include "loader/memory/originals.h"
 #include "loader/memory/program_areas.h"
-#include "loader/memory/resizing.h"
+#include "loader/space/large_pages.h"
+#include "loader/space/originals.h"
+#include "loader/space/resizing.h"
 
 namespace transom::memory {
 namespace {
@@ -58,15 +54,16 @@ int with_implied(int protection) {
              : protection;
 }
 
-long map_anywhere_for_guest(uint64_t hint, uint64_t size, int flags, const Source& source, uint64_t alignment) {
+long map_anywhere_for_guest(Space& space, uint64_t hint, uint64_t size, int flags, const Source& source,
+                            uint64_t alignment) {
   const uint64_t slack = source.grows_down                ? kRoomToGrow
                          : may_start_module(size, source) ? code::room_below(size)
                                                           : 0;
-  return library_mapping.map_whole(size, source, {hint, slack, alignment, (flags & kMap32Bit) != 0});
+  return library_mapping.map_whole(space, size, source, {hint, slack, alignment, (flags & kMap32Bit) != 0});
 }
 
 // `size` grows to whole huge pages.
-long map(uint64_t address, uint64_t& size, int flags, const Source& source) {
+long map(code::LockedMemory& memory, uint64_t address, uint64_t& size, int flags, const Source& source) {
   const auto round_to = [&](uint64_t huge_page) { size = align_up(size, std::max(kGuestPageSize, huge_page)); };
   // Few files have huge pages, so the kernel is asked only if the place leaves room for doubt.
   const auto huge_page_of_file = [&](bool doubt) {
@@ -75,22 +72,22 @@ long map(uint64_t address, uint64_t& size, int flags, const Source& source) {
   const uint64_t huge_page = source.file() ? 0 : huge_page_size_of_flags(flags);
   round_to(huge_page);
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
-    const long result = map_anywhere_for_guest(address, size, flags, source, huge_page);
+    const long result = map_anywhere_for_guest(memory->space, address, size, flags, source, huge_page);
     const uint64_t found = huge_page_of_file(result == -EINVAL || suits_huge_pages(result));
     if (found == 0) return result;
     round_to(found);
     if (!failed(result)) {
       sys(SYS_munmap, result, size);
-      erase_with_originals({to_word(result), result + size});
+      erase_with_originals(memory->space, {to_word(result), result + size});
     }
-    return map_anywhere_for_guest(address, size, flags, source, found);
+    return map_anywhere_for_guest(memory->space, address, size, flags, source, found);
   }
   if (address % kGuestPageSize != 0) return -EINVAL;
   round_to(huge_page_of_file(suits_huge_pages(address)));
   const std::optional<Range> range = guest_range(address, size);
   if (!range) return -ENOMEM;
-  if ((flags & MAP_FIXED_NOREPLACE) != 0) return map_if_free(*range, source);
-  return clear_for_guest(*range) ? library_mapping.map_part(*range, source) : -ENOMEM;
+  if ((flags & MAP_FIXED_NOREPLACE) != 0) return memory->space.map_if_free(*range, source);
+  return clear_for_guest(memory, *range) ? library_mapping.map_part(memory->space, *range, source) : -ENOMEM;
 }
 
 bool discards_contents(int advice) {
@@ -104,8 +101,8 @@ bool concerns_fork(int advice) {
 }
 
 // This is no mere hint, so it must reach all of the range and nothing else.
-long advise_on_fork(Range range, int advice) {
-  if (has_large_pages() && !has_no_neighbours(range)) return -EINVAL;
+long advise_on_fork(Space& space, Range range, int advice) {
+  if (has_large_pages() && !has_no_neighbours(space, range)) return -EINVAL;
   const Range pages = range.widened(host.page_size);
   const long result = sys(SYS_madvise, pages.begin, pages.size(), advice);
   if (!failed(result) && (advice == MADV_DONTFORK || advice == MADV_DOFORK)) {
@@ -117,19 +114,19 @@ long advise_on_fork(Range range, int advice) {
 
 }  // namespace
 
-bool clear_for_guest(Range range) {
+bool clear_for_guest(code::LockedMemory& memory, Range range) {
   const auto holds_image = [&] {
-    return std::ranges::any_of(space.regions.overlapping(range),
+    return std::ranges::any_of(memory->space.regions.overlapping(range),
                                [](const Region& region) { return region.role == Role::kImage; });
   };
   if (holds_image()) {
-    code::evict_images(range);
-    code::dispose_of_unreachable();
-    code::wait_for_disposal(0);
+    memory->modules.evict_images(range);
+    memory->readers.dispose_of_unreachable();
+    code::wait_for_disposal(memory, 0);
     if (holds_image()) return false;
   }
-  code::give_up_views(range);
-  code::forget(range);
+  memory->aliases.give_up_views(range);
+  memory->forget(range);
   return true;
 }
 
@@ -147,45 +144,38 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
   // Any other number might be that of a file which is about to be closed.
   if (library_mapping.is_under_way() && (source.shared() || (source.file() && !library_mapping.is_of(fd))))
     library_mapping.finish();
-  uint64_t serial = 0;
-  code::ModuleFile file;
-  long result = 0;
-  {
-    const Lock lock(space.mutex);
-    result = map(address, size, flags, source);
-    if (failed(result)) return result;
-    const Range range = {to_word(result), result + size};
-    if (source.grows_down) note_growing_mapping();
-    if (source.shared()) {
-      if (source.file()) code::notice_view(fd, range, offset);
-      if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
-        code::switch_to_ordered();
-      }
-    } else if (source.file() && (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
-      const Region* below = space.regions.find(range.begin - 1);
-      const uint64_t header = offset == 0                       ? range.begin
-                              : below != nullptr && below->file ? below->range.begin
-                                                                : 0;
-      if (const code::Module* module = code::notice_file(fd, library_mapping.status(), range, offset, header)) {
-        serial = module->serial;
-        file = module->file;
-      }
+  code::LockedMemory memory(code::process_memory);
+  const long result = map(memory, address, size, flags, source);
+  if (failed(result)) return result;
+  const Range range = {to_word(result), result + size};
+  if (source.grows_down) note_growing_mapping();
+  if (source.shared()) {
+    if (source.file()) memory->aliases.notice_view(fd, range, offset);
+    if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
+      memory->switch_to_ordered();
     }
+  } else if (source.file() && (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
+    const Region* below = memory->space.regions.find(range.begin - 1);
+    const uint64_t header = offset == 0                       ? range.begin
+                            : below != nullptr && below->file ? below->range.begin
+                                                              : 0;
+    if (const code::Module* module =
+            memory->modules.notice_file(fd, library_mapping.status(), range, offset, header))
+      code::attach_image(memory, *module, fd);
   }
-  if (serial != 0) code::attach_image(serial, file, fd);
   return result;
 }
 
 long munmap(uint64_t address, uint64_t size) {
   const std::optional<Range> range = guest_range(address, size);
   if (address % kGuestPageSize != 0 || size == 0 || !range) return -EINVAL;
-  const Lock lock(space.mutex);
+  code::LockedMemory memory(code::process_memory);
   // Or images would pile up behind a thread that is short of processor time.
-  code::wait_for_disposal(kToleratedImages);
-  code::drop_views(*range);
-  code::forget(*range);
-  code::retry_images_near(*range);
-  return unmap(*range);
+  code::wait_for_disposal(memory, kToleratedImages);
+  memory->aliases.drop_views(*range);
+  memory->forget(*range);
+  memory->modules.retry_images_near(*range);
+  return memory->space.unmap(*range);
 }
 
 long mprotect(uint64_t address, uint64_t size, int protection) {
@@ -194,8 +184,8 @@ long mprotect(uint64_t address, uint64_t size, int protection) {
   std::optional<Range> range = guest_range(address, size);
   if (!range) return -ENOMEM;
   if ((protection & ~(kAllAccess | kProtSem | PROT_GROWSDOWN)) != 0) return -EINVAL;
-  const Lock lock(space.mutex);
-  const Region* first = space.regions.find(address);
+  code::LockedMemory memory(code::process_memory);
+  const Region* first = memory->space.regions.find(address);
   if (first == nullptr || first->role == Role::kImage) return -ENOMEM;
   if ((protection & PROT_GROWSDOWN) != 0) {
     if (first->role != Role::kStack && !first->grows_down) return -EINVAL;
@@ -203,8 +193,8 @@ long mprotect(uint64_t address, uint64_t size, int protection) {
   }
   protection = with_implied(protection & kAllAccess);
   if (first->range.contains(*range) && first->protection == protection) return 0;
-  code::reprotect(*range, protection);
-  return protect(*range, protection);
+  memory->reprotect(*range, protection);
+  return memory->space.protect(*range, protection);
 }
 
 long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address) {
@@ -216,34 +206,34 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
   }
   new_size = align_up(new_size, kGuestPageSize);
   if (new_size == 0) return -EINVAL;
-  const Lock lock(space.mutex);
-  const Region* found = space.regions.find(address);
+  code::LockedMemory memory(code::process_memory);
+  const Region* found = memory->space.regions.find(address);
   const std::optional<Range> old = guest_range(address, size);
   if (found == nullptr || found->role == Role::kImage || !old) return -EFAULT;
   const Region region = *found;
-  code::give_up_views({address, std::max(old->end, address + 1)});
+  memory->aliases.give_up_views({address, std::max(old->end, address + 1)});
 
   if (!must_move && new_size <= old->size()) {
     const Range tail = {address + new_size, old->end};
     if (tail.empty()) return static_cast<long>(address);
-    code::forget(tail);
-    const long result = unmap(tail);
+    memory->forget(tail);
+    const long result = memory->space.unmap(tail);
     return failed(result) ? result : static_cast<long>(address);
   }
   if (old->empty() && !region.shared) return -EINVAL;
   if (std::min(old->size(), new_size) > region.range.end - address) return -EFAULT;
   if (new_size > kGuestAddressLimit) return -ENOMEM;
-  if (!old->empty()) code::forget(*old);
+  if (!old->empty()) memory->forget(*old);
 
   if ((flags & MREMAP_FIXED) != 0) {
     const std::optional<Range> target = guest_range(new_address, new_size);
     if (new_address % kGuestPageSize != 0 || !target || target->overlaps(*old)) return -EINVAL;
-    return clear_for_guest(*target) ? move_over(*old, *target, flags) : -ENOMEM;
+    return clear_for_guest(memory, *target) ? move_over(memory->space, *old, *target, flags) : -ENOMEM;
   }
   if (const std::optional<Range> grown = guest_range(address, new_size); grown && !must_move) {
-    if (const long result = grow_in_place(*old, *grown); result != -ENOMEM) return result;
+    if (const long result = grow_in_place(memory->space, *old, *grown); result != -ENOMEM) return result;
   }
-  return may_move ? move_anywhere(*old, new_size, flags) : -ENOMEM;
+  return may_move ? move_anywhere(memory->space, *old, new_size, flags) : -ENOMEM;
 }
 
 long madvise(uint64_t address, uint64_t size, int advice) {
@@ -257,10 +247,10 @@ long madvise(uint64_t address, uint64_t size, int advice) {
   for (uint64_t next = range.begin; next < range.end;) {
     Range run;
     {
-      const Lock lock(space.mutex);
-      run = {next, space.regions.reach({next, range.end}, PROT_NONE)};
+      code::LockedMemory memory(code::process_memory);
+      run = {next, memory->space.regions.reach({next, range.end}, PROT_NONE)};
       if (run.empty()) {
-        const auto above = space.regions.overlapping({next, range.end});
+        const auto above = memory->space.regions.overlapping({next, range.end});
         next = above.empty()                 ? range.end
                : above[0].range.begin > next ? above[0].range.begin
                                              : above[0].range.end;
@@ -268,13 +258,14 @@ long madvise(uint64_t address, uint64_t size, int advice) {
         continue;
       }
       next = run.end;
-      if (discards_contents(advice)) code::discard_units(run);
+      if (discards_contents(advice)) memory->generated.discard(run);
       if (discards_contents(advice) && has_large_pages()) {
-        if (const long result = discard_in_large_pages(run, advice); failed(result)) return result;
+        if (const long result = discard_in_large_pages(memory->space, run, advice); failed(result))
+          return result;
         continue;
       }
       if (concerns_fork(advice)) {
-        if (const long result = advise_on_fork(run, advice); failed(result)) return result;
+        if (const long result = advise_on_fork(memory->space, run, advice); failed(result)) return result;
         continue;
       }
     }

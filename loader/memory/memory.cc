@@ -5,96 +5,93 @@
 #include <cstring>
 
 #include "loader/base/syscall.h"
-#include "loader/code/aliases.h"
-#include "loader/code/code.h"
-#include "loader/code/generated.h"
-#include "loader/code/modules.h"
-#include "loader/elf/headers.h"
+#include "loader/code/process_memory.h"
 #include "loader/memory/library.h"
-#include "loader/memory/space.h"
 
 namespace transom::memory {
 
 long memfd_create(uint64_t name, unsigned flags) {
-  const Lock lock(space.mutex);
+  code::LockedMemory memory(code::process_memory);
   const long fd = sys(SYS_memfd_create, name, flags);
-  if (!failed(fd)) code::notice_memory_file(static_cast<int>(fd));
+  if (!failed(fd)) memory->aliases.notice_memory_file(static_cast<int>(fd));
   return fd;
 }
 
 void before_sending() {
   if (!code::follows_open_files.load(std::memory_order_relaxed)) return;
-  const Lock lock(space.mutex);
-  code::before_handing_on(false);
+  code::LockedMemory memory(code::process_memory);
+  memory->aliases.before_handing_on(false);
 }
 
 void end_solitude() {
-  const Lock lock(space.mutex);
-  code::switch_to_ordered();
+  code::LockedMemory memory(code::process_memory);
+  memory->switch_to_ordered();
 }
 
 void forget_withheld() {
-  if (!std::exchange(space.may_withhold, false)) return;
-  const Lock lock(space.mutex);
+  code::LockedMemory memory(code::process_memory);
+  if (!std::exchange(memory->space.may_withhold, false)) return;
   for (uint64_t address = 0;;) {
-    const auto above = space.regions.from(address);
+    const auto above = memory->space.regions.from(address);
     const auto withheld = std::ranges::find(above, true, &Region::not_inherited);
     if (withheld == above.end()) return;
     const Range range = withheld->range;
-    code::forget(range);
-    unmap(range);
+    memory->forget(range);
+    memory->space.unmap(range);
     address = range.end;
   }
 }
 
 void after_vfork() {
   library_mapping = {};  // the child's, if it was killed
-  const Lock lock(space.mutex);
   code::catch_up_with_ordering();
 }
 
 void allow_kernel_access(uint64_t address) {
   if (!may_grow_to(address)) return;
-  const Lock lock(space.mutex);
-  grow_stack(address);
+  code::LockedMemory memory(code::process_memory);
+  grow_stack(memory->space, address);
 }
 
-Range writable_part(Range buffer) {
+Range writable_part(const Space& space, Range buffer) {
   return buffer.begin == 0 ? buffer : Range{buffer.begin, space.regions.reach(buffer, PROT_WRITE)};
 }
 
 void allow_kernel_writes(Range buffer) {
   allow_kernel_access(buffer.begin);
-  if (code::watched_pages == 0) return;
-  const Lock lock(space.mutex);
-  if (const Range part = writable_part(buffer); !part.empty()) code::allow_writes(part);
+  if (code::protected_pages == 0) return;
+  code::LockedMemory memory(code::process_memory);
+  if (const Range part = writable_part(memory->space, buffer); !part.empty())
+    memory->generated.allow_writes(part);
 }
 
 void lend_to_kernel(Range buffer) {
   allow_kernel_access(buffer.begin);
-  const Lock lock(space.mutex);
-  if (const Range part = writable_part(buffer); !part.empty()) code::keep_unwatched(part);
+  code::LockedMemory memory(code::process_memory);
+  if (const Range part = writable_part(memory->space, buffer); !part.empty())
+    memory->generated.keep_writable(part);
 }
 
 void code_changed(Range range) {
-  const Lock lock(space.mutex);
-  if (!range.empty()) code::forget(range);
+  code::LockedMemory memory(code::process_memory);
+  if (!range.empty()) memory->forget(range);
 }
 
 uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256) {
   const uint64_t size = align_up(image.size(), kGuestPageSize);
-  const Lock lock(space.mutex);
-  const long address = map_anywhere(size, {.role = Role::kBuiltin}, {.slack = code::room_below(size)});
+  code::LockedMemory memory(code::process_memory);
+  const long address =
+      memory->space.map_anywhere(size, {.role = Role::kBuiltin}, {.slack = code::room_below(size)});
   if (failed(address)) return 0;
   const Range range = {to_word(address), address + size};
   std::memcpy(to_pointer(address), image.data(), image.size());
   // Only the table learns this, which saves a call: a guest that writes here harms only itself.
-  space.regions.protect(range, PROT_READ | PROT_EXEC);
+  memory->space.regions.protect(range, PROT_READ | PROT_EXEC);
 
   const auto* header = to_pointer<const Elf64_Ehdr>(address);
   const std::span segments(to_pointer<const Elf64_Phdr>(address + header->e_phoff), header->e_phnum);
   // Few programs call it, so its image waits until one does.
-  if (code::Module* module = code::notice_module({}, false, segments, range, 0)) {
+  if (code::Module* module = memory->modules.notice({}, false, segments, range, 0)) {
     module->builtin = image;
     module->name.id = sha256;
     module->wants_image = true;
@@ -103,8 +100,8 @@ uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256
 }
 
 Mapping next_mapping(uint64_t address) {
-  const Lock lock(space.mutex);
-  for (const Region& region : space.regions.from(address)) {
+  code::LockedMemory memory(code::process_memory);
+  for (const Region& region : memory->space.regions.from(address)) {
     if (region.role != Role::kImage) return {region.range, region.protection, region.role};
   }
   return {};

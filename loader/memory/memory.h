@@ -10,7 +10,7 @@
 #include "loader/base/bits.h"
 #include "loader/code/generated.h"
 #include "loader/memory/program_areas.h"
-#include "loader/memory/region_table.h"
+#include "loader/space/region_table.h"
 
 namespace transom::memory {
 
@@ -46,17 +46,17 @@ void after_vfork();
 // The loader write-protects writable pages that hold translated code, and grows stacks itself, at a fault. The
 // kernel's own accesses there would fail. This says whether any might now.
 inline bool hinders_kernel() {
-  return code::watched_pages != 0 || stacks_may_grow.load(std::memory_order_relaxed);
+  return code::protected_pages != 0 || stacks_may_grow.load(std::memory_order_relaxed);
 }
 // Grows a stack to this address, if an access by the guest would.
 void allow_kernel_access(uint64_t address);
-// Lifts the watch from the buffer too. See code::kernel_may_write for how it stays off.
+// Lifts the write protection from the buffer too. See code::ThreadHooks for how it stays off.
 void allow_kernel_writes(Range buffer);
 // The kernel may write there at any time, for as long as it is mapped.
 void lend_to_kernel(Range buffer);
-// Hold space.mutex. A write that starts at the buffer's beginning ends at the first byte that is not writable.
+// A write that starts at the buffer's beginning ends at the first byte that is not writable.
 // One that starts at 0 stands for a write to anywhere.
-Range writable_part(Range buffer);
+Range writable_part(const Space& space, Range buffer);
 
 // The guest's code in this range changed behind the loader's back: /proc/self/mem, process_vm_writev.
 void code_changed(Range range);

@@ -6,9 +6,8 @@
 
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
-#include "loader/code/code.h"
+#include "loader/code/process_memory.h"
 #include "loader/memory/memory.h"
-#include "loader/memory/space.h"
 
 namespace transom::memory {
 namespace {
@@ -17,54 +16,56 @@ namespace {
 constexpr uint64_t kLargestFirstStack = 256 * kMiB;
 constexpr int kStackFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
 
-constinit Range stack;
-constinit Range heap;  // up to the break
+// Where the main stack may grow to, for those who hold no lock.
+constinit std::atomic<uint64_t> stack_floor = 0;
 constinit std::atomic<uint64_t> first_stack_begin = 0;
 constinit std::atomic<bool> has_growing_mapping = false;
 
-uint64_t stack_limit() {
+uint64_t stack_limit(const Space& space) {
   rlimit limit = {};
   sys(SYS_prlimit64, 0, RLIMIT_STACK, nullptr, &limit);
   return align_down(std::min<uint64_t>(limit.rlim_cur, space.top - space.area.end - kMiB), host.page_size);
 }
 
-bool grow_down(const Region& region, uint64_t address) {
+bool grow_down(Space& space, const Region& region, uint64_t address) {
   const Range more = {align_down(address, kGuestPageSize), region.range.begin};
-  if (more.empty() || more.begin < kStackGuardGap || region.range.end - more.begin > stack_limit())
+  if (more.empty() || more.begin < kStackGuardGap || region.range.end - more.begin > stack_limit(space))
     return false;
   const std::span<const Region> near = space.regions.overlapping({more.begin - kStackGuardGap, more.begin});
   if (!near.empty() && !near.back().grows_down && near.back().protection != PROT_NONE) return false;
-  return !failed(map_if_free(more, {.protection = region.protection, .grows_down = true}));
+  return !failed(space.map_if_free(more, {.protection = region.protection, .grows_down = true}));
 }
 
 }  // namespace
 
-Range map_main_stack(uint64_t needed, int protection) {
+Range map_main_stack(Space& space, uint64_t needed, int protection) {
   const Source source = {.protection = protection, .flags = kStackFlags, .role = Role::kStack};
   const uint64_t least = align_up(needed + (32 * kKiB), host.page_size);
-  const uint64_t limit = stack_limit();
+  const uint64_t limit = stack_limit(space);
   // RLIMIT_AS may leave no room for all of it.
   for (uint64_t size = std::max(std::min(limit, kLargestFirstStack), least); size >= least;
        size = align_down(size / 4, host.page_size)) {
-    const long result = map_anywhere(size, source, {.hint = space.top - size});
+    const long result = space.map_anywhere(size, source, {.hint = space.top - size});
     if (failed(result)) continue;
+    stack_floor = space.area.end;
     first_stack_begin = result;
     stacks_may_grow = size < limit;
-    return stack = {to_word(result), result + size};
+    return space.main_stack = {to_word(result), result + size};
   }
   return {};
 }
 
-bool grow_stack(uint64_t address) {
+bool grow_stack(Space& space, uint64_t address) {
   const std::span<const Region> above = space.regions.from(address);
-  if (!above.empty() && above[0].grows_down) return grow_down(above[0], address);
+  if (!above.empty() && above[0].grows_down) return grow_down(space, above[0], address);
+  Range& stack = space.main_stack;
   if (address >= stack.begin || address < space.area.end) return false;
-  const uint64_t lowest = stack.end - stack_limit();
+  const uint64_t lowest = stack.end - stack_limit(space);
   const Region* region = space.regions.find(stack.begin);
   if (address < lowest || region == nullptr) return false;
   const Range more = {std::max(lowest, align_down(address, 8 * kMiB)), stack.begin};
-  if (failed(
-          map_if_free(more, {.protection = region->protection, .flags = kStackFlags, .role = Role::kStack}))) {
+  if (failed(space.map_if_free(
+          more, {.protection = region->protection, .flags = kStackFlags, .role = Role::kStack}))) {
     return false;
   }
   stack.begin = more.begin;
@@ -73,23 +74,23 @@ bool grow_stack(uint64_t address) {
 
 bool may_grow_to(uint64_t address) {
   if (has_growing_mapping.load(std::memory_order_relaxed)) return address >= kStackGuardGap;
-  return address >= space.area.end && address < first_stack_begin.load(std::memory_order_relaxed);
+  return address >= stack_floor.load(std::memory_order_relaxed) &&
+         address < first_stack_begin.load(std::memory_order_relaxed);
 }
 
 void note_growing_mapping() { stacks_may_grow = has_growing_mapping = true; }
 
-void start_break(uint64_t address) { heap = {address, address}; }
-
 long brk(uint64_t address) {
-  const Lock lock(space.mutex);
+  code::LockedMemory memory(code::process_memory);
+  Range& heap = memory->space.heap;
   if (address >= heap.begin && address <= kGuestAddressLimit) {
     const uint64_t old_end = align_up(heap.end, kGuestPageSize);
     const uint64_t new_end = align_up(address, kGuestPageSize);
     long result = 0;
-    if (new_end > old_end) result = map_if_free({old_end, new_end}, {.role = Role::kHeap});
+    if (new_end > old_end) result = memory->space.map_if_free({old_end, new_end}, {.role = Role::kHeap});
     if (new_end < old_end) {
-      code::forget({new_end, old_end});
-      result = unmap({new_end, old_end});
+      memory->forget({new_end, old_end});
+      result = memory->space.unmap({new_end, old_end});
     }
     if (!failed(result)) heap.end = address;
   }

@@ -1,18 +1,19 @@
-// What grows: the main stack and the break, which execve would set up, and other stacks. Hold space.mutex.
+// What grows: the main stack and the break, which execve would set up, and other stacks.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
 #include "loader/base/bits.h"
+#include "loader/space/space.h"
 
 namespace transom::memory {
 
 // As large as RLIMIT_STACK, or as `needed` if that is more. Empty if memory is short.
-Range map_main_stack(uint64_t needed, int protection);
+Range map_main_stack(Space& space, uint64_t needed, int protection);
 // For a fault below the main stack, whose limit the guest may have raised, or below a MAP_GROWSDOWN mapping:
 // says whether that has now grown so far.
-bool grow_stack(uint64_t address);
+bool grow_stack(Space& space, uint64_t address);
 
 // While this is false, grow_stack would refuse every address. It may be read without the lock.
 inline constinit std::atomic<bool> stacks_may_grow = false;
@@ -23,8 +24,6 @@ void note_growing_mapping();
 
 // How near to another mapping Linux lets a stack grow.
 inline constexpr uint64_t kStackGuardGap = kMiB;
-
-void start_break(uint64_t address);
 
 // Where the guest's /usr is, if not at the root.
 inline constinit const char* system_root = nullptr;

@@ -6,9 +6,10 @@
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"
+#include "loader/code/process_memory.h"
 #include "loader/memory/guest_ranges.h"
-#include "loader/memory/large_pages.h"
 #include "loader/memory/memory.h"
+#include "loader/space/large_pages.h"
 
 namespace transom::memory {
 namespace {
@@ -16,8 +17,8 @@ namespace {
 // Programs probe for holes with these calls, and an image must look like one.
 std::optional<Range> mapped_range(uint64_t address, uint64_t size) {
   const std::optional<Range> range = guest_range(address, size);
-  const Lock lock(space.mutex);
-  return range && space.regions.reach(*range, PROT_NONE) == range->end ? range : std::nullopt;
+  code::LockedMemory memory(code::process_memory);
+  return range && memory->space.regions.reach(*range, PROT_NONE) == range->end ? range : std::nullopt;
 }
 
 // call(address, size) gets every host page that holds a part of the range.

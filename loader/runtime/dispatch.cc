@@ -4,9 +4,10 @@
 #include <cstring>
 
 #include "loader/abi/helpers.h"
+#include "loader/base/assert.h"
 #include "loader/base/statistics.h"
-#include "loader/code/code.h"
-#include "loader/memory/space.h"
+#include "loader/code/lookup.h"
+#include "loader/code/shortcuts.h"
 #include "loader/runtime/faulting_instruction.h"
 #include "loader/runtime/internals.h"
 #include "loader/runtime/os.h"
@@ -31,8 +32,7 @@ void forget_if_stale(Thread& thread) {
   internals.second_way_wanted = 0;
   thread.reader.seen_epoch = epoch;
   // This thread may have been the last that could reach some code.
-  const Lock lock(memory::space.mutex);
-  code::dispose_of_unreachable();
+  code::process_memory.lock()->readers.dispose_of_unreachable();
 }
 
 void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
@@ -47,13 +47,15 @@ void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
 
 // A gate cannot be stepped through, and the bytes have only just been compared.
 uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
-  const ParkingLock lock;
-  const code::Site site = code::locate(entry);
+  const ParkingLock memory;
+  const code::Site site = memory->locate(entry);
   if (!site.in_gate) return entry;
   return site.private_unit->host.begin + site.private_unit->view().find_entry(guest_address)->host_offset();
 }
 
 [[noreturn]] void resume_with(Thread& thread, Scope scope) {
+  // The stack is abandoned, and no destructor runs.
+  TRANSOM_ASSERT(!code::process_memory.is_held_by_caller());
   for (;; scope = Scope::kFunctions) {
     // Any other scope runs an instruction again that may have stored in part, so signals wait for it.
     const bool runs_again = scope != Scope::kFunctions;
@@ -66,11 +68,7 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
     const uint64_t rip = thread.registers.rip;
     const uint64_t entry = code::find_entry(rip, scope);
     if (entry == 0) {
-      GuestFault fault;
-      {
-        const Lock lock(memory::space.mutex);
-        fault = fetch_fault(rip);
-      }
+      const GuestFault fault = fetch_fault(code::process_memory.lock()->space, rip);
       os::raise_fault(thread, fault);
     } else if (thread.reader.enter_guest()) {
       // The one pair suits an inner entry, and does no harm to an outer one.
@@ -99,18 +97,23 @@ bool left_alone(const Thread& thread, const Interrupted& before) {
          std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
 }
 
-uint64_t shorten_detour(Thread& thread, uint64_t kind) {
+// Which probe missed.
+enum class Miss : uint64_t {
+  kOuter = MISS_OUTER,
+  kInner = MISS_INNER,
+  kReturn = MISS_RETURN,
+  kRedo = MISS_REDO,
+};
+
+// Returns only if the thread may go on at the entry, which from then on cannot be unmapped.
+void reenter_or_resume(Thread& thread, uint64_t entry) {
+  if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
+}
+
+void start_sampling_detour(Thread& thread) {
+  thread.reader.leave_guest();
   // A fixed period might never sample some of the detours in a loop.
   thread.detours += thread.detours / abi::kDetourPeriod % 7;
-  const uint64_t target = thread.registers.rip;
-  const uint64_t entry =
-      kind == MISS_MISMATCH ? code::find_entry(target, Scope::kFunctions) : code::find_entry_near(target, kind);
-  // From here on, neither the entry nor the veneer can be unmapped.
-  if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
-  const ParkingLock lock;
-  if (kind == MISS_MISMATCH) return code::adapt_entry(entry);
-  code::link_veneer(kind, entry);
-  return entry;
 }
 
 }  // namespace
@@ -143,20 +146,38 @@ void continue_after_handler(Thread& thread) {
   resume_with(thread, std::exchange(internals.scope, Scope::kFunctions));
 }
 
-// Returns the entry for registers.rip, or does not return.
-extern "C" uint64_t transom_miss(Thread& thread, uint64_t kind) {
+// These three return the entry for registers.rip, or do not return.
+
+extern "C" uint64_t transom_miss(Thread& thread, Miss miss) {
   thread.reader.leave_guest();
-  if (kind >= MISS_MISMATCH) return shorten_detour(thread, kind);
   count(statistics.lookup_misses);
   const uint64_t target = thread.registers.rip;
-  if (kind == MISS_REDO) thread.registers.rip ^= REDO_TAG;
+  if (miss == Miss::kRedo) thread.registers.rip ^= REDO_TAG;
   const uint64_t entry =
-      code::find_entry(thread.registers.rip, kind == MISS_REDO ? Scope::kFloatSlowPath : Scope::kFunctions);
-  if (entry == 0 || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
+      code::find_entry(thread.registers.rip, miss == Miss::kRedo ? Scope::kFloatSlowPath : Scope::kFunctions);
+  reenter_or_resume(thread, entry);
   // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
-  const bool fits =
-      kind == (entry & Entry::kInner) && to_pointer<abi::LookupSlot>(thread.lookup_slot)->host == 0;
+  const bool fits = miss == ((entry & Entry::kInner) != 0 ? Miss::kInner : Miss::kOuter) &&
+                    to_pointer<abi::LookupSlot>(thread.lookup_slot)->host == 0;
   if (!fits) put_in_second_way(thread, {target, entry});
+  return entry;
+}
+
+// The second way has an entry of the other kind than the probe wanted.
+extern "C" uint64_t transom_adapt(Thread& thread) {
+  start_sampling_detour(thread);
+  const uint64_t entry = code::find_entry(thread.registers.rip, Scope::kFunctions);
+  reenter_or_resume(thread, entry);
+  const ParkingLock memory;
+  return code::adapt_entry(*memory, entry);
+}
+
+extern "C" uint64_t transom_link(Thread& thread, uint64_t veneer) {
+  start_sampling_detour(thread);
+  const uint64_t entry = code::find_entry_near(thread.registers.rip, veneer);
+  reenter_or_resume(thread, entry);
+  const ParkingLock memory;
+  code::link_veneer(*memory, veneer, entry);
   return entry;
 }
 

@@ -4,7 +4,6 @@
 
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
-#include "loader/memory/space.h"
 
 namespace transom::runtime {
 namespace {
@@ -25,13 +24,13 @@ bool is_resident(uint64_t address) {
 
 }  // namespace
 
-GuestFault access_fault(const FailedAccess& failure, uint32_t access) {
+GuestFault access_fault(const memory::Space& space, const FailedAccess& failure, uint32_t access) {
   constexpr uint32_t kPresent = 1;
   constexpr uint32_t kUserMode = 4;
   const uint64_t address = failure.address;
   if (!is_canonical(address)) return kGeneralProtection;
   if (failure.signal == SIGBUS) return {SIGBUS, failure.code, address, kPageFaultTrap, kUserMode | access};
-  const memory::Region* region = memory::space.regions.find(address);
+  const memory::Region* region = space.regions.find(address);
   const bool mapped = region != nullptr && region->role != memory::Role::kImage;
   // A page has no entry in the page tables until it is first touched. Linux calls its own pages present.
   const bool present = !mapped                           ? address >= kGuestAddressLimit
@@ -43,11 +42,11 @@ GuestFault access_fault(const FailedAccess& failure, uint32_t access) {
 }
 
 // Linux brings the page in before the processor can refuse to run it.
-GuestFault fetch_fault(uint64_t address) {
-  return access_fault({SIGSEGV, SEGV_ACCERR, address, true}, kFetchAccess);
+GuestFault fetch_fault(const memory::Space& space, uint64_t address) {
+  return access_fault(space, {SIGSEGV, SEGV_ACCERR, address, true}, kFetchAccess);
 }
 
-GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& state) {
+GuestFault trap_fault(const memory::Space& space, abi::Trap trap, uint64_t rip, const abi::ThreadState& state) {
   switch (trap) {
     case abi::Trap::kBreakpoint: return {SIGTRAP, SI_KERNEL, 0, 3, 0};
     case abi::Trap::kDebug: return {SIGTRAP, TRAP_BRKPT, rip, 1, 0};
@@ -63,7 +62,7 @@ GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& stat
       return {SIGFPE, floating_point_code(state.x87.status & ~state.x87.control), rip, 16, 0};
     case abi::Trap::kSimdException:
       return {SIGFPE, floating_point_code(state.mxcsr & ~(state.mxcsr >> 7)), rip, 19, 0};
-    case abi::Trap::kTruncatedCode: return fetch_fault(align_up(rip + 1, kGuestPageSize));
+    case abi::Trap::kTruncatedCode: return fetch_fault(space, align_up(rip + 1, kGuestPageSize));
     default: return {SIGILL, ILL_ILLOPN, rip, 6, 0};
   }
 }

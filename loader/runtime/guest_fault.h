@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "loader/abi/thread_state.h"
+#include "loader/space/space.h"
 
 namespace transom::runtime {
 
@@ -35,9 +36,8 @@ struct FailedAccess {
   std::optional<bool> page_present = std::nullopt;  // if the host says
 };
 
-// Hold space.mutex for these.
-GuestFault access_fault(const FailedAccess& failure, uint32_t access);
-GuestFault fetch_fault(uint64_t address);
-GuestFault trap_fault(abi::Trap trap, uint64_t rip, const abi::ThreadState& state);
+GuestFault access_fault(const memory::Space& space, const FailedAccess& failure, uint32_t access);
+GuestFault fetch_fault(const memory::Space& space, uint64_t address);
+GuestFault trap_fault(const memory::Space& space, abi::Trap trap, uint64_t rip, const abi::ThreadState& state);
 
 }  // namespace transom::runtime

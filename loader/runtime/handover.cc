@@ -111,7 +111,7 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
   if (process.options.rootfs != nullptr) add("--rootfs", process.options.rootfs);
   if (process.options.stats) add("--stats");
   if (process.options.strace) add("--strace");
-  if (code::perf_map::wanted) add("--perf-map");
+  if (code::PerfMap::wanted) add("--perf-map");
   const char* program = is_script ? executable.program.path.c_str() : name;
   add("--", name, program);
   executable.for_each_script_word(name, add);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "loader/code/code.h"
+#include "loader/code/process_memory.h"
 #include "loader/runtime/internals.h"
 
 namespace transom::runtime {

@@ -5,10 +5,8 @@
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
-#include "loader/code/generated.h"
 #include "loader/code/traps.h"
 #include "loader/memory/program_areas.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/misaligned.h"
 #include "loader/runtime/pause.h"
 #include "loader/runtime/stepper.h"
@@ -21,7 +19,6 @@ namespace {
 
 using abi::Scope;
 using code::instruction_at;
-using memory::space;
 
 // The instruction runs again once the handler returns, and then kills the process.
 [[gnu::cold]] void crash(const siginfo_t& info, const HostContext& context) {
@@ -33,17 +30,17 @@ using memory::space;
 }
 
 // Says whether the access may be tried again.
-bool repair(const FailedAccess& failure, bool write) {
+bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write) {
   const uint64_t address = failure.address;
   if (failure.signal != SIGSEGV) return false;
-  if (memory::grow_stack(address)) return true;
-  const memory::Region* region = space.regions.find(address);
+  if (memory::grow_stack(memory.space, address)) return true;
+  const memory::Region* region = memory.space.regions.find(address);
   if (!write || failure.code != SEGV_ACCERR || region == nullptr || !region->allows(PROT_WRITE)) return false;
-  // If there is no watch to lift, another thread has changed the page since the fault. Making sure of its
-  // protection rules out faulting for ever.
+  // If there is no write protection to lift, another thread has changed the page since the fault. Making sure
+  // of its protection rules out faulting for ever.
   const uint64_t page = align_down(address, host.page_size);
-  return code::allow_writes({address, address + 1}) ||
-         !failed(sys(SYS_mprotect, page, host.page_size, memory::page_protection(page) & ~PROT_EXEC));
+  return memory.generated.allow_writes({address, address + 1}) ||
+         !failed(sys(SYS_mprotect, page, host.page_size, memory.space.page_protection(page) & ~PROT_EXEC));
 }
 
 FailedAccess failure_of(const siginfo_t& info, const HostContext& context) {
@@ -59,8 +56,8 @@ void handle_in_loader(const siginfo_t& info, HostContext& context) {
     *noted = failure_of(info, context);
   } else if (writes_memory(instruction_at(context.pc()))) {
     // Reads may be made with the lock held, and need no repair.
-    const ParkingLock lock;
-    if (repair(failure_of(info, context), true)) return;
+    const ParkingLock memory;
+    if (repair(*memory, failure_of(info, context), true)) return;
   }
   context.jump(to_address(transom_guarded_fault));
 }
@@ -77,23 +74,24 @@ void leave_to_fault(HostContext& context, const code::GuestPoint& point, const G
   leave_to_run(context, point, point.replay ? Scope::kPreciseBlock : Scope::kFunctions);
 }
 
-void repair_or_fault(HostContext& context, const code::Site& site, const FailedAccess& failure) {
+void repair_or_fault(code::ProcessMemory& memory, HostContext& context, const code::Site& site,
+                     const FailedAccess& failure) {
   const bool write = writes_memory(instruction_at(context.pc()));
-  if (!repair(failure, write)) {
-    leave_to_fault(context, *site.point, access_fault(failure, write ? kWriteAccess : 0));
+  if (!repair(memory, failure, write)) {
+    leave_to_fault(context, *site.point, access_fault(memory.space, failure, write ? kWriteAccess : 0));
   } else if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
     // A store that stops its own unit would only revive it and fault again.
     leave_to_run(context, *site.point, Scope::kInstruction);
   }
 }
 
-void steer(HostContext& context);
+void steer(code::ProcessMemory& memory, HostContext& context);
 
-void conclude(HostContext& context, const code::Site& site, const Finish& finish) {
+void conclude(code::ProcessMemory& memory, HostContext& context, const code::Site& site, const Finish& finish) {
   switch (finish.outcome) {
     case Finish::kDone: return;
-    case Finish::kLoaded: return steer(context);
-    case Finish::kFailed: return repair_or_fault(context, site, finish.failure);
+    case Finish::kLoaded: return steer(memory, context);
+    case Finish::kFailed: return repair_or_fault(memory, context, site, finish.failure);
     case Finish::kForbidden: return leave_to_fault(context, *site.point, kGeneralProtection);
     case Finish::kStepAside: return leave_to_run(context, *site.point, Scope::kInstruction);
   }
@@ -108,28 +106,29 @@ void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
 }
 
 // The thread is at a `brk` that is a state point.
-void take_trap(HostContext& context, const code::Site& site) {
+void take_trap(code::ProcessMemory& memory, HostContext& context, const code::Site& site) {
   const uint32_t number = code::field(instruction_at(context.pc()), 5, 16);
   if (number == TRANSOM_TRAP_STALE) {
-    if (site.in_gate || !code::revalidate(*site.private_unit)) leave_stale_code(context, *site.point);
+    if (site.in_gate || !memory.generated.revalidate(*site.private_unit))
+      leave_stale_code(context, *site.point);
     return;
   }
   const auto trap = static_cast<abi::Trap>(number);
-  context.internals().fault = trap_fault(trap, site.point->rip, context.thread().state);
+  context.internals().fault = trap_fault(memory.space, trap, site.point->rip, context.thread().state);
   context.internals().fault_is_of_access = false;
   // The rest of the instruction may be there next time.
-  if (trap == abi::Trap::kTruncatedCode) code::discard_units({site.point->rip, site.point->rip + 1});
+  if (trap == abi::Trap::kTruncatedCode) memory.generated.discard({site.point->rip, site.point->rip + 1});
   context.leave_guest(*site.point);
 }
 
-void steer(HostContext& context) {
-  while (const std::optional<code::Site> site = step_to_boundary(context)) {
+void steer(code::ProcessMemory& memory, HostContext& context) {
+  while (const std::optional<code::Site> site = step_to_boundary(memory, context)) {
     if (code::is_brk(instruction_at(context.pc()))) {
       // It belongs to an instruction that has begun, so it comes before the signal.
       context.internals().stepping.exclusive = false;
-      take_trap(context, *site);
+      take_trap(memory, context, *site);
     } else if (context.internals().stepping.exclusive) {
-      return conclude(context, *site, finish_exclusive(context));
+      return conclude(memory, context, *site, finish_exclusive(memory, context));
     } else if (site->in_gate) {
       context.leave_guest(*site->point);
     } else {
@@ -138,13 +137,13 @@ void steer(HostContext& context) {
   }
 }
 
-void handle_trap(const siginfo_t& info, HostContext& context) {
+void handle_trap(code::ProcessMemory& memory, const siginfo_t& info, HostContext& context) {
   const uint32_t word = instruction_at(context.pc());
   // Another thread may have lifted the trap since.
   if (!code::is_brk(word)) return;
   if (word == code::encode_brk(TRANSOM_TRAP_PENDING)) return context.skip();
-  const code::Site site = code::locate(context.pc());
-  site.point ? take_trap(context, site) : crash(info, context);
+  const code::Site site = memory.locate(context.pc());
+  site.point ? take_trap(memory, context, site) : crash(info, context);
 }
 
 // An x86-64 kernel gives no address for one that is not canonical, so nor does qemu-user there.
@@ -158,7 +157,7 @@ uint64_t fault_address(const siginfo_t& info, const HostContext& context, uint32
   return (near + kGuestAddressLimit) << 8 >> 56 != 0 ? abi::kNoGuestAddress : 0;
 }
 
-void handle_access(const siginfo_t& info, HostContext& context) {
+void handle_access(code::ProcessMemory& memory, const siginfo_t& info, HostContext& context) {
   const uint64_t address = to_address(info.si_addr);
   const uint64_t guard = context.internals().return_stack.begin;
   if (Range{guard, guard + host.page_size}.contains(address)) {
@@ -168,18 +167,18 @@ void handle_access(const siginfo_t& info, HostContext& context) {
   const uint32_t word = instruction_at(context.pc());
   // Another thread may have replaced the instruction, or stopped its unit, since.
   if (code::is_brk(word) || code::is_branch(word)) return;
-  const code::Site site = code::locate(code::replaced_site(context.pc()));
+  const code::Site site = memory.locate(memory.replaced_site(context.pc()));
   if (!site.point) {
     crash(info, context);
   } else if (site.in_gate) {
-    code::discard_units(site.private_unit->guest);
+    memory.generated.discard(site.private_unit->guest);
     leave_stale_code(context, *site.point);
   } else if (info.si_signo == SIGBUS && info.si_code == BUS_ADRALN) {
-    conclude(context, site, finish_misaligned(context));
+    conclude(memory, context, site, finish_misaligned(memory, context));
   } else {
     FailedAccess failure = failure_of(info, context);
     failure.address = fault_address(info, context, word);
-    repair_or_fault(context, site, failure);
+    repair_or_fault(memory, context, site, failure);
   }
 }
 
@@ -198,16 +197,16 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
     if (!stepped) handle_in_loader(info, context);
     return;
   } else {
-    const ParkingLock lock;
+    const ParkingLock memory;
     if (context.pc() == 0) {
       context.leave_guest({0});
     } else if (stepped || (info.si_signo == SIGSEGV && to_address(info.si_addr) == context.pc())) {
       // The second is an image that has been retired.
-      steer(context);
+      steer(*memory, context);
     } else if (info.si_signo == SIGTRAP) {
-      handle_trap(info, context);
+      handle_trap(*memory, info, context);
     } else {
-      handle_access(info, context);
+      handle_access(*memory, info, context);
     }
   }
   if (context.thread().signal_pending != 0) interrupt(raw);
@@ -216,8 +215,8 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
 void interrupt(ucontext_t& raw) {
   HostContext context(raw);
   if (!context.in_guest() || context.internals().stepping.origin != 0) return;
-  const ParkingLock lock;
-  steer(context);
+  const ParkingLock memory;
+  steer(*memory, context);
 }
 
 }  // namespace transom::runtime

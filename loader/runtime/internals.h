@@ -73,7 +73,7 @@ struct ThreadInternals {
   // See pause.h.
   std::atomic<int> id = 0;  // the kernel's, once the process has had a second thread
   std::atomic<bool> parked = false;
-  bool summoned = false;  // for whoever holds space.mutex
+  bool summoned = false;  // for whoever pauses the others
 
   Stepping stepping;
   // While a host signal handler makes the guest's access itself: where to note a fault.

@@ -7,8 +7,6 @@
 #include "loader/base/guest_copy.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
-#include "loader/code/generated.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/ordered_access.h"
 #include "loader/runtime/split_lock.h"
 
@@ -112,7 +110,7 @@ bool writes_memory(uint32_t word) {
   return field(word, 22, 1) == 0;
 }
 
-Finish finish_misaligned(HostContext& context) {
+Finish finish_misaligned(code::ProcessMemory& memory, HostContext& context) {
   ThreadInternals& internals = context.internals();
   const uint32_t word = code::instruction_at(context.pc());
   const Access access = decode(word);
@@ -120,7 +118,7 @@ Finish finish_misaligned(HostContext& context) {
   if (operation == Operation::kNone) return {Finish::kForbidden};
   count(statistics.misaligned_accesses);
   if ((operation == Operation::kLoad || operation == Operation::kStore) &&
-      code::replace_instruction(context.pc(), with_barrier(word, access))) {
+      memory.replace_instruction(context.pc(), with_barrier(word, access))) {
     return {Finish::kDone};
   }
 
@@ -135,15 +133,15 @@ Finish finish_misaligned(HostContext& context) {
   };
   // The first byte in each page, since x86 names the lowest that faults.
   for (const uint64_t byte : {range.begin, std::max(range.begin, align_down(range.end - 1, kGuestPageSize))}) {
-    const memory::Region* region = memory::space.regions.find(byte);
+    const memory::Region* region = memory.space.regions.find(byte);
     if (region == nullptr || (updates ? !region->allows(PROT_WRITE) : region->protection == PROT_NONE))
       return {Finish::kFailed, {SIGSEGV, region == nullptr ? SEGV_MAPERR : SEGV_ACCERR, byte}};
     if (!read_guest<uint8_t>(byte)) return failure();
   }
-  if (writes && code::allow_writes(range)) return {Finish::kStepAside};
+  if (writes && memory.generated.allow_writes(range)) return {Finish::kStepAside};
 
   std::optional<SplitLock> split_lock;
-  if (range.widened(sizeof(Block)).size() > sizeof(Block)) split_lock.emplace(range);
+  if (range.widened(sizeof(Block)).size() > sizeof(Block)) split_lock.emplace(memory, range);
   const unsigned data = field(word, 0, 5);
   const unsigned source = field(word, 16, 5);
   const unsigned unused_bits = 64 - (8 * range.size());
@@ -171,9 +169,9 @@ Finish finish_misaligned(HostContext& context) {
   return {Finish::kLoaded};
 }
 
-Finish finish_exclusive(HostContext& context) {
+Finish finish_exclusive(code::ProcessMemory& memory, HostContext& context) {
   const bool at_store = decode(code::instruction_at(context.pc())).operation == Operation::kStoreExclusive;
-  const Finish finish = at_store ? finish_misaligned(context) : Finish{Finish::kDone};
+  const Finish finish = at_store ? finish_misaligned(memory, context) : Finish{Finish::kDone};
   context.internals().stepping.exclusive = false;
   return finish;
 }

@@ -1,5 +1,4 @@
-// x86 lets any access be misaligned; AArch64's ordered and atomic ones fault. These finish them. Hold
-// space.mutex.
+// x86 lets any access be misaligned; AArch64's ordered and atomic ones fault. These finish them.
 #pragma once
 
 #include <optional>
@@ -24,10 +23,10 @@ struct Finish {
   FailedAccess failure = {};
 };
 
-Finish finish_misaligned(HostContext& context);
+Finish finish_misaligned(code::ProcessMemory& memory, HostContext& context);
 
 // The thread has reached the boundary after a misaligned load-exclusive. If that is the store, does it: the
 // host might only fail it, for ever.
-Finish finish_exclusive(HostContext& context);
+Finish finish_exclusive(code::ProcessMemory& memory, HostContext& context);
 
 }  // namespace transom::runtime

@@ -1,5 +1,5 @@
-// What the core of the loader needs from loader/linux, which defines these functions. All run on the loader
-// stack, outside any host signal handler, and with no lock held.
+// What the core of the loader needs from loader/linux, which defines these functions. Unless one says
+// otherwise, they run on the loader stack, outside any host signal handler, and with no lock held.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,16 @@
 #include "loader/runtime/thread.h"
 
 namespace transom::os {
+
+struct ThreadDataRoom {
+  alignas(16) std::byte bytes[1024];
+};
+
+// For each new thread, before any other can see it. It is never destroyed.
+ThreadData* create_thread_data(ThreadDataRoom& room);
+
+// See code::ThreadHooks. It runs under the lock, perhaps in a host signal handler.
+bool kernel_may_write(const code::Readers& readers, const memory::Space& space, Range range);
 
 // Once, before the program is mapped: installs the host's handlers and the thread's signal stack. `mask` is the
 // signal mask, if the last loader has told it.

@@ -3,7 +3,6 @@
 #include <ctime>
 
 #include "loader/base/syscall.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/internals.h"
 
 namespace transom::runtime {
@@ -14,14 +13,22 @@ constexpr int kYieldsBeforeSleeping = 100;
 
 bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thread.internals->parked; }
 
-void summon_other_threads() {
-  if (code::first_reader()->next == nullptr) return;
+// Gives the lock to wait for.
+Guarded<code::ProcessMemory>& park() {
+  current_thread().internals->parked = true;
+  return code::process_memory;
+}
+
+}  // namespace
+
+void summon_other_threads(const code::Readers& readers) {
+  if (!readers.are_several()) return;
   const long process = sys(SYS_getpid);
   siginfo_t summons = {};
   summons.si_signo = SIGTRAP;
   summons.si_code = SI_QUEUE;
   summons.si_ptr = &summons_mark;
-  for_each_other_thread([&](Thread& thread) {
+  for_each_other_thread(readers, [&](Thread& thread) {
     thread.signal_pending = 1;
     // The call fails for another process in this memory, which might be stopped or dead, and is not waited for.
     thread.internals->summoned =
@@ -30,17 +37,15 @@ void summon_other_threads() {
   });
 }
 
-}  // namespace
-
-void for_each_other_thread(FunctionRef<void(Thread&)> visit) {
-  for (code::Reader* reader = code::first_reader(); reader != nullptr; reader = reader->next) {
+void for_each_other_thread(const code::Readers& readers, FunctionRef<void(Thread&)> visit) {
+  for (code::Reader* reader = readers.first(); reader != nullptr; reader = reader->next) {
     if (reader != &current_thread().reader) visit(thread_of(*reader));
   }
 }
 
-void pause_other_threads() {
-  summon_other_threads();
-  for_each_other_thread([](const Thread& thread) {
+void pause_other_threads(const code::Readers& readers) {
+  summon_other_threads(readers);
+  for_each_other_thread(readers, [](const Thread& thread) {
     for (int tries = 0; thread.internals->summoned && may_run_guest(thread); ++tries) {
       // Yielding alone would starve a thread of lower priority.
       const timespec moment = {0, 50'000};
@@ -55,17 +60,6 @@ bool is_summons(const siginfo_t& info) {
   return info.si_signo == SIGTRAP && (bare || (info.si_code == SI_QUEUE && info.si_ptr == &summons_mark));
 }
 
-ParkingLock::ParkingLock() {
-  std::atomic<bool>& parked = current_thread().internals->parked;
-  parked = true;
-  memory::space.mutex.lock();
-  parked = false;
-}
-
-ParkingLock::~ParkingLock() { memory::space.mutex.unlock(); }
+ParkingLock::ParkingLock() : code::LockedMemory(park()) { current_thread().internals->parked = false; }
 
 }  // namespace transom::runtime
-
-void transom::code::summon_readers() { runtime::summon_other_threads(); }
-
-void transom::code::pause_readers() { runtime::pause_other_threads(); }

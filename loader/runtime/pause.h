@@ -1,32 +1,32 @@
-// Keeps the process's other threads from the guest's memory, for as long as this one holds space.mutex.
+// Keeps the process's other threads from the guest's memory, for as long as this one holds
+// code::process_memory.
 //
-// Each is given a pending signal, so one that is in the loader takes that mutex before it runs the guest again.
+// Each is given a pending signal, so one that is in the loader takes that lock before it runs the guest again.
 // One that is in the guest is also SUMMONED, by a SIGTRAP that the guest never sees, and is PARKED once its
-// handler waits for the mutex. No system call is interrupted.
+// handler waits for the lock. No system call is interrupted.
 #pragma once
 
 #include <signal.h>
 
 #include "loader/base/function_ref.h"
+#include "loader/code/process_memory.h"
 #include "loader/runtime/thread.h"
 
 namespace transom::runtime {
 
-// Hold space.mutex.
-void for_each_other_thread(FunctionRef<void(Thread&)> visit);
+void for_each_other_thread(const code::Readers& readers, FunctionRef<void(Thread&)> visit);
 
-// Hold space.mutex. Returns once no other thread can run the guest.
-void pause_other_threads();
+// Sends each through the loader soon.
+void summon_other_threads(const code::Readers& readers);
+// The same, and returns once none can run the guest.
+void pause_other_threads(const code::Readers& readers);
 
 bool is_summons(const siginfo_t& info);
 
-// How a host signal handler holds space.mutex.
-class ParkingLock {
+// How a thread that counts as in the guest, such as one in a host signal handler, takes the lock.
+class ParkingLock : public code::LockedMemory {
  public:
   ParkingLock();
-  ParkingLock(const ParkingLock&) = delete;
-  ParkingLock& operator=(const ParkingLock&) = delete;
-  ~ParkingLock();
 };
 
 }  // namespace transom::runtime

@@ -7,21 +7,22 @@
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
 #include "loader/cache/access.h"
-#include "loader/memory/space.h"
+#include "loader/runtime/internals.h"
+#include "loader/runtime/os.h"
 #include "loader/runtime/pause.h"
 
 namespace transom::runtime {
 namespace {
 
-using memory::space;
+cache::Held& held_by_thread() { return *current_thread().internals->held; }
 
 long fork_without_guest() {
-  const Lock lock(space.mutex);
+  code::LockedMemory memory(code::process_memory);
   long child = sys(SYS_clone, 0);
   // qemu-user can make only the usual kind.
   if (child == -EINVAL) child = sys(SYS_clone, SIGCHLD);
   if (child != 0) return child;
-  for (const memory::Region& region : space.regions.from(0)) {
+  for (const memory::Region& region : memory->space.regions.from(0)) {
     const Range pages = region.range.widened(host.page_size);
     sys(SYS_munmap, pages.begin, pages.size());
   }
@@ -29,8 +30,8 @@ long fork_without_guest() {
 }
 
 void while_alone(FunctionRef<void()> work) {
-  const Lock lock(space.mutex);
-  pause_other_threads();
+  code::LockedMemory memory(code::process_memory);
+  pause_other_threads(memory->readers);
   // Time for a call that is under way to take its descriptor.
   timespec moment = {0, 2'000'000};
   sys_retry(SYS_nanosleep, &moment, &moment);
@@ -39,6 +40,9 @@ void while_alone(FunctionRef<void()> work) {
 
 }  // namespace
 
-void set_process_hooks() { cache::process_hooks = {fork_without_guest, while_alone}; }
+void set_process_hooks() {
+  cache::process_hooks = {held_by_thread, fork_without_guest, while_alone};
+  code::thread_hooks = {summon_other_threads, pause_other_threads, os::kernel_may_write};
+}
 
 }  // namespace transom::runtime

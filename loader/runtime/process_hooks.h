@@ -1,4 +1,4 @@
-// What loader/cache needs of the layers above it: see cache::ProcessHooks.
+// What lower layers need of this one: see cache::ProcessHooks and code::ThreadHooks.
 #pragma once
 
 namespace transom::runtime {

@@ -5,7 +5,6 @@
 #include <ctime>
 
 #include "loader/cache/channel.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/pause.h"
 
 namespace transom::runtime {
@@ -14,8 +13,6 @@ namespace {
 // After about two seconds the holder is taken to be stopped, or no guest at all.
 constexpr int kMaxTries = 20'000;
 constexpr timespec kPause = {0, 50'000};
-
-bool is_shared(uint64_t address) { return memory::space.regions.find(address)->shared; }
 
 // An abstract socket's name is a lock that needs no file and dies with its holder. All processes that map a
 // byte agree on its offset in the page.
@@ -30,8 +27,9 @@ Descriptor take_name(uint64_t boundary) {
 
 }  // namespace
 
-SplitLock::SplitLock(Range access) {
-  pause_other_threads();
+SplitLock::SplitLock(const code::ProcessMemory& memory, Range access) {
+  pause_other_threads(memory.readers);
+  const auto is_shared = [&](uint64_t address) { return memory.space.regions.find(address)->shared; };
   if (is_shared(access.begin) || is_shared(access.end - 1))
     name_.emplace(-1, [&] { return take_name(align_up(access.begin, 16)); });
 }

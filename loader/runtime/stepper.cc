@@ -100,10 +100,10 @@ void run_copy(HostContext& context, uint64_t limit) {
 
 }  // namespace
 
-std::optional<code::Site> step_to_boundary(HostContext& context) {
+std::optional<code::Site> step_to_boundary(const code::ProcessMemory& memory, HostContext& context) {
   // A jump to guest address 0 is left to fault.
   while (context.in_guest() && context.pc() != 0) {
-    const code::Site site = code::locate(context.pc());
+    const code::Site site = memory.locate(context.pc());
     const uint32_t word = instruction_at(context.pc());
     uint64_t& false_boundary = context.internals().stepping.false_boundary;
     const bool has_begun = context.pc() == false_boundary && std::exchange(false_boundary, 0) != 0;

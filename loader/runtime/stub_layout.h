@@ -22,8 +22,6 @@
 #define MISS_INNER 1
 #define MISS_RETURN 2
 #define MISS_REDO 3
-#define MISS_MISMATCH 4  // the second way has an entry of the other kind
-// Any greater number is the address of a veneer to link.
 
 #define DETOUR_PERIOD 512
 

@@ -81,20 +81,29 @@
 	stur	w16, [x28, #THREAD_DETOURS]
 	and	w16, w16, #DETOUR_PERIOD - 1
 	cbnz	w16, 7f
-	mov	x21, #MISS_MISMATCH
 	adr	x22, 8b
-	b	full_miss
+	b	adapt
 7:
+.endm
+
+// For the target in x20, gives x17 = callee(Thread&, x21).
+.macro	entry_from callee
+	enter_loader x20
+	mov	x1, x21
+	bl	\callee
+	mov	x17, x0
+	leave_loader
 .endm
 
 	.text
 
+// These two return to x22.
 full_miss:
-	enter_loader x20
-	mov	x1, x21
-	bl	transom_miss
-	mov	x17, x0
-	leave_loader
+	entry_from transom_miss
+	br	x22
+
+adapt:
+	entry_from transom_adapt
 	br	x22
 
 // An entry of the other kind needs a push or a pop, so only its adapter goes in the first way.
@@ -146,9 +155,8 @@ function transom_redo
 	br	x17
 
 function transom_link_stub
-	adr	x22, 1f
-	b	full_miss
-1:	tbz	x17, #0, 2f
+	entry_from transom_link
+	tbz	x17, #0, 2f
 	stp	x29, x30, [sp, #-16]!
 	and	x17, x17, #~ENTRY_KIND
 2:	br	x17

@@ -6,14 +6,11 @@
 #include "loader/base/host.h"
 #include "loader/base/host_clone.h"
 #include "loader/base/syscall.h"
-#include "loader/code/aliases.h"
-#include "loader/memory/space.h"
 #include "loader/runtime/internals.h"
+#include "loader/runtime/os.h"
 
 namespace transom::runtime {
 namespace {
-
-using memory::space;
 
 constexpr ptrdiff_t from_state(size_t offset) { return static_cast<ptrdiff_t>(offset) - THREAD_STATE; }
 static_assert(offsetof(Thread, state) == THREAD_STATE);
@@ -47,6 +44,7 @@ constexpr uint64_t kLenderDepth = 24 * kKiB;
 
 struct Storage {
   Thread thread;
+  os::ThreadDataRoom os_room;
   ThreadInternals internals;
 };
 
@@ -60,14 +58,14 @@ Thread& lay_out(uint64_t bottom, uint64_t top) {
 
   Thread& thread = storage->thread;
   thread.internals = &storage->internals;
+  thread.os_data = os::create_thread_data(storage->os_room);
   thread.second_way = thread.lookup_slot = thread.internals->lookup_table = bottom + kStacksSize;
   thread.loader_stack_top = address;
   thread.return_stack_top = bottom + kReturnStackSize;
   thread.internals->return_stack = {bottom, thread.return_stack_top};
   thread.internals->stepping.buffer = thread.return_stack_top;
   thread.signal_stack = {thread.return_stack_top + host.page_size, thread.return_stack_top + kSignalStackSize};
-  const Lock lock(space.mutex);
-  code::add_reader(thread.reader);
+  code::process_memory.lock()->readers.add(thread.reader);
   return thread;
 }
 
@@ -89,14 +87,14 @@ void inherit(Thread& child, const Thread& parent) {
 }
 
 // Frees all but the memory that it returns.
-Range dismantle(Thread& thread) {
-  {
-    const Lock lock(space.mutex);
-    code::remove_reader(thread.reader);
-  }
-  ThreadInternals& internals = *thread.internals;
-  internals.exec_arguments.reset();
-  return internals.memory;
+Range dismantle(code::Readers& readers, Thread& thread) {
+  readers.remove(thread.reader);
+  thread.internals->exec_arguments.reset();
+  return thread.internals->memory;
+}
+
+void unmap(Range memory) {
+  if (!memory.empty()) sys(SYS_munmap, memory.begin, memory.size());
 }
 
 }  // namespace
@@ -161,36 +159,39 @@ long clone_thread(Thread& child, uint64_t flags, uint64_t parent_tid, uint64_t c
 void learn_own_id(Thread& thread) { thread.internals->id = static_cast<int>(sys(SYS_gettid)); }
 
 void destroy_thread(Thread* thread) {
-  const Range memory = dismantle(*thread);
-  if (!memory.empty()) sys(SYS_munmap, memory.begin, memory.size());
+  const Range memory = dismantle(code::process_memory.lock()->readers, *thread);
+  unmap(memory);
 }
 
 void exit_thread(int status) {
-  const Range memory = dismantle(current_thread());
+  const Range memory = dismantle(code::process_memory.lock()->readers, current_thread());
   transom_unmap_and_exit(memory.begin, memory.size(), status);
 }
 
-void before_fork(bool copies_memory) {
-  space.mutex.lock();
-  code::before_handing_on(copies_memory);
-  heap_mutex().lock();
+ForkLock::ForkLock(bool copies_memory) {
+  memory_.emplace(code::process_memory);
+  (*memory_)->aliases.before_handing_on(copies_memory);
+  heap_.emplace(loader_heap);
 }
 
-void after_fork(bool in_child) {
-  heap_mutex().unlock();
-  space.mutex.unlock();
-  if (!in_child) return;
-  code::give_up_all_views();
+void ForkLock::release() {
+  heap_.reset();
+  memory_.reset();
+}
+
+void forget_other_threads() {
   Thread& own = current_thread();
   process_held = *own.internals->held;
   own.internals->held = &process_held;
   own.internals->id = 0;
-  for (code::Reader* reader = code::first_reader(); reader != nullptr;) {
+  const code::LockedMemory memory(code::process_memory);
+  memory->aliases.give_up_all_views();
+  for (code::Reader* reader = memory->readers.first(); reader != nullptr;) {
     Thread& other = thread_of(*std::exchange(reader, reader->next));
     if (&other == &own) continue;
     // A borrower keeps what it runs in.
     if (other.internals->memory.contains(to_address(&own))) other.internals->memory = {};
-    destroy_thread(&other);
+    unmap(dismantle(memory->readers, other));
   }
 }
 
@@ -200,5 +201,3 @@ void write_vector_registers(const abi::Vector (&vectors)[abi::kGuestRegisters]) 
 }
 
 }  // namespace transom::runtime
-
-transom::cache::Held& transom::cache::held() { return *runtime::current_thread().internals->held; }

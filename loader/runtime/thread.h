@@ -9,11 +9,16 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "loader/abi/thread_state.h"
 #include "loader/base/bits.h"
-#include "loader/code/readers.h"
+#include "loader/code/process_memory.h"
 #include "loader/runtime/guest_fault.h"
+
+namespace transom::os {
+struct ThreadData;
+}
 
 namespace transom::runtime {
 
@@ -43,7 +48,7 @@ struct Thread {
   Range signal_stack;           // for the host's sigaltstack
   bool borrows_memory = false;  // see create_vfork_child
   ThreadInternals* internals = nullptr;
-  alignas(16) std::byte os_data[2048] = {};  // loader/linux's part; zeros at first
+  os::ThreadData* os_data = nullptr;
 
   [[nodiscard]] uint64_t rflags() const {
     return abi::to_rflags(registers.flags) | (state.direction < 0 ? abi::kDirectionFlag : 0) |
@@ -85,9 +90,21 @@ void destroy_thread(Thread* thread);
 // Frees the calling thread and ends it, with the host's `exit`. Block all signals first.
 [[noreturn]] void exit_thread(int status);
 
-// Around a fork: these take and drop every lock of the loader's core. The child forgets the other threads.
-void before_fork(bool copies_memory);
-void after_fork(bool in_child);
+// Holds every lock of the loader's core across a fork, so that the child gets none that another thread held.
+class ForkLock {
+ public:
+  explicit ForkLock(bool copies_memory);
+
+  // For a child that never returns to the destructor. If it shares the memory, this serves its parent too.
+  void release();
+
+ private:
+  std::optional<code::LockedMemory> memory_;
+  std::optional<Locked<Heap>> heap_;
+};
+
+// Call in the child of a fork, once it has dropped those locks.
+void forget_other_threads();
 
 // Goes on at thread.registers.rip, after any pending signals. The loader stack is abandoned.
 [[noreturn]] void resume(Thread& thread);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "loader/abi/x87_state.h"
-#include "loader/helpers/wide_divide.h"
+#include "loader/base/wide_divide.h"
 
 namespace transom::x87 {
 

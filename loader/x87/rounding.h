@@ -1,7 +1,7 @@
 // Turns an exact result into one that a format can hold, raising inexact, underflow, overflow and C1.
 #pragma once
 
-#include "loader/helpers/wide_divide.h"
+#include "loader/base/wide_divide.h"
 #include "loader/x87/extended.h"
 
 namespace transom::x87 {

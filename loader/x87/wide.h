@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "loader/helpers/wide_divide.h"
+#include "loader/base/wide_divide.h"
 #include "loader/x87/extended.h"
 
 namespace transom::x87 {

@@ -1,4 +1,4 @@
-// Properties of the loader's file.
+// Properties of the loader's file, as it is built for users.
 #include <doctest/doctest.h>
 
 #include <set>
@@ -9,9 +9,11 @@
 namespace transom::test {
 namespace {
 
+std::string shipped_loader() { return runfile("loader/transom_without_assertions"); }
+
 std::string run_tool(const std::string& tool, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "/usr/bin/aarch64-linux-gnu-" + tool);
-  arguments.push_back(Machine::shared().program("transom"));
+  arguments.push_back(shipped_loader());
   const Outcome outcome = run_natively({arguments});
   REQUIRE(outcome.status == 0);
   return outcome.out;
@@ -42,6 +44,11 @@ TEST_CASE("the loader is at most 256 KiB stripped, and needs nothing run before 
   for (const char* unwanted : {"INTERP", "NEEDED", "INIT_ARRAY", "TLS", "IRELATIVE"}) {
     CHECK_MESSAGE(headers.find(unwanted) == std::string::npos, unwanted);
   }
+}
+
+TEST_CASE("the tests' loader has assertions, and the shipped one has none") {
+  CHECK(read_file(Machine::shared().program("transom")).find("assertion failed") != std::string::npos);
+  CHECK(read_file(shipped_loader()).find("assertion failed") == std::string::npos);
 }
 
 TEST_CASE("only the functions that are meant to touch the guest's vector registers do") {

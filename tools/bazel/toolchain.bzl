@@ -31,6 +31,7 @@ def _config(ctx):
             _flags("link", _LINK, ["-Wl,-z,relro,-z,now"]),
             # The linker mends these in assembly and in static libraries too.
             _flags("cortex_a53_errata", _LINK, ["-Wl,--fix-cortex-a53-835769,--fix-cortex-a53-843419"], enabled = ctx.attr.cpu == "aarch64"),
+            _flags("assertions", _CXX, ["-DTRANSOM_ASSERTIONS"], enabled = False),
             _flags("whole_program", _CXX + _LINK, ["-O3", "-flto=auto"], enabled = False),
         ],
     )

@@ -9,9 +9,9 @@
 #include "loader/base/bits.h"
 #include "loader/base/function_ref.h"
 
-namespace transom::elf {
+namespace transom::code {
 
-enum class Problem : uint8_t {
+enum class ElfProblem : uint8_t {
   kNone,
   kUnreadable,
   kNotElf,
@@ -22,9 +22,9 @@ enum class Problem : uint8_t {
   kMalformed,
 };
 
-const char* describe(Problem problem);
+const char* describe(ElfProblem problem);
 
-class Headers {
+class ElfHeaders {
  public:
   static constexpr size_t kFirstRead = 1024;
   static constexpr size_t kMaxSegments = 128;
@@ -32,13 +32,13 @@ class Headers {
   // Like pread: returns the number of bytes, or an error.
   using Reader = FunctionRef<long(void* to, size_t size, uint64_t offset)>;
 
-  Headers() {}  // NOLINT: the buffers are large, and read() fills what is used
-  Headers(const Headers&) = delete;
-  Headers& operator=(const Headers&) = delete;
-  ~Headers() = default;
+  ElfHeaders() {}  // NOLINT: the buffers are large, and read() fills what is used
+  ElfHeaders(const ElfHeaders&) = delete;
+  ElfHeaders& operator=(const ElfHeaders&) = delete;
+  ~ElfHeaders() = default;
 
-  Problem read(Reader reader);
-  Problem read(int fd);
+  ElfProblem read(Reader reader);
+  ElfProblem read(int fd);
 
   // The file's first bytes, whatever it is.
   [[nodiscard]] std::span<const char> start() const { return {first_.bytes, first_size_}; }
@@ -52,7 +52,7 @@ class Headers {
   [[nodiscard]] uint64_t needed_size() const { return needed_size_; }
 
  private:
-  Problem check_segments();
+  ElfProblem check_segments();
 
   std::span<const Elf64_Phdr> segments_;
   Range extent_;
@@ -65,4 +65,4 @@ class Headers {
   Elf64_Phdr distant_[kMaxSegments];
 };
 
-}  // namespace transom::elf
+}  // namespace transom::code

@@ -1,4 +1,4 @@
-#include "loader/memory/originals.h"
+#include "loader/space/originals.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace transom::memory {
 namespace {
 
-bool is_needed(uint64_t page, uint64_t to_original) {
+bool is_needed(const Space& space, uint64_t page, uint64_t to_original) {
   return std::ranges::any_of(
       space.regions.overlapping({page - to_original, page - to_original + host.page_size}),
       [&](const Region& region) { return region.to_original == to_original; });
@@ -36,23 +36,23 @@ uint64_t duplicate_original(const Region& region, uint64_t from, Range to) {
   return 0;
 }
 
-void erase_with_originals(Range range) {
+void erase_with_originals(Space& space, Range range) {
   for (;;) {
     const std::span<const Region> above = space.regions.from(range.begin);
     if (range.empty() || above.empty() || above[0].range.begin >= range.end) return;
     Region gone = above[0];
     gone.range = gone.range.intersection(range);
     space.regions.erase(gone.range);
-    release_original(gone);
+    release_original(space, gone);
   }
 }
 
-void release_original(const Region& region) {
+void release_original(const Space& space, const Region& region) {
   if (region.to_original == 0) return;
   Range pages = Range{region.range.begin + region.to_original, region.range.end + region.to_original}.widened(
       host.page_size);
-  if (is_needed(pages.begin, region.to_original)) pages.begin += host.page_size;
-  if (is_needed(pages.end - host.page_size, region.to_original)) pages.end -= host.page_size;
+  if (is_needed(space, pages.begin, region.to_original)) pages.begin += host.page_size;
+  if (is_needed(space, pages.end - host.page_size, region.to_original)) pages.end -= host.page_size;
   if (!pages.empty()) sys(SYS_munmap, pages.begin, pages.size());
 }
 

@@ -1,5 +1,5 @@
-// The guest's address space in 4 KiB pages, on whatever pages the host has. These functions keep the host's
-// mappings and the table in step, and know nothing of code. Hold space.mutex around each.
+// The guest's address space in 4 KiB pages, on whatever pages the host has. Space keeps the host's
+// mappings and the table in step, and knows nothing of code.
 //
 // The loader chooses guest addresses itself, from the lower half of the host's: that keeps them under 2^47,
 // apart from its own memory, and lets it leave room below each module with no system call.
@@ -10,21 +10,9 @@
 #include <cstdint>
 
 #include "loader/base/function_ref.h"
-#include "loader/base/lock.h"
-#include "loader/memory/region_table.h"
+#include "loader/space/region_table.h"
 
 namespace transom::memory {
-
-struct Space {
-  Mutex mutex;  // also guards all of loader/code
-  RegionTable regions;
-  uint64_t top = 0;           // the main stack ends here
-  Range area;                 // for mappings that may go anywhere
-  uint64_t cursor = 0;        // where the search in `area` starts
-  bool may_withhold = false;  // some region may be not_inherited
-};
-
-inline constinit Space space = {};
 
 inline constexpr int kAllAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 
@@ -50,8 +38,6 @@ struct Placement {
   bool low = false;  // MAP_32BIT
 };
 
-void lay_out_space();
-
 // The protection that the host's page needs. x86 cannot deny reading alone, and guest code never runs in place.
 constexpr int host_protection(int guest) { return (guest & kAllAccess) != 0 ? guest | PROT_READ : guest; }
 
@@ -59,20 +45,36 @@ constexpr int host_protection(int guest) { return (guest & kAllAccess) != 0 ? gu
 // pages.
 constexpr int insist_on(uint64_t address) { return address != 0 ? MAP_FIXED_NOREPLACE : 0; }
 
-// Finds free addresses, and calls attempt(address) until that returns the same address, or an error other than
-// EEXIST. Anything that it maps elsewhere is unmapped here. The last resort is an address of 0, for "anywhere".
-long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t address)> attempt);
+// code::ProcessMemory has the process's one, under its lock.
+struct Space {
+  RegionTable regions;
+  uint64_t top = 0;           // the main stack ends here
+  Range area;                 // for mappings that may go anywhere
+  uint64_t cursor = 0;        // where the search in `area` starts
+  Range main_stack;           // as far as it has grown
+  Range heap;                 // up to the break
+  uint32_t last_segment = 0;  // see Region::segment
+  bool may_withhold = false;  // some region may be not_inherited
 
-// Each returns the address or an error.
-long map_anywhere(uint64_t size, const Source& source, const Placement& placement);
-long map_if_free(Range range, const Source& source);
-long map_over(Range range, const Source& source);
+  // Call it first.
+  void lay_out();
 
-// These leave images alone.
-long unmap(Range range);
-long protect(Range range, int protection);
+  // Finds free addresses, and calls attempt(address) until that returns the same address, or an error other
+  // than EEXIST. Anything that it maps elsewhere is unmapped here. The last resort is an address of 0, for
+  // "anywhere".
+  long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t address)> attempt);
 
-// What the guest's pages within one host page need between them.
-int page_protection(uint64_t host_page);
+  // Each returns the address or an error.
+  long map_anywhere(uint64_t size, const Source& source, const Placement& placement);
+  long map_if_free(Range range, const Source& source);
+  long map_over(Range range, const Source& source);
+
+  // These leave images alone.
+  long unmap(Range range);
+  long protect(Range range, int protection);
+
+  // What the guest's pages within one host page need between them.
+  [[nodiscard]] int page_protection(uint64_t host_page) const;
+};
 
 }  // namespace transom::memory

@@ -1,4 +1,4 @@
-#include "loader/memory/region_table.h"
+#include "loader/space/region_table.h"
 
 #include <doctest/doctest.h>
 
@@ -7,6 +7,11 @@
 #include <random>
 
 namespace transom {
+
+void assertion_failed(const char* file, int line, const char* condition) {
+  FAIL(file, ":", line, ": ", condition);
+  std::abort();
+}
 
 void* allocate(size_t size) { return std::malloc(size); }
 void release(void* block, size_t /*size*/) { std::free(block); }

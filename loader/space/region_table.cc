@@ -1,6 +1,8 @@
-#include "loader/memory/region_table.h"
+#include "loader/space/region_table.h"
 
 #include <algorithm>
+
+#include "loader/base/assert.h"
 
 namespace transom::memory {
 namespace {
@@ -82,6 +84,7 @@ void RegionTable::merge(size_t first, size_t last) {
 }
 
 void RegionTable::assign(const Region& region) {
+  TRANSOM_ASSERT(!region.range.empty());
   const size_t first = split(region.range.begin);
   const size_t last = split(region.range.end);
   if (first == last) {

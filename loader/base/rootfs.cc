@@ -1,4 +1,4 @@
-#include "loader/linux/rootfs.h"
+#include "loader/base/rootfs.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>
@@ -7,7 +7,7 @@
 
 #include "loader/base/syscall.h"
 
-namespace transom::os {
+namespace transom {
 namespace {
 
 constexpr int kMaxLinks = 40;  // the kernel's limit
@@ -78,4 +78,4 @@ const char* in_rootfs(const char* root, const char* path, bool follow, Path& sto
   return storage.c_str();
 }
 
-}  // namespace transom::os
+}  // namespace transom

@@ -1,11 +1,11 @@
-#include "loader/memory/large_pages.h"
+#include "loader/space/large_pages.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"
-#include "loader/memory/originals.h"
+#include "loader/space/originals.h"
 
 namespace transom::memory {
 namespace {
@@ -22,7 +22,7 @@ struct Neighbours {
   int protection = PROT_NONE;
 };
 
-Neighbours neighbours_of(Range part) {
+Neighbours neighbours_of(const Space& space, Range part) {
   const Range page = host_page_of(part.begin);
   Neighbours found;
   for (const Region& region : space.regions.overlapping(page)) {
@@ -38,15 +38,15 @@ struct Parts {
   Range middle;
 };
 
-Parts divide(Range range) {
+Parts divide(const Space& space, Range range) {
   Parts parts = {{}, range.widened(host.page_size)};
   const Range head = range.intersection(host_page_of(range.begin));
   const Range tail = range.intersection(host_page_of(range.end - 1));
-  if (neighbours_of(head).any) {
+  if (neighbours_of(space, head).any) {
     parts.edges[0] = head;
     parts.middle.begin += host.page_size;
   }
-  if (tail != head && neighbours_of(tail).any) {
+  if (tail != head && neighbours_of(space, tail).any) {
     parts.edges[1] = tail;
     parts.middle.end -= host.page_size;
   }
@@ -65,7 +65,7 @@ long read_into(Range range, int fd, uint64_t offset) {
 
 // Has write() give `part` of a private host page new contents, in place, since other threads may be using the
 // rest. A page that lies past the end of a file cannot be touched; then nothing in it is worth keeping.
-long write_in_page(Range part, int protection, FunctionRef<long()> write) {
+long write_in_page(const Space& space, Range part, int protection, FunctionRef<long()> write) {
   const Range page = host_page_of(part.begin);
   long result = sys(SYS_mprotect, page.begin, page.size(), kReadWrite);
   if (!failed(result) && !read_guest<uint8_t>(part.begin)) {
@@ -73,13 +73,13 @@ long write_in_page(Range part, int protection, FunctionRef<long()> write) {
   }
   if (failed(result)) return result;
   result = write();
-  protection = host_protection(protection | neighbours_of(part).protection);
+  protection = host_protection(protection | neighbours_of(space, part).protection);
   sys(SYS_mprotect, page.begin, page.size(), protection & ~PROT_EXEC);
   return result;
 }
 
-long fill_edge(Range part, const Source& source, uint64_t offset) {
-  return write_in_page(part, source.protection, [&] {
+long fill_edge(const Space& space, Range part, const Source& source, uint64_t offset) {
+  return write_in_page(space, part, source.protection, [&] {
     std::memset(to_pointer(part.begin), 0, part.size());
     return source.file() ? read_into(part, source.fd, offset) : 0;
   });
@@ -90,14 +90,14 @@ bool is_skewed(Range range, const Source& source) {
 }
 
 // For whole host pages.
-long discard_private(const Region& region, Range pages, int advice) {
+long discard_private(const Space& space, const Region& region, Range pages, int advice) {
   if (!region.imitated) return sys(SYS_madvise, pages.begin, pages.size(), advice);
-  if (region.file) return refill(region, pages);
+  if (region.file) return refill(space, region, pages);
   return sys(SYS_mmap, pages.begin, pages.size(), host_protection(region.protection),
              kFresh | MAP_FIXED | MAP_NORESERVE, -1);
 }
 
-long discard(const Region& region, Range part, int advice) {
+long discard(const Space& space, const Region& region, Range part, int advice) {
   const Range inner = whole_host_pages(part);
   if (region.shared) {
     if (advice == MADV_REMOVE && inner != part) return -EINVAL;
@@ -105,9 +105,9 @@ long discard(const Region& region, Range part, int advice) {
   }
   if (advice == MADV_REMOVE) return region.file ? -EACCES : -EINVAL;
   if (advice == MADV_FREE && region.file) return -EINVAL;
-  long result = inner.empty() ? 0 : discard_private(region, inner, advice);
-  if (!failed(result)) result = refill(region, {part.begin, inner.begin});
-  return failed(result) ? result : refill(region, {inner.end, part.end});
+  long result = inner.empty() ? 0 : discard_private(space, region, inner, advice);
+  if (!failed(result)) result = refill(space, region, {part.begin, inner.begin});
+  return failed(result) ? result : refill(space, region, {inner.end, part.end});
 }
 
 long map_middle(Range middle, Range range, const Source& source, int where) {
@@ -130,10 +130,10 @@ long map_middle(Range middle, Range range, const Source& source, int where) {
 
 }  // namespace
 
-long map_in_large_pages(Range range, const Source& source, int where) {
-  const Parts parts = divide(range);
+long map_in_large_pages(Space& space, Range range, const Source& source, int where) {
+  const Parts parts = divide(space, range);
   for (const Range edge : parts.edges) {
-    if (!edge.empty() && (source.shared() || neighbours_of(edge).shared)) return -EINVAL;
+    if (!edge.empty() && (source.shared() || neighbours_of(space, edge).shared)) return -EINVAL;
   }
   if (source.shared() && is_skewed(range, source)) return -EINVAL;
   if (!parts.middle.empty()) {
@@ -141,65 +141,67 @@ long map_in_large_pages(Range range, const Source& source, int where) {
   }
   for (const Range edge : parts.edges) {
     if (edge.empty()) continue;
-    if (const long result = fill_edge(edge, source, source.offset + edge.begin - range.begin); failed(result)) {
+    if (const long result = fill_edge(space, edge, source, source.offset + edge.begin - range.begin);
+        failed(result)) {
       return result;
     }
   }
   Region region = source.region(range);
   region.imitated = is_skewed(range, source) || !parts.edges[0].empty() || !parts.edges[1].empty();
-  erase_with_originals(range);
+  erase_with_originals(space, range);
   region.to_original = map_original(range, source);
   space.regions.assign(region);
   return static_cast<long>(range.begin);
 }
 
-long map_anywhere_skewed(uint64_t size, const Source& source, const Placement& placement) {
+long map_anywhere_skewed(Space& space, uint64_t size, const Source& source, const Placement& placement) {
   const uint64_t skew = source.offset % host.page_size;
   Source aligned = source;
   aligned.offset -= skew;
-  const long result = map_anywhere(size + skew, aligned, placement);
+  const long result = space.map_anywhere(size + skew, aligned, placement);
   if (failed(result)) return result;
-  erase_with_originals({to_word(result), result + skew});
+  erase_with_originals(space, {to_word(result), result + skew});
   return static_cast<long>(result + skew);
 }
 
-long unmap_in_large_pages(Range range) {
-  const Parts parts = divide(range);
+long unmap_in_large_pages(Space& space, Range range) {
+  const Parts parts = divide(space, range);
   if (!parts.middle.empty()) {
     if (const long result = sys(SYS_munmap, parts.middle.begin, parts.middle.size()); failed(result))
       return result;
   }
-  erase_with_originals(range);
+  erase_with_originals(space, range);
   for (const Range edge : parts.edges) {
     const Range page = host_page_of(edge.begin);
-    if (!edge.empty()) sys(SYS_mprotect, page.begin, page.size(), page_protection(page.begin) & ~PROT_EXEC);
+    if (!edge.empty())
+      sys(SYS_mprotect, page.begin, page.size(), space.page_protection(page.begin) & ~PROT_EXEC);
   }
   return 0;
 }
 
-long protect_in_large_pages(Range range, int protection) {
-  const Parts parts = divide(range);
+long protect_in_large_pages(const Space& space, Range range, int protection) {
+  const Parts parts = divide(space, range);
   long result = 0;
   if (!parts.middle.empty()) {
     result = sys(SYS_mprotect, parts.middle.begin, parts.middle.size(), host_protection(protection));
   }
   for (const Range edge : parts.edges) {
     if (edge.empty() || failed(result)) continue;
-    const int combined = host_protection(protection | neighbours_of(edge).protection);
+    const int combined = host_protection(protection | neighbours_of(space, edge).protection);
     result = sys(SYS_mprotect, host_page_of(edge.begin).begin, host.page_size, combined & ~PROT_EXEC);
   }
   return result;
 }
 
-long discard_in_large_pages(Range range, int advice) {
+long discard_in_large_pages(const Space& space, Range range, int advice) {
   for (const Region& region : space.regions.overlapping(range)) {
-    if (const long result = discard(region, region.range.intersection(range), advice); failed(result))
+    if (const long result = discard(space, region, region.range.intersection(range), advice); failed(result))
       return result;
   }
   return 0;
 }
 
-long refill(const Region& region, Range part) {
+long refill(const Space& space, const Region& region, Range part) {
   if (!part.empty() && region.file && region.to_original == 0) return -ENOMEM;
   for (uint64_t page = part.begin; page < part.end; page += kGuestPageSize) {
     uint8_t wanted[kGuestPageSize];
@@ -210,7 +212,7 @@ long refill(const Region& region, Range part) {
     if (region.protection != PROT_NONE && copy_from_guest(present, page, sizeof present) &&
         std::memcmp(present, wanted, sizeof wanted) == 0)
       continue;
-    const long result = write_in_page({page, page + kGuestPageSize}, region.protection, [&] {
+    const long result = write_in_page(space, {page, page + kGuestPageSize}, region.protection, [&] {
       std::memcpy(to_pointer(page), wanted, sizeof wanted);
       return 0L;
     });
@@ -219,6 +221,8 @@ long refill(const Region& region, Range part) {
   return 0;
 }
 
-bool has_no_neighbours(Range range) { return divide(range).middle == range.widened(host.page_size); }
+bool has_no_neighbours(const Space& space, Range range) {
+  return divide(space, range).middle == range.widened(host.page_size);
+}
 
 }  // namespace transom::memory

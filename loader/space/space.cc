@@ -1,12 +1,12 @@
-#include "loader/memory/space.h"
+#include "loader/space/space.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
-#include "loader/memory/large_pages.h"
-#include "loader/memory/originals.h"
+#include "loader/space/large_pages.h"
+#include "loader/space/originals.h"
 
 namespace transom::memory {
 namespace {
@@ -23,19 +23,19 @@ long host_map(uint64_t address, uint64_t size, const Source& source, int where) 
 
 }  // namespace
 
-void lay_out_space() {
+void Space::lay_out() {
   const uint64_t half = std::min(std::bit_floor(host.stack), uint64_t{1} << 47);
   // The kernel has drawn the loader's own address at random, unless the user asked it not to.
-  const uint64_t random = align_down(to_address(&space) * 16 % (half / 256), 64 * kKiB);
+  const uint64_t random = align_down(to_address(this) * 16 % (half / 256), 64 * kKiB);
   // The stack's first megabyte lies in no whole 2 MiB of its mapping, which Linux before 6.7 would fill at a
   // touch.
-  space.top = align_down(half - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
+  top = align_down(half - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
   const uint64_t stack_room = std::min(half / 16, 64 * kGiB);
-  space.area = {4 * kGiB, space.top - stack_room};
-  space.cursor = space.area.end;
+  area = {4 * kGiB, top - stack_room};
+  cursor = area.end;
 }
 
-long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)> attempt) {
+long Space::place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)> attempt) {
   const uint64_t alignment = std::max(placement.alignment, host.page_size);
   size = align_up(size, host.page_size);
   // Returns 0 if the host has something there that the table does not show.
@@ -49,20 +49,19 @@ long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)
 
   const uint64_t hint = align_down(placement.hint, alignment);
   const uint64_t limit = placement.low ? kLowArea.end : kGuestAddressLimit;
-  if (hint >= kLowestAddress && size <= limit && hint <= limit - size &&
-      space.regions.is_free({hint, hint + size})) {
+  if (hint >= kLowestAddress && size <= limit && hint <= limit - size && regions.is_free({hint, hint + size})) {
     // ENOMEM may only mean that the host's addresses do not reach so far.
     if (const long result = try_at(hint); result != 0 && result != -ENOMEM) return result;
   }
 
-  const Range whole = placement.low ? kLowArea : space.area;
-  const Range searches[] = {{whole.begin, placement.low ? whole.end : space.cursor}, whole};
+  const Range whole = placement.low ? kLowArea : area;
+  const Range searches[] = {{whole.begin, placement.low ? whole.end : cursor}, whole};
   for (Range bounds : searches) {
     for (uint64_t step = size; !bounds.empty(); step *= 2) {
-      const uint64_t address = space.regions.find_gap(bounds, size, placement.slack, alignment);
+      const uint64_t address = regions.find_gap(bounds, size, placement.slack, alignment);
       if (address == 0) break;
       if (const long result = try_at(address)) {
-        if (!failed(result) && !placement.low) space.cursor = address - placement.slack;
+        if (!failed(result) && !placement.low) cursor = address - placement.slack;
         return result;
       }
       bounds.end = address + size - std::min(step, address);
@@ -76,20 +75,21 @@ long place(uint64_t size, const Placement& placement, FunctionRef<long(uint64_t)
   return -ENOMEM;
 }
 
-long map_anywhere(uint64_t size, const Source& source, const Placement& placement) {
-  if (source.file() && source.offset % host.page_size != 0) return map_anywhere_skewed(size, source, placement);
+long Space::map_anywhere(uint64_t size, const Source& source, const Placement& placement) {
+  if (source.file() && source.offset % host.page_size != 0)
+    return map_anywhere_skewed(*this, size, source, placement);
   const long result = place(
       size, placement, [&](uint64_t address) { return host_map(address, size, source, insist_on(address)); });
   if (failed(result)) return result;
   Region region = source.region({to_word(result), result + size});
   if (has_large_pages()) region.to_original = map_original(region.range, source);
-  space.regions.assign(region);
+  regions.assign(region);
   return result;
 }
 
-long map_if_free(Range range, const Source& source) {
-  if (!space.regions.is_free(range)) return -EEXIST;
-  if (has_large_pages()) return map_in_large_pages(range, source, MAP_FIXED_NOREPLACE);
+long Space::map_if_free(Range range, const Source& source) {
+  if (!regions.is_free(range)) return -EEXIST;
+  if (has_large_pages()) return map_in_large_pages(*this, range, source, MAP_FIXED_NOREPLACE);
   const long result = host_map(range.begin, range.size(), source, MAP_FIXED_NOREPLACE);
   if (failed(result)) return result;
   // Where the flag is unknown, the address is a mere hint.
@@ -97,52 +97,52 @@ long map_if_free(Range range, const Source& source) {
     sys(SYS_munmap, result, range.size());
     return -EEXIST;
   }
-  space.regions.assign(source.region(range));
+  regions.assign(source.region(range));
   return result;
 }
 
-long map_over(Range range, const Source& source) {
-  if (has_large_pages()) return map_in_large_pages(range, source, MAP_FIXED);
+long Space::map_over(Range range, const Source& source) {
+  if (has_large_pages()) return map_in_large_pages(*this, range, source, MAP_FIXED);
   const long result = host_map(range.begin, range.size(), source, MAP_FIXED);
-  if (!failed(result)) space.regions.assign(source.region(range));
+  if (!failed(result)) regions.assign(source.region(range));
   return result;
 }
 
-long unmap(Range range) {
+long Space::unmap(Range range) {
   // Only what the table shows is unmapped: the gaps may hold the loader's own memory.
   while (!range.empty()) {
-    const auto regions = space.regions.overlapping(range);
+    const auto present = regions.overlapping(range);
     const auto first =
-        std::ranges::find_if(regions, [](const Region& region) { return region.role != Role::kImage; });
-    if (first == regions.end()) break;
+        std::ranges::find_if(present, [](const Region& region) { return region.role != Role::kImage; });
+    if (first == present.end()) break;
     range.begin = std::max(range.begin, first->range.begin);
-    const Range run = {range.begin, space.regions.reach(range, PROT_NONE)};
+    const Range run = {range.begin, regions.reach(range, PROT_NONE)};
     if (has_large_pages()) {
-      if (const long result = unmap_in_large_pages(run); failed(result)) return result;
+      if (const long result = unmap_in_large_pages(*this, run); failed(result)) return result;
     } else {
       if (const long result = sys(SYS_munmap, run.begin, run.size()); failed(result)) return result;
-      space.regions.erase(run);
+      regions.erase(run);
     }
-    if (run.end <= space.area.end) space.cursor = std::max(space.cursor, run.end);
+    if (run.end <= area.end) cursor = std::max(cursor, run.end);
     range.begin = run.end;
   }
   return 0;
 }
 
-long protect(Range range, int protection) {
+long Space::protect(Range range, int protection) {
   // Like the kernel, change all up to the first hole.
-  const Range run = {range.begin, space.regions.reach(range, PROT_NONE)};
+  const Range run = {range.begin, regions.reach(range, PROT_NONE)};
   if (run.empty()) return -ENOMEM;
-  const long result = has_large_pages() ? protect_in_large_pages(run, protection)
+  const long result = has_large_pages() ? protect_in_large_pages(*this, run, protection)
                                         : sys(SYS_mprotect, run.begin, run.size(), host_protection(protection));
   if (failed(result)) return result;
-  space.regions.protect(run, protection);
+  regions.protect(run, protection);
   return run == range ? 0 : -ENOMEM;
 }
 
-int page_protection(uint64_t host_page) {
+int Space::page_protection(uint64_t host_page) const {
   int protection = PROT_NONE;
-  for (const Region& region : space.regions.overlapping({host_page, host_page + host.page_size})) {
+  for (const Region& region : regions.overlapping({host_page, host_page + host.page_size})) {
     protection |= region.protection;
   }
   return host_protection(protection);

@@ -1,6 +1,6 @@
 // The guest's 4 KiB pages on kernels with other page sizes and address widths. The stand-in for such a kernel
 // holds each call to its rules, and lets the real one do the work.
-#include "loader/memory/space.h"
+#include "loader/space/space.h"
 
 #include <doctest/doctest.h>
 
@@ -13,8 +13,8 @@
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"
-#include "loader/memory/large_pages.h"
-#include "loader/memory/resizing.h"
+#include "loader/space/large_pages.h"
+#include "loader/space/resizing.h"
 
 namespace transom {
 namespace {
@@ -50,6 +50,11 @@ long mock_system_call(long number, const uint64_t (&words)[6]) {
   return real(number, address, size, third, fourth, fifth, sixth);
 }
 
+void assertion_failed(const char* file, int line, const char* condition) {
+  FAIL(file, ":", line, ": ", condition);
+  std::abort();
+}
+
 void* allocate(size_t size) { return std::malloc(size); }
 void release(void* block, size_t /*size*/) { std::free(block); }
 
@@ -71,6 +76,8 @@ constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kFilePages = 192;
 constexpr int kFirstFileByte = 64;  // each page of the file is filled with its number plus this
 
+Space space;
+
 class Kernel {
  public:
   Kernel(uint64_t page_size, unsigned address_bits) {
@@ -79,7 +86,7 @@ class Kernel {
     address_limit = uint64_t{1} << address_bits;
     host.stack = address_limit - kMiB;
     next_free = address_limit / 8 * 7;
-    lay_out_space();
+    space.lay_out();
     for (int page = 0; page < kFilePages; ++page) {
       const std::vector<uint8_t> bytes(kGuestPageSize, kFirstFileByte + page);
       REQUIRE(write(file, bytes.data(), bytes.size()) == kGuestPageSize);
@@ -88,7 +95,7 @@ class Kernel {
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel() {
-    unmap({0, address_limit});
+    space.unmap({0, address_limit});
     close(file);
   }
 
@@ -178,13 +185,13 @@ class Trial {
   }
 
   void map(Span span, int file_page) {
-    REQUIRE(
-        !failed(map_over(range_of(span), file_page == kAnonymous ? Source{} : kernel_.from_file(file_page))));
+    REQUIRE(!failed(
+        space.map_over(range_of(span), file_page == kAnonymous ? Source{} : kernel_.from_file(file_page))));
     for (int i = 0; i < span.count; ++i) pages_[span.first + i] = fresh(file_page, i);
   }
 
   void remove(Span span) {
-    REQUIRE(unmap(range_of(span)) == 0);
+    REQUIRE(space.unmap(range_of(span)) == 0);
     std::fill_n(&pages_[span.first], span.count, Page{});
   }
 
@@ -192,15 +199,15 @@ class Trial {
     if (span.count == 0) return;
     const Range range = range_of(span);
     const int byte = static_cast<int>(1 + (random_() % (kFirstFileByte - 1)));
-    REQUIRE(protect(range, kReadWrite) == 0);
+    REQUIRE(space.protect(range, kReadWrite) == 0);
     std::memset(to_pointer(range.begin), byte, range.size());
-    REQUIRE(protect(range, random_() % 2 == 0 ? PROT_READ : kReadWrite) == 0);
+    REQUIRE(space.protect(range, random_() % 2 == 0 ? PROT_READ : kReadWrite) == 0);
     for (int i = 0; i < span.count; ++i) pages_[span.first + i].byte = byte;
   }
 
   void discard(Span span) {
     if (span.count == 0) return;
-    REQUIRE(discard_in_large_pages(range_of(span), MADV_DONTNEED) == 0);
+    REQUIRE(discard_in_large_pages(space, range_of(span), MADV_DONTNEED) == 0);
     for (Page& page : std::span(pages_).subspan(span.first, span.count)) page = fresh(page.file_page, 0);
   }
 
@@ -210,7 +217,7 @@ class Trial {
     if (span.count == 0 || grown.count == span.count) return;
     const bool room = std::none_of(&pages_[span.first + span.count], &pages_[span.first] + grown.count,
                                    [](const Page& page) { return page.mapped; });
-    REQUIRE(grow_in_place(range_of(span), range_of(grown)) ==
+    REQUIRE(grow_in_place(space, range_of(span), range_of(grown)) ==
             (room ? static_cast<long>(range_of(span).begin) : -ENOMEM));
     for (int i = span.count; room && i < grown.count; ++i)
       pages_[span.first + i] = fresh(pages_[span.first].file_page, i);
@@ -218,7 +225,7 @@ class Trial {
 
   void move(Span from, Span to) {
     if (from.count == 0 || range_of(from).overlaps(range_of(to))) return;
-    REQUIRE(move_over(range_of(from), range_of(to), MREMAP_MAYMOVE) == range_of(to).begin);
+    REQUIRE(move_over(space, range_of(from), range_of(to), MREMAP_MAYMOVE) == range_of(to).begin);
     for (int i = 0; i < to.count; ++i) {
       pages_[to.first + i] = i < from.count ? pages_[from.first + i] : fresh(pages_[from.first].file_page, i);
     }
@@ -239,7 +246,7 @@ TEST_CASE("with 16 and 64 KiB pages, each guest page holds what it would with 4 
       trial.step();
       trial.check();
     }
-    unmap({0, address_limit});
+    space.unmap({0, address_limit});
     CHECK_FALSE(file_is_mapped());
   }
 }
@@ -248,19 +255,19 @@ TEST_CASE("a shared mapping that 64 KiB pages cannot hold is refused, and change
   const Kernel kernel(64 * kKiB, 39);
   const Range page = {8 * kGiB, (8 * kGiB) + host.page_size};
   const Range second = {page.begin + kGuestPageSize, page.begin + (2 * kGuestPageSize)};
-  CHECK(map_over(page, kernel.from_file(1, MAP_SHARED)) == -EINVAL);
-  REQUIRE(!failed(map_over(page, kernel.from_file(0))));
-  CHECK(map_over(second, kernel.from_file(1, MAP_SHARED)) == -EINVAL);
-  REQUIRE(!failed(map_over(page, kernel.from_file(0, MAP_SHARED))));
-  CHECK(map_over(second, {}) == -EINVAL);
-  CHECK(discard_in_large_pages(second, MADV_REMOVE) == -EINVAL);
-  CHECK(move_anywhere(second, 2 * kGuestPageSize, MREMAP_MAYMOVE) == -EINVAL);
+  CHECK(space.map_over(page, kernel.from_file(1, MAP_SHARED)) == -EINVAL);
+  REQUIRE(!failed(space.map_over(page, kernel.from_file(0))));
+  CHECK(space.map_over(second, kernel.from_file(1, MAP_SHARED)) == -EINVAL);
+  REQUIRE(!failed(space.map_over(page, kernel.from_file(0, MAP_SHARED))));
+  CHECK(space.map_over(second, {}) == -EINVAL);
+  CHECK(discard_in_large_pages(space, second, MADV_REMOVE) == -EINVAL);
+  CHECK(move_anywhere(space, second, 2 * kGuestPageSize, MREMAP_MAYMOVE) == -EINVAL);
   CHECK(read_guest<uint8_t>(second.begin) == kFirstFileByte + 1);
 }
 
 TEST_CASE("a shared mapping that may go anywhere writes to the file at any 4 KiB offset") {
   const Kernel kernel(64 * kKiB, 39);
-  const long address = map_anywhere(kGuestPageSize, kernel.from_file(5, MAP_SHARED), {});
+  const long address = space.map_anywhere(kGuestPageSize, kernel.from_file(5, MAP_SHARED), {});
   REQUIRE(!failed(address));
   *to_pointer<uint8_t>(address) = 7;
   uint8_t byte = 0;
@@ -270,10 +277,10 @@ TEST_CASE("a shared mapping that may go anywhere writes to the file at any 4 KiB
 
 TEST_CASE("a host page denies what all its guest pages deny") {
   const Kernel kernel(64 * kKiB, 39);
-  const uint64_t begin = map_anywhere(2 * kGuestPageSize, {}, {});
-  REQUIRE(protect({begin, begin + kGuestPageSize}, PROT_NONE) == 0);
+  const uint64_t begin = space.map_anywhere(2 * kGuestPageSize, {}, {});
+  REQUIRE(space.protect({begin, begin + kGuestPageSize}, PROT_NONE) == 0);
   CHECK(read_guest<uint8_t>(begin + kGuestPageSize));
-  REQUIRE(unmap({begin + kGuestPageSize, begin + (2 * kGuestPageSize)}) == 0);
+  REQUIRE(space.unmap({begin + kGuestPageSize, begin + (2 * kGuestPageSize)}) == 0);
   CHECK_FALSE(read_guest<uint8_t>(begin));
 }
 
@@ -282,11 +289,11 @@ TEST_CASE("in 39 bits, mappings fill the lower half and then the rest, and a hin
     const Kernel kernel(page_size, 39);
     const Source reserved = {PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE};
     CHECK(space.top < uint64_t{1} << 38);
-    CHECK(space.area.contains(map_anywhere(kMiB, {}, {.hint = uint64_t{0xc0} << 32})));
-    CHECK(Range{kGiB, 2 * kGiB}.contains(map_anywhere(kMiB, {}, {.low = true})));
-    CHECK(map_over({address_limit, address_limit + kMiB}, {}) == -ENOMEM);
-    CHECK(space.area.contains(map_anywhere(128 * kGiB, reserved, {})));
-    CHECK(Range{space.top, address_limit}.contains(map_anywhere(128 * kGiB, reserved, {})));
+    CHECK(space.area.contains(space.map_anywhere(kMiB, {}, {.hint = uint64_t{0xc0} << 32})));
+    CHECK(Range{kGiB, 2 * kGiB}.contains(space.map_anywhere(kMiB, {}, {.low = true})));
+    CHECK(space.map_over({address_limit, address_limit + kMiB}, {}) == -ENOMEM);
+    CHECK(space.area.contains(space.map_anywhere(128 * kGiB, reserved, {})));
+    CHECK(Range{space.top, address_limit}.contains(space.map_anywhere(128 * kGiB, reserved, {})));
   }
 }
 
