@@ -1,8 +1,9 @@
 #include "ir/builder.h"
 
-#include <fmt/core.h>
-
+#include <array>
+#include <charconv>
 #include <stdexcept>
+#include <string>
 
 namespace transom::ir {
 
@@ -19,8 +20,11 @@ void Builder::begin_block(BlockId block) {
 }
 
 void Builder::refuse_arguments(Op op) const {
-  throw std::logic_error(fmt::format("IR: {} at {:#x} has an argument of the wrong type, or too few or many",
-                                     info(op).name, function_.address + guest_));
+  // Without fmt, which the static daemon cannot link.
+  std::array<char, 16> digits;
+  char* const end = std::to_chars(digits.begin(), digits.end(), function_.address + guest_, 16).ptr;
+  throw std::logic_error("IR: " + std::string(info(op).name) + " at 0x" + std::string(digits.data(), end) +
+                         " has an argument of the wrong type, or too few or many");
 }
 
 Value Builder::last_store(Slot slot) const {
