@@ -22,8 +22,8 @@ class ContainerAccess {
   Response translate(const Incoming& incoming);
 
  private:
-  // A user's entries serve that user alone, so that one who can mount a forged disk misleads nobody else. Root's
-  // serve everyone.
+  // A user's entries serve that user alone, so that one who can mount a forged disk misleads nobody else.
+  // Root's serve everyone.
   using MemoKey = std::pair<uid_t, abi::FileIdentity>;
 
   std::optional<abi::ModuleId> recall(const MemoKey& key);

@@ -100,6 +100,8 @@ bool succeeded(long child) {
 
 long run(Start start) {
   if (start.file == nullptr && !has_built_in_daemon()) return -ENOPKG;
+  const long access = start.file != nullptr ? sys(SYS_faccessat, AT_FDCWD, start.file, X_OK) : 0;
+  if (failed(access)) fatal(kCannotRun, "no daemon at ", start.file, ": ", error_text(access));
   int ends[2] = {};
   if (const long error = sys(SYS_pipe2, ends, O_CLOEXEC)) return error;
   const Descriptor reader(ends[0]);

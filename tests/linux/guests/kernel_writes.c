@@ -1,4 +1,5 @@
-// The kernel writes to pages that hold code, which the loader write-protects, and to stacks that have yet to grow.
+// The kernel writes to pages that hold code, which the loader write-protects, and to stacks that have yet to
+// grow.
 #include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
