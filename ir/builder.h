@@ -79,7 +79,12 @@ class Builder {
   Value insert(Value into, Value field, unsigned first_bit, unsigned bits) {
     return emit(Op::kInsert, 8, {into, field}, first_bit, bits);
   }
-  Value zero_extend(Value a, unsigned from_size) { return from_size == 8 ? a : extract(a, 0, 8 * from_size); }
+  Value zero_extend(Value a, unsigned from_size) {
+    if (from_size == 8) return a;
+    const Instruction& source = (*this)[a];
+    return source.op == Op::kConstant ? constant(source.imm & low_bits(8 * from_size))
+                                      : extract(a, 0, 8 * from_size);
+  }
   Value sign_extend(Value a, unsigned from_size, unsigned to_size = 8) {
     return from_size == 8 ? a : emit(Op::kExtractSigned, to_size, {a}, 0, uint64_t{8} * from_size);
   }

@@ -32,8 +32,9 @@ void fold_writeback(std::span<Inst> code) {
     if (!touches(update, access.n)) continue;
     const bool steps = (update.opcode == kAdd || update.opcode == kSub) && update.size == 8 &&
                        update.d == access.n && update.n == access.n && update.m == kNoReg;
+    if (!steps) return;
     const int64_t step = update.opcode == kAdd ? update.imm : -update.imm;
-    if (!steps || !is_unscaled_offset(step) || (access.imm != 0 && access.imm != step)) return;
+    if (!is_unscaled_offset(step) || (access.imm != 0 && access.imm != step)) return;
     access.modifier = access.imm == 0 ? Modifier::kPostIndex : Modifier::kPreIndex;
     access.imm = step;
     update = {};

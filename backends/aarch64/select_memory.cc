@@ -116,7 +116,10 @@ class MemorySelector {
     for (; s_[base].op == Op::kAdd && s_[base].size == 8 && s_.values.constant_of(s_[base].args[1]) &&
            s_.values.can_absorb(base, Op::kAdd);
          base = s_[base].args[0]) {
-      offset += s_[s_[base].args[1]].imm;
+      const uint64_t sum = offset + s_[s_[base].args[1]].imm;
+      // The callers' arithmetic on the offset must not overflow.
+      if (ir::sign_extend(sum, 62) != static_cast<int64_t>(sum)) break;
+      offset = sum;
     }
     return {base, static_cast<int64_t>(offset)};
   }

@@ -12,7 +12,8 @@ TEST_CASE("4bddd9b: the settings file") {
   const Outcome outcome = run_natively(
       {{runfile("daemon/transomd"), "--config", stored("4bddd9b/transom.conf"), "--check-config"}});
   CHECK(outcome.out + outcome.err ==
-        "cache_size = 4294967296\nuser_cache_size = 1073741824\nworkers = 2\nprewarm = /opt\n");
+        "cache_size = 4294967296\nuser_cache_size = 1073741824\n"
+        "container_cache_size = 4294967296\nworkers = 2\nprewarm = /opt\n");
 }
 
 TEST_CASE("4bddd9b: the archive of hello and the vDSO, prewarmed for v8.5") {
