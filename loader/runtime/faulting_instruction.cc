@@ -21,15 +21,24 @@ class Encoding {
     for (; byte >> 4 == 4 || is_among(byte, {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3});
          byte = take()) {
       high_base_ = (byte & 0xf1) == 0x41;
+      high_index_ = (byte & 0xf2) == 0x42;
+      has_short_address_ |= byte == 0x67;
       has_segment_base_ |= byte == 0x64 || byte == 0x65;
     }
     opcode_ = byte;
     if (byte == 0x0f) opcode_ = 0x0f00 | take();
-    if (byte == 0xc4) high_base_ = (take() & 0x20) == 0;
+    if (byte == 0xc4) {
+      const uint8_t inverted = take();
+      high_base_ = (inverted & 0x20) == 0;
+      high_index_ = (inverted & 0x40) == 0;
+    }
     if (byte == 0xc4 || byte == 0xc5) take();
     if (is_among(opcode_, {0xc4, 0xc5, 0x0f38, 0x0f3a})) opcode_ = opcode_ << 8 | take();
     modrm_ = take();
-    sib_ = take();
+    if (has_sib()) sib_ = take();
+    const unsigned mode = modrm_ >> 6;
+    if (mode == 1) displacement_ = static_cast<int8_t>(take());  // NOLINT(bugprone-signed-char-misuse)
+    if (mode == 2) displacement_ = read_guest<int32_t>(next_).value_or(0);
   }
 
   [[nodiscard]] bool updates_memory() const {
@@ -60,37 +69,38 @@ class Encoding {
     return uses_stack ? std::optional(abi::kRsp) : std::nullopt;
   }
 
-  // The base of its memory operand, if that puts the operand in the stack segment.
-  [[nodiscard]] std::optional<abi::Gpr> stack_base() const {
+  // The address of its memory operand, if that is in the stack segment.
+  [[nodiscard]] std::optional<uint64_t> stack_operand(const Registers& registers) const {
     const bool has_modrm = opcode_ >> 4 != 0xa && opcode_ != 0xd7 &&  // strings, absolute moves, xlat
                            (!stack_register() || opcode_ == 0x8f || opcode_ == 0xff);
     const unsigned mode = modrm_ >> 6;
-    if (!has_modrm || mode == 3 || high_base_ || has_segment_base_) return std::nullopt;
-    const auto base = static_cast<abi::Gpr>((modrm_ % 8 == 4 ? sib_ : modrm_) % 8);
-    return base == abi::kRsp || (base == abi::kRbp && mode != 0) ? std::optional(base) : std::nullopt;
+    if (!has_modrm || mode == 3 || high_base_ || has_segment_base_ || has_short_address_) return std::nullopt;
+    const auto base = static_cast<abi::Gpr>((has_sib() ? sib_ : modrm_) % 8);
+    if (base != abi::kRsp && (base != abi::kRbp || mode == 0)) return std::nullopt;
+    const unsigned index = has_sib() ? (sib_ >> 3 & 7) + (high_index_ ? 8 : 0) : unsigned{abi::kRsp};
+    return registers.gpr[base] + displacement_ + (index != abi::kRsp ? registers.gpr[index] << (sib_ >> 6) : 0);
   }
-
-  // Only these can fail for being misaligned.
-  [[nodiscard]] bool has_escape() const { return opcode_ > 0xff; }
 
  private:
   uint8_t take() { return read_guest<uint8_t>(next_++).value_or(0); }
+  [[nodiscard]] bool has_sib() const { return modrm_ % 8 == 4; }
   [[nodiscard]] unsigned extension() const { return modrm_ >> 3 & 7; }
 
   uint64_t next_;
   unsigned opcode_ = 0;  // with its escape bytes, or the first byte of its VEX prefix
   uint8_t modrm_ = 0;
   uint8_t sib_ = 0;
+  int64_t displacement_ = 0;
   bool high_base_ = false;
+  bool high_index_ = false;
+  bool has_short_address_ = false;
   bool has_segment_base_ = false;
 };
 
 bool is_stack_fault(const Encoding& encoding, const Registers& registers) {
-  const auto is_wild = [&](std::optional<abi::Gpr> base) {
-    return base && !is_canonical(registers.gpr[*base]);
-  };
-  const std::optional<abi::Gpr> base = encoding.stack_base();
-  return is_wild(encoding.stack_register()) || is_wild(base) || (base && !encoding.has_escape());
+  const std::optional<abi::Gpr> pointer = encoding.stack_register();
+  const std::optional<uint64_t> operand = encoding.stack_operand(registers);
+  return (pointer && !is_canonical(registers.gpr[*pointer])) || (operand && !is_canonical(*operand));
 }
 
 }  // namespace

@@ -120,7 +120,7 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
 
   cache::keep_descriptors_across_exec(true);
   long result = exec_loader(arguments.begin() + 1, envp);
-  if (process.has_binfmt_rule && (result == -ENOENT || result == -ENOTDIR || result == -EACCES)) {
+  if (process.has_binfmt_rule && failed(result)) {
     const Descriptor& file = executable.program.fd;
     const uint64_t words = to_address(arguments.begin() + 2);
     result = file.valid() ? os::host_exec(file.get(), "", words, envp, AT_EMPTY_PATH)

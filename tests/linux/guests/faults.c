@@ -137,12 +137,14 @@ ROUTINE(leave_frame, "mov %rdi, %rbp; leave");
 ROUTINE(push_on, "mov %rdi, %rsp; push %rax");
 ROUTINE(load_through_r13, "mov %rdi, %r13; mov -8(%r13), %eax");
 ROUTINE(misaligned_on_stack, "movaps (%rsp), %xmm0");
+ROUTINE(misaligned_from_wild_base, "mov %rdi, %rbp; mov %rsp, %r8; sub %rdi, %r8; movaps 1(%rbp, %r8), %xmm0");
 
 CASE(a_wild_stack_address_is_a_stack_fault) {
   CHECK(sigaltstack(&(stack_t){map_pages(16, PROT_READ | PROT_WRITE), 0, 16 * kPage}, NULL) == 0);
-  void (*const routines[])(void*) = {load_from_frame, load_vector_from_frame, leave_frame,
-                                     push_on,         load_through_r13,       misaligned_on_stack};
-  for (int i = 0; i < 6; ++i) {
+  void (*const routines[])(void*) = {
+      load_from_frame,     load_vector_from_frame,   leave_frame, push_on, load_through_r13,
+      misaligned_on_stack, misaligned_from_wild_base};
+  for (int i = 0; i < 7; ++i) {
     CHECK(error_code_of(routines[i], (void*)0x4141414141414140) == 0 && seen.si_code == SI_KERNEL);
     CHECK(seen.si_signo == (i < 4 ? SIGBUS : SIGSEGV) && registers[REG_TRAPNO] == (i < 4 ? 12 : 13));
   }
