@@ -76,14 +76,20 @@ def count(trial: Trial, wrapper: list[str]) -> Counts:
 
 
 def count_qemu(trial: Trial) -> Counts:
-    """Debian's qemu-user-static, which binfmt_misc starts for every process, within the box."""
+    """Debian's qemu-user-static, which binfmt_misc starts for every process, within the box.
+
+    The QEMU that counts aborts when the one inside it forks. So programs that fork run on this processor, uncounted.
+    """
     bench = trial.bench
     tree = debian_tree("bookworm", "arm64", "qemu-user-static", "busybox-static")
-    shell, qemu = (copy_exempt(Path(path), bench.scratch) for path in ("/bin/dash", QEMU))
+    shell, linker, qemu = (copy_exempt(Path(path), bench.scratch)
+                           for path in ("/bin/dash", "/lib64/ld-linux-x86-64.so.2", QEMU))
     # Each emulator would take the other's variables for its own.
     outer = shlex.join([str(qemu), "-cpu", CORE, "-plugin", bench.plugin, str(tree / "usr/bin/qemu-x86_64-static")])
     interpreter = bench.scratch / "qemu-interpreter"
     interpreter.write_text(f'#!{shell}\nfile=$1 name=$2; shift 2; unset QEMU_CPU QEMU_PLUGIN\n'
+                           'case $file in */dash | */sh | */make | *-gcc-12)\n'
+                           f'  exec {linker} --argv0 "$name" "$file" "$@"; esac\n'
                            f'exec {outer} -cpu max -0 "$name" "$file" "$@"\n')
     interpreter.chmod(0o755)
     # The box's own rule shows that this binfmt_misc is not the machine's.

@@ -91,7 +91,7 @@ def containers(results: Results) -> Table:
         return [millions(host), millions(fresh), times((fresh or 0) / (host or 1)), millions(first), millions(qemu)]
 
     return [["Workload", "On the host", "In a fresh container", "× host", "The first after a restart",
-             "qemu-user-static"]] + [[f"`{row}`", *cells(row)] for row in results.get("container", {})]
+             "qemu-user-static, at least"]] + [[f"`{row}`", *cells(row)] for row in results.get("container", {})]
 
 
 def translator(results: Results) -> Table:
