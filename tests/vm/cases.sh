@@ -17,7 +17,8 @@ never_translated() { cat "$1" /proc/sys/kernel/random/uuid | install -D -m755 /d
 run_cases() {
   if (($# == 2)); then
     set -eE
-    trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
+    # Not from a command substitution, whose output the case may be comparing.
+    trap '((BASH_SUBSHELL > 0)) || echo "line $LINENO: $BASH_COMMAND" >&2' ERR
     if declare -F before_each >/dev/null; then before_each; fi
     "$2"
     exit
