@@ -2,7 +2,9 @@
 
 #include <ctime>
 
+#include "loader/base/descriptor.h"
 #include "loader/base/syscall.h"
+#include "loader/cache/own_descriptors.h"
 #include "loader/runtime/internals.h"
 
 namespace transom::runtime {
@@ -17,6 +19,17 @@ bool may_run_guest(const Thread& thread) { return thread.reader.in_guest && !thr
 Guarded<code::ProcessMemory>& park() {
   current_thread().internals->parked = true;
   return code::process_memory;
+}
+
+// Running, ready to, or waiting for a disk. False without /proc.
+bool is_busy(int thread_id) {
+  const Descriptor file = Descriptor::open(Text<48>("/proc/self/task/", thread_id, "/stat").c_str());
+  char bytes[64];
+  const long size = sys(SYS_read, file.get(), bytes, sizeof bytes);
+  const std::string_view status(bytes, failed(size) ? 0 : size);
+  const size_t name_end = status.rfind(')');
+  if (name_end == std::string_view::npos || name_end + 2 >= status.size()) return false;
+  return status[name_end + 2] == 'R' || status[name_end + 2] == 'D';
 }
 
 }  // namespace
@@ -51,6 +64,21 @@ void pause_other_threads(const code::Readers& readers) {
       const timespec moment = {0, 50'000};
       tries < kYieldsBeforeSleeping ? sys(SYS_sched_yield) : sys(SYS_nanosleep, &moment);
     }
+  });
+}
+
+void await_calls_under_way(const code::Readers& readers) {
+  constexpr int kMaxPauses = 1000;
+  cache::with_own_descriptors(-1, [&] {
+    for (int pauses = 0; pauses < kMaxPauses; ++pauses) {
+      timespec moment = {0, 2'000'000};
+      sys_retry(SYS_nanosleep, &moment, &moment);
+      bool busy = false;
+      for_each_other_thread(readers,
+                            [&](const Thread& thread) { busy = busy || is_busy(thread.internals->id); });
+      if (!busy) break;
+    }
+    return 0L;
   });
 }
 

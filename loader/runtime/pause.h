@@ -21,6 +21,9 @@ void summon_other_threads(const code::Readers& readers);
 // The same, and returns once none can run the guest.
 void pause_other_threads(const code::Readers& readers);
 
+// After that: returns once each other thread's system call has ended or sleeps, or after about two seconds.
+void await_calls_under_way(const code::Readers& readers);
+
 bool is_summons(const siginfo_t& info);
 
 // How a thread that counts as in the guest, such as one in a host signal handler, takes the lock.

@@ -2,8 +2,6 @@
 
 #include <signal.h>
 
-#include <ctime>
-
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
 #include "loader/cache/access.h"
@@ -32,9 +30,7 @@ long fork_without_guest() {
 void while_alone(FunctionRef<void()> work) {
   code::LockedMemory memory(code::process_memory);
   pause_other_threads(memory->readers);
-  // Time for a call that is under way to take its descriptor.
-  timespec moment = {0, 2'000'000};
-  sys_retry(SYS_nanosleep, &moment, &moment);
+  await_calls_under_way(memory->readers);
   work();
 }
 
