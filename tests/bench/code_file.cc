@@ -1,9 +1,7 @@
 #include "tests/bench/code_file.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <filesystem>
 #include <sstream>
@@ -12,30 +10,10 @@
 #include "tests/support/process.h"
 
 namespace transom::bench {
-namespace {
 
 namespace fs = std::filesystem;
 
-// The cache keeps no paths, but its memo links a module's identity to its image.
-std::string module_of(const fs::path& image, const std::vector<std::string>& candidates) {
-  const fs::path memo = image.parent_path() / test::read_file(abi::kBootIdPath).substr(0, abi::kBootNameLength);
-  for (const std::string& candidate : candidates) {
-    struct statx status = {};
-    if (statx(AT_FDCWD, candidate.c_str(), 0, abi::kIdentityMask, &status) != 0) continue;
-    std::array<char, abi::kMaxLinkName> identity = {};
-    abi::write_name(identity.data(), abi::identity_of(status));
-    for (const char* ordering : {"s", "o"}) {
-      const std::string link = identity.data() + image.extension().string().substr(0, 2) + ordering;
-      std::error_code missing;
-      if (fs::read_symlink(memo / link, missing).stem() == image.stem()) return candidate;
-    }
-  }
-  return "";
-}
-
-}  // namespace
-
-CodeFile::CodeFile(const std::string& path, const std::vector<std::string>& mapped_files)
+CodeFile::CodeFile(const std::string& path)
     : name_(path.empty() ? "(anonymous)" : fs::path(path).filename().string()) {
   if (!fs::is_regular_file(path)) return;
   std::string bytes = test::read_file(path);
@@ -44,9 +22,11 @@ CodeFile::CodeFile(const std::string& path, const std::vector<std::string>& mapp
   } else if (bytes.size() >= sizeof(abi::ImageHeader) &&
              abi::ImageView(bytes.data()).header().magic == abi::kImageMagic) {
     image_ = std::move(bytes);
-    const std::string module = module_of(path, mapped_files);
-    name_ = "image of " + (module.empty() ? name_.substr(0, 8) : fs::path(module).filename().string());
-    if (!module.empty()) read_elf(module);
+    // The daemon's copy of the module, beside a link to where that came from.
+    fs::path module = fs::path(path).parent_path().parent_path() / "sources" / fs::path(path).stem();
+    read_elf(module);
+    std::error_code unnamed;
+    name_ = "image of " + fs::read_symlink(module += ".origin", unnamed).filename().string();
   }
 }
 

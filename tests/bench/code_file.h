@@ -12,8 +12,7 @@ namespace transom::bench {
 
 class CodeFile {
  public:
-  // An image's module is sought among `mapped_files`.
-  CodeFile(const std::string& path, const std::vector<std::string>& mapped_files);
+  explicit CodeFile(const std::string& path);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   // For an image, the guest's function.

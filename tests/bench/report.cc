@@ -48,10 +48,9 @@ void print_totals(Trace& trace) {
 class Profile {
  public:
   explicit Profile(Trace& trace) {
-    std::vector<std::string> paths;
-    for (uint64_t i = 0; i <= trace.file_count; ++i) paths.emplace_back(trace.files[i].data());
     for (Block* block : executed_blocks(trace)) {
-      const CodeFile* file = &files_.try_emplace(paths[block->file], paths[block->file], paths).first->second;
+      const std::string path = trace.files[block->file].data();
+      const CodeFile* file = &files_.try_emplace(path, path).first->second;
       Hot& hot = blocks_[{file, block->offset, block->length}];
       hot = {file, block, hot.executions + block->executions};
       total_ += block->executions * block->length;
