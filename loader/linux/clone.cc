@@ -7,6 +7,7 @@
 #include "loader/linux/confinement.h"
 #include "loader/linux/extensible.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/os.h"
@@ -33,6 +34,7 @@ struct Request {
     thread_data(child).thread_id_word =
         (flags & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) != 0 ? child_tid : 0;
     thread_data(child).robust_list = 0;
+    inherit_interceptors(thread_data(), thread_data(child));
   }
 };
 

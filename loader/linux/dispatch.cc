@@ -5,10 +5,10 @@
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/procfs.h"
 #include "loader/linux/signals.h"
-#include "loader/linux/strace.h"
 #include "loader/linux/syscall_table.h"
 #include "loader/memory/library.h"
 #include "loader/runtime/os.h"
@@ -79,21 +79,26 @@ bool closes_library(uint32_t number, int fd) {
 
 // With all that most processes never need.
 [[gnu::noinline]] long perform_on_slow_path(uint32_t number, Arguments words) {
-  const runtime::Options& options = runtime::process.options;
-  Trace trace;
-  if (options.strace) trace.begin(number, words);
-  if (closes_library(number, static_cast<int>(words[0]))) {
-    if (options.strace) trace.end(0);
-    return 0;
-  }
+  if (closes_library(number, static_cast<int>(words[0]))) return 0;
   PathStorage paths;
   if (number < kSyscallLimit) {
-    if (options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
+    if (runtime::process.options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
     if (memory::hinders_kernel()) clear_way_for_kernel(number, words);
   }
   const long result = perform(number, words);
   if (own_memory_is_writable) note_memory_write(number, words, result);
-  if (options.strace) trace.end(result);
+  return result;
+}
+
+[[gnu::always_inline]] inline long perform_from_registers(Thread& thread) {
+  const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
+  std::atomic<bool>& in_call = thread_data(thread).in_call;
+  in_call = true;
+  const bool needs_slow_path = runtime::process.options.rootfs != nullptr || own_memory_is_writable ||
+                               memory::hinders_kernel() || memory::library_mapping.is_under_way();
+  const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
+                                      : perform(number, arguments_of(thread));
+  in_call.store(false, std::memory_order_release);
   return result;
 }
 
@@ -101,18 +106,7 @@ bool should_repeat(Thread& thread, long result) {
   return result == kRestart || (result == -EINTR && woken_for_nothing(thread));
 }
 
-}  // namespace
-
-void system_call(Thread& thread) {
-  const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
-  const runtime::Options& options = runtime::process.options;
-  std::atomic<bool>& in_call = thread_data(thread).in_call;
-  in_call = true;
-  const bool needs_slow_path = options.strace || options.rootfs != nullptr || own_memory_is_writable ||
-                               memory::hinders_kernel() || memory::library_mapping.is_under_way();
-  const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
-                                      : perform(number, arguments_of(thread));
-  in_call.store(false, std::memory_order_release);
+[[gnu::always_inline]] inline void finish(Thread& thread, long result) {
   if (result < 0) [[unlikely]] {
     if (result == kNoResult) runtime::resume_after_signal(thread);
     if (should_repeat(thread, result)) {
@@ -121,6 +115,18 @@ void system_call(Thread& thread) {
     }
   }
   thread.registers.gpr[abi::kRax] = result;
+}
+
+}  // namespace
+
+long perform_call(Thread& thread) { return perform_from_registers(thread); }
+
+void finish_call(Thread& thread, long result) { finish(thread, result); }
+
+void system_call(Thread& thread) {
+  if (thread_data(thread).interceptors.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    return intercept_call(thread);
+  finish(thread, perform_from_registers(thread));
 }
 
 }  // namespace transom::os

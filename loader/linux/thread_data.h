@@ -46,6 +46,9 @@ struct SignalState {
 struct ThreadData {
   SignalState signals;
   Array<epoll_event> epoll_events;
+  // See interception.h.
+  std::atomic<uint32_t> interceptors;
+  int64_t call_number;  // the kernel's orig_rax, during an intercepted call: -1 skips it
   // See kernel_writes.h.
   std::atomic<bool> in_call;
   std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends

@@ -6,6 +6,7 @@
 #include "loader/cache/access.h"
 #include "loader/cache/location.h"
 #include "loader/code/process_memory.h"
+#include "loader/linux/interception.h"
 #include "loader/main/command_line.h"
 #include "loader/main/launch.h"
 #include "loader/runtime/os.h"
@@ -49,6 +50,7 @@ struct Start {
   // With no /proc and no binfmt_misc, this is the only way to the loader for the guest's execve.
   if (invocation.from_user && cache::location().boot.empty()) cache::hold_loader(start.loader_path);
   os::start_process(thread, invocation.signal_mask);
+  os::start_interceptors(os::thread_data(thread));
   launch(invocation, thread);
   runtime::resume(thread);
 }
