@@ -12,6 +12,7 @@ struct Statistics {
   Counter modules;
   Counter memo_hits;
   Counter daemon_calls;
+  Counter side_threads;
   Counter lookup_misses;
   Counter translations;
   Counter generated_units;

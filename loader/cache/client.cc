@@ -134,9 +134,13 @@ bool use_image_of_file(int fd, const abi::FileIdentity& identity, bool owned_by_
          call_for_image({.request = {.op = abi::Op::kOpenFile, .variant = variant}, .fd = fd}, use);
 }
 
+bool use_memo_of_module(const ModuleName& module, abi::Variant variant, ImageUser use) {
+  return use_memo(module.id, true, variant, use);
+}
+
 bool use_image_of_module(const ModuleName& module, abi::Variant variant, ImageUser use) {
   const abi::Request request = {.op = abi::Op::kOpenModule, .variant = variant, .module = module.id};
-  return use_memo(module.id, true, variant, use) || call_for_image({request, module.ticket}, use);
+  return use_memo_of_module(module, variant, use) || call_for_image({request, module.ticket}, use);
 }
 
 bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module, abi::Variant variant,

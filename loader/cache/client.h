@@ -33,6 +33,8 @@ using ImageUser = FunctionRef<bool(const OpenImage&)>;
 bool use_image_of_file(int fd, const abi::FileIdentity& identity, bool owned_by_root, abi::Variant variant,
                        ImageUser use);
 bool use_image_of_module(const ModuleName& module, abi::Variant variant, ImageUser use);
+// The same, if that takes no daemon.
+bool use_memo_of_module(const ModuleName& module, abi::Variant variant, ImageUser use);
 // For a module that the loader carries, whose id is the SHA-256 of `bytes`.
 bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module, abi::Variant variant,
                         ImageUser use);

@@ -13,6 +13,7 @@
 #include "loader/base/bits.h"
 #include "loader/base/heap.h"
 #include "loader/base/host_clone.h"
+#include "loader/base/statistics.h"
 #include "loader/cache/access.h"
 
 namespace transom::cache {
@@ -46,6 +47,7 @@ class SideThread {
   SideThread(int needed, Job job) : needed_(needed), job_(job) {
     constexpr uint64_t kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                                 CLONE_SYSVSEM | CLONE_CHILD_CLEARTID | CLONE_SETTLS;
+    count(statistics.side_threads);
     const uint64_t all_signals = -1;
     uint64_t mask = 0;
     sys(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask);

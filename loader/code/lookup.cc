@@ -1,5 +1,6 @@
 #include "loader/code/lookup.h"
 
+#include "loader/base/descriptor.h"
 #include "loader/base/guest_copy.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
@@ -148,6 +149,16 @@ void attach_image(LockedMemory& memory, const Module& module, int fd) {
   memory.while_unlocked([fd, file = module.file, use = image_user(module)] {
     cache::use_image_of_file(fd, file.identity, file.owner == 0, variant, use);
   });
+}
+
+void reattach_known_images(LockedMemory& memory) {
+  defer_closing();
+  for (Module* module : memory->modules.all()) {
+    if (!module->named || !module->wants_image) continue;
+    module->wants_image = !memory.while_unlocked(
+        [&] { return cache::use_memo_of_module(module->name, variant, image_user(*module)); });
+  }
+  close_deferred();
 }
 
 }  // namespace transom::code

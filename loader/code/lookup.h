@@ -18,4 +18,8 @@ uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer);
 // Finds the image of a module that was just noticed, and is open as `fd`.
 void attach_image(LockedMemory& memory, const Module& module, int fd);
 
+// Maps the images that were dropped, where the memo has them. For a process with one thread, which can open
+// them far more cheaply than it can later.
+void reattach_known_images(LockedMemory& memory);
+
 }  // namespace transom::code

@@ -62,6 +62,7 @@ class Modules {
   // The complete module whose code holds this address.
   [[nodiscard]] Module* at(uint64_t guest_address) const;
   [[nodiscard]] Module* by_serial(uint64_t serial) const;
+  [[nodiscard]] std::span<Module* const> all() const { return {modules_.begin(), modules_.size()}; }
 
   // The range no longer holds the file's bytes for sure. Calls lost(span) for each module that this ends.
   void detach(Range range, FunctionRef<void(Range)> lost);

@@ -103,7 +103,6 @@ long run_vfork_child(Thread& child, const Request& request) {
 long start_thread(const Request& request) {
   Thread& parent = runtime::current_thread();
   const bool waits = (request.flags & CLONE_VFORK) != 0;
-  if (!waits) memory::end_solitude();
   Thread* child = waits ? runtime::create_vfork_child(parent) : runtime::create_thread(parent);
   if (child == nullptr) return -ENOMEM;
   child->registers.gpr[abi::kRax] = 0;
@@ -133,6 +132,8 @@ long admit(const Request& request) {
     // The guest needs __WALL for this child.
     if ((request.flags & CSIGNAL) != SIGCHLD) cache::location().hides_child = false;
   }
+  // First, as images are cheaper to open while the descriptors are not shared.
+  if ((request.flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) memory::end_solitude();
   if ((request.flags & CLONE_FILES) != 0) cache::held().shared = true;
   return 0;
 }

@@ -5,7 +5,8 @@
 #include <cstring>
 
 #include "loader/base/syscall.h"
-#include "loader/code/process_memory.h"
+#include "loader/cache/access.h"
+#include "loader/code/lookup.h"
 #include "loader/memory/library.h"
 
 namespace transom::memory {
@@ -26,6 +27,7 @@ void before_sending() {
 void end_solitude() {
   code::LockedMemory memory(code::process_memory);
   memory->switch_to_ordered();
+  if (!memory->readers.are_several() && !cache::held().shared) code::reattach_known_images(memory);
 }
 
 void forget_withheld() {

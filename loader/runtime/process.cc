@@ -46,7 +46,7 @@ void before_exit() {
   const Statistics& all = statistics;
   const Message line(process.program, ": modules=", all.modules.load(), " memo_hits=", all.memo_hits.load(),
                      " daemon_calls=", all.daemon_calls.load(), " translations=", all.translations.load(),
-                     " lookup_misses=", all.lookup_misses.load(),
+                     " side_threads=", all.side_threads.load(), " lookup_misses=", all.lookup_misses.load(),
                      " generated_units=", all.generated_units.load(),
                      " invalidations=", all.invalidations.load(), " shortcuts=", all.shortcuts.load(),
                      " variant_switches=", all.variant_switches.load(),

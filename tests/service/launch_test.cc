@@ -90,6 +90,16 @@ TEST_CASE("a second run translates nothing and starts no daemon" * doctest::skip
   CHECK(final_counters(machine).translations == translations);
 }
 
+TEST_CASE("a warm launch opens its ordered images before it has threads" * doctest::skip(lacks_memo())) {
+  const Machine machine;
+  Command command = {{guest_path("one_thread")}};
+  command.loader_options = {"--stats"};
+  REQUIRE(machine.run(command).out == "thread\n");
+  const Outcome outcome = machine.run(command);
+  CHECK(outcome.out == "thread\n");
+  CHECK_MESSAGE(outcome.err.find(" side_threads=0 ") != std::string::npos, outcome.err);
+}
+
 TEST_CASE("a copy reuses the image, and a program rebuilt in place runs the new code") {
   const Machine machine;
   const ScratchFolder folder;
