@@ -90,7 +90,8 @@ class Trial:
     expected: dict[int, bytes] = field(default_factory=dict)
 
     def prepare(self) -> None:
-        self.bench.make(self.subject.processor, self.subject.root, self.workload.words(1))
+        for size in self.sizes:
+            self.bench.make(self.subject.processor, self.subject.root, self.workload.words(size))
         if self.subject.translator and not ON_ARM:
             for size in self.sizes:
                 program, *arguments = self.workload.words(size)

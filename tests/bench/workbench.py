@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import platform
@@ -46,7 +47,7 @@ def debian_tree(suite: str, architecture: str, *packages: str) -> Path:
 
 def programs_of(kind: str, architecture: str) -> Path:
     """A tree with Debian's programs for one kind of workload."""
-    names = PACKAGES["common"].split() + PACKAGES.get(kind, "").split()
+    names = PACKAGES.get(kind, "{common}").format_map(PACKAGES).split()
     listed = [name.removesuffix(f":{architecture}") for name in names]
     tree = debian_tree("bookworm", architecture, *(name for name in listed if ":" not in name))
     # A maintainer script would make this link.
@@ -72,7 +73,8 @@ def copy_exempt(program: Path, folder: Path) -> Path:
 
 
 def generated_inputs() -> Path:
-    folder = Path.home() / ".cache/transom-build/bench-inputs"
+    version = hashlib.sha256((HERE / "generate.py").read_bytes()).hexdigest()[:8]
+    folder = Path.home() / f".cache/transom-build/bench-inputs-{version}"
     if not folder.exists():
         draft = tempfile.mkdtemp(dir=folder.parent)
         subprocess.run([sys.executable, HERE / "generate.py"], cwd=draft, check=True)

@@ -1,6 +1,7 @@
 # The workloads that are built from source, for ARCH: x86_64 or aarch64. ROOT holds that architecture's programs.
 CC = $(ARCH)-linux-gnu-gcc-12
 CXX = $(ARCH)-linux-gnu-g++-12
+LIBRARIES = $(ROOT)/usr/lib/$(ARCH)-linux-gnu
 ifeq ($(ARCH),x86_64)
   WIDE = -march=x86-64-v3
   X87 = -mfpmath=387
@@ -15,12 +16,20 @@ numerics-avx2: numerics.c
 	$(CC) -O3 -ffp-contract=fast -fno-math-errno $(WIDE) $< -o $@ -lm
 numerics-x87: numerics.c
 	$(CC) -O2 -fno-tree-vectorize -fno-math-errno $(X87) $< -o $@ -lm
-index: index.go
+loops-sse2: loops.c
+	$(CC) -O3 -fno-math-errno $< -o $@ -lm
+loops-avx2: loops.c
+	$(CC) -O3 -ffp-contract=fast -fno-math-errno $(WIDE) $< -o $@ -lm
+h264: h264.c
+	$(CC) -O2 -idirafter $(ROOT)/usr/include $< -o $@ $(LIBRARIES)/libx264.so
+%.opus: %.wav
+	opusenc --quiet $< $@
+%.ivf: %.y4m
+	vpxenc --quiet --codec=vp9 --ivf --passes=1 --cpu-used=4 --end-usage=q --cq-level=4 $< -o $@
+index hello: %: %.go
 	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
 classes: Mix.java
 	javac -d $@ $<
-hello: hello.go
-	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
 copy-of-ls:
 	cp $(ROOT)/bin/ls $@
 
