@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench import ENVIRONMENT, ON_ARM, ROOT, Counts, Failed, Workbench, debian_tree
+from workbench import ENVIRONMENT, ON_ARM, POOL_SETTINGS, ROOT, Counts, Failed, Workbench, debian_tree
 
 COUNTED_WHOLE = ("launch", "unusual", "prewarmed")
 LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
@@ -89,6 +89,10 @@ class Trial:
     sizes: tuple[int, ...]
     expected: dict[int, bytes] = field(default_factory=dict)
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return self.subject.settings | (POOL_SETTINGS if self.workload.kind == "parallel" else {})
+
     def prepare(self) -> None:
         for size in self.sizes:
             self.bench.make(self.subject.processor, self.subject.root, self.workload.words(size))
@@ -103,11 +107,11 @@ class Trial:
 
     def run(self, size: int, **settings: str) -> None:
         command = self.bench.boxed(self.subject.command(self.workload.words(size)))
-        self.check(size, self.bench.output_of(command, self.subject.processor, self.subject.settings | settings))
+        self.check(size, self.bench.output_of(command, self.subject.processor, self.settings | settings))
 
     def count(self, size: int) -> Counts:
         command = self.subject.command(self.workload.words(size))
-        counts, output = self.bench.count(command, self.subject.processor, self.subject.settings)
+        counts, output = self.bench.count(command, self.subject.processor, self.settings)
         self.check(size, output)
         return counts
 
@@ -149,5 +153,5 @@ class Trial:
         record = self.bench.scratch / "times.json"
         self.bench.output_of(["/usr/bin/hyperfine", "--shell=none", "--runs=1" if once else "--min-runs=5",
                               f"--export-json={record}", shlex.join(command)],
-                             self.subject.processor, self.subject.settings)
+                             self.subject.processor, self.settings)
         return {"microseconds": round(1e6 * json.loads(record.read_text())["results"][0]["median"])}

@@ -21,6 +21,7 @@ BUILT = (ROOT / "bazel-bin").resolve()
 ON_ARM = platform.machine() == "aarch64"
 WORKLOADS: dict[str, dict[str, str]] = tomllib.loads((HERE / "workloads.toml").read_text())
 PACKAGES = WORKLOADS.pop("packages")
+POOL_SETTINGS = WORKLOADS.pop("pools")
 ENVIRONMENT = {"LC_ALL": "C", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "PATH": "/usr/bin:/bin"} | {
     name: value for name, value in os.environ.items() if name in ("HOME", "TRANSOM_TEST_QEMU")
 }

@@ -2,6 +2,7 @@
 CC = $(ARCH)-linux-gnu-gcc-12
 CXX = $(ARCH)-linux-gnu-g++-12
 LIBRARIES = $(ROOT)/usr/lib/$(ARCH)-linux-gnu
+BLAS = $(LIBRARIES)/openblas-pthread
 ifeq ($(ARCH),x86_64)
   WIDE = -march=x86-64-v3
   X87 = -mfpmath=387
@@ -22,14 +23,16 @@ loops-avx2: loops.c
 	$(CC) -O3 -ffp-contract=fast -fno-math-errno $(WIDE) $< -o $@ -lm
 h264: h264.c
 	$(CC) -O2 -idirafter $(ROOT)/usr/include $< -o $@ $(LIBRARIES)/libx264.so
+matrices: matrices.c
+	$(CC) -O2 $< -o $@ $(BLAS)/libopenblas.so.0 -Wl,-rpath,$(BLAS),-rpath-link,$(LIBRARIES)
 %.opus: %.wav
 	opusenc --quiet $< $@
 %.ivf: %.y4m
 	vpxenc --quiet --codec=vp9 --ivf --passes=1 --cpu-used=4 --end-usage=q --cq-level=4 $< -o $@
-index hello: %: %.go
+index hello crew: %: %.go
 	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
-classes: Mix.java
-	javac -d $@ $<
+classes: Mix.java Crew.java
+	javac -d $@ $^
 copy-of-ls:
 	cp $(ROOT)/bin/ls $@
 
