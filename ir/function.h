@@ -39,6 +39,8 @@ struct Instruction {
   // Of a vector access in ordered code: the access before it is another part of the same guest instruction's,
   // so the two need no order. An equal `guest` does not say that, as passes give it to several instructions.
   bool is_later_part : 1 = false;
+  // Of a shared vector access: it needs no order against others of its kind. See find_lane_accesses.
+  bool is_lane_access : 1 = false;
   // Of its value; no pass changes it. GCC 12 applies this default only to a list that is written
   // `Instruction{...}`.
   Type type : 2 = result_type(op, aux);
@@ -78,6 +80,8 @@ struct Function {
   bool is_slow_path = false;  // whether it is right under any MXCSR, and so needs no Redo
   bool is_ordered = false;    // whether other threads may see the order of its shared accesses
   bool is_position_independent = false;
+  // Ascending: the addresses of the guest instructions whose accesses have been seen to be misaligned.
+  std::span<const uint64_t> misaligned_sites;
   std::vector<Instruction> instructions;  // the first stands for kNoValue
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // the order in which to place the blocks
@@ -87,6 +91,10 @@ struct Function {
 
   [[nodiscard]] Value value_of(const Instruction& instruction) const {
     return Value(&instruction - instructions.data());
+  }
+
+  [[nodiscard]] bool is_often_misaligned(const Instruction& access) const {
+    return access.size > 1 && std::ranges::binary_search(misaligned_sites, address + access.guest);
   }
 
   std::span<Instruction> code_of(BlockId id) {

@@ -175,9 +175,10 @@ enum class Access : uint8_t {
 
 // The imm of a vector access.
 enum VectorAccess : uint8_t {
-  kOperand,      // other threads may see its parts at different times
-  kHalfOperand,  // likewise, and it is half of a 32-byte operand
-  kIndivisible,  // 16 aligned bytes that no other thread sees in part
+  kOperand,        // other threads may see its parts at different times
+  kHalfOperand,    // likewise, and it is half of a 32-byte operand
+  kScalarOperand,  // of an instruction that moves one floating-point number
+  kIndivisible,    // 16 aligned bytes that no other thread sees in part
   // An indivisible load for which the host may write the value back. It is marked for replay, since the memory
   // may be read-only.
   kAtomicLoad,

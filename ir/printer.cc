@@ -128,6 +128,7 @@ class Printer {
     for (const Value argument : instruction.args) {
       if (argument != kNoValue) text += std::exchange(separator, ", ") + name(argument);
     }
+    if (instruction.is_lane_access) text += " (lanes)";
     return instruction.replay ? text + " (replay)" : text;
   }
 

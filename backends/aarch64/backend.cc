@@ -35,10 +35,9 @@ void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) 
   }
   stages_->selector.run(function, emitter.target, stages_->function);
   stages_->allocator.run(stages_->function);
-  if (emitter.target.ordered() && !emitter.target.hardware_tso()) merge_barriers(stages_->function);
   pair_accesses(stages_->function, emitter.target);
   if (emitter.target.optimise_addresses) optimise_addresses(stages_->function);
-  if (emitter.target.hardware_tso()) drop_access_barriers(stages_->function);
+  if (emitter.target.ordered() && !emitter.target.hardware_tso()) place_barriers(stages_->function);
   if (listing == nullptr) return emitter.add_function(stages_->function);
 
   const uint32_t start = emitter.offset();

@@ -1,14 +1,16 @@
+// Orders the shared accesses that AArch64 has no acquire or release for.
+//
+// Such an access leaves a DEBT: a barrier that is owed before some kinds of later access. Debts flow along the
+// function's branches and are paid as late as they can be, so one barrier serves many accesses, and a loop of
+// lane accesses has none inside. Other code is entered with no load unordered, and may have left any store so.
 #pragma once
 
 #include "backends/aarch64/machine.h"
 
 namespace transom::aarch64 {
 
-// Drops each barrier whose work a neighbour does, and those between the parts of one guest instruction's
-// access.
-void merge_barriers(Function& function);
-
-// For a processor that orders plain accesses. Until this, the barriers keep passes from pairing or moving them.
-void drop_access_barriers(Function& function);
+// Acts on each instruction's Order, and drops the fences that an earlier one implies. It must come last, once
+// registers are real and nothing will move.
+void place_barriers(Function& function);
 
 }  // namespace transom::aarch64

@@ -15,6 +15,10 @@ bool is_computed_from(const ir::Function& function, Value value, Value source, u
 
 }  // namespace
 
+bool has_ordered_form(const ir::Function& function, const ir::Instruction& access) {
+  return access.size <= 8 && !access.is_lane_access && !function.is_often_misaligned(access);
+}
+
 bool is_ordered_by_dependency(const ir::Function& function, const ir::Instruction& load) {
   constexpr unsigned kReach = 48;  // IR instructions
   constexpr unsigned kDeepest = 5;
@@ -24,8 +28,10 @@ bool is_ordered_by_dependency(const ir::Function& function, const ir::Instructio
     if (!has(next->op, ir::kFaults)) continue;
     const auto access = ir::Access(next->aux);
     if (!has(next->op, ir::kPlainAccess) || access == ir::Access::kString) return false;
-    if (access == ir::Access::kShared && !has(next->op, ir::kWrites))
-      return is_computed_from(function, next->args[0], value, kDeepest);
+    if (access != ir::Access::kShared) continue;
+    if (!has(next->op, ir::kWrites))
+      return !next->is_lane_access && is_computed_from(function, next->args[0], value, kDeepest);
+    if (!has_ordered_form(function, *next)) return false;
   }
   return false;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <utility>
 
 #include "backends/aarch64/emit_forms.h"
 #include "backends/aarch64/immediates.h"
@@ -217,8 +218,30 @@ void emit_ordered_access(Assembler& as, const Inst& inst) {
   }
 }
 
+void emit_acquire_after(Assembler& as, const Inst& inst) {
+  vx::Register loaded = vx::x17;
+  if (is_vector(inst.n)) {
+    // Every half of a vector may be a read of its own.
+    constexpr Reg kScratch = vector(abi::kVectorScratch0);
+    Reg all = inst.n;
+    if (inst.m != kNoReg) as.orr(lanes(all = kScratch, 1), lanes(inst.n, 1), lanes(inst.m, 1));
+    if (inst.size == 16) as.addp(scalar(kScratch, 8), lanes(std::exchange(all, kScratch), 8));
+    as.fmov(loaded, scalar(all, 8));
+  } else if (inst.m != kNoReg) {
+    as.orr(loaded, general(inst.n, 8), general(inst.m, 8));
+  } else {
+    loaded = general(inst.n, 8);
+  }
+  as.add(vx::x17, general(kStateReg, 8), vx::Operand(loaded, vx::LSR, 63));
+  // Into the zero register, it would be no acquire.
+  const vx::MemOperand at(vx::x17);
+  as.target.has(abi::FeatureLevel::kV82) ? as.ldaprb(vx::w17, at) : as.ldarb(vx::w17, at);
+}
+
 void emit_barrier(Assembler& as, const Inst& inst) {
-  as.dmb(vx::InnerShareable, inst.opcode == Opcode::kDmbLoads ? vx::BarrierReads : vx::BarrierAll);
+  as.dmb(vx::InnerShareable, inst.opcode == Opcode::kDmbLoads    ? vx::BarrierReads
+                             : inst.opcode == Opcode::kDmbStores ? vx::BarrierWrites
+                                                                 : vx::BarrierAll);
 }
 
 void emit_atomic(Assembler& as, const Inst& inst) {

@@ -36,6 +36,7 @@ void emit_crc32c(Assembler& as, const Inst& inst);
 
 // emit_atomics.cc
 void emit_ordered_access(Assembler& as, const Inst& inst);
+void emit_acquire_after(Assembler& as, const Inst& inst);
 void emit_barrier(Assembler& as, const Inst& inst);
 void emit_atomic(Assembler& as, const Inst& inst);
 // Calls `can_fault` before each of its accesses.

@@ -122,6 +122,17 @@ enum class Modifier : uint8_t {
 // that NZCV would hold is live there.
 enum Point : uint8_t { kIsPoint = 1, kReplay = 2, kDirectCarry = 4, kMidway = 8, kNzcvIsDead = 16 };
 
+// How an access that other threads may see is kept in x86's order.
+enum class Order : uint8_t {
+  kNone,     // it is no such access
+  kAcquire,  // a load that comes before all later accesses by itself
+  kRelease,  // a store that comes after all earlier ones by itself
+  kLocked,   // a full fence
+  kPlain,    // by what barriers.h adds
+  kLanes,    // likewise, but not against others of this kind
+  kLook,     // no access, but it hands the guest a lane, so that what follows may depend on the lane loads
+};
+
 struct Inst {
   Opcode opcode = Opcode::kNop;
   uint8_t size = 8;  // bytes: of the registers, of an access, or of a vector's lanes
@@ -135,8 +146,9 @@ struct Inst {
   Reg m = kNoReg;
   Reg a = kNoReg;
   int64_t imm = 0;
-  int32_t guest = 0;                  // counted from the function's address
-  bool is_access_barrier = false;     // a barrier that serves only the plain access beside it
+  int32_t guest = 0;  // counted from the function's address
+  Order order = Order::kNone;
+  bool is_later_part = false;         // as in the IR
   bool has_unaligned_target = false;  // an indirect jump whose target is not expected to start a function
 };
 

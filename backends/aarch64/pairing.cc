@@ -70,12 +70,18 @@ bool join(Inst& first, const Inst& second) {
   return true;
 }
 
+// The two halves of a pair have no order.
+bool needs_no_order(const Inst& first, const Inst& second) {
+  return first.order == second.order &&
+         (first.order == Order::kNone || first.order == Order::kLanes || second.is_later_part);
+}
+
 // The code runs from one plain access, unless that has just been paired, to the next.
 void pair(std::span<Inst> code, const Target& target) {
   Inst& first = code.front();
   Inst& second = code.back();
   if (second.n != first.n || second.opcode != first.opcode || second.size != first.size ||
-      first.opcode == kLdrs || first.size < 4 || code.size() > kReach + 1 ||
+      first.opcode == kLdrs || first.size < 4 || code.size() > kReach + 1 || !needs_no_order(first, second) ||
       is_vector(data_of(second)) != is_vector(data_of(first)) ||
       (target.precise && second.guest != first.guest)) {
     return;

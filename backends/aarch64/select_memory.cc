@@ -1,4 +1,5 @@
 // Selection of accesses to guest memory, with their ordering, and to the thread state.
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <utility>
@@ -58,11 +59,17 @@ class MemorySelector {
     return (i_.imm == ir::kIndivisible || i_.imm == ir::kAtomicLoad) && is_ordered();
   }
 
-  void order_plain_access(Opcode barrier) {
-    s_.code.emit({.opcode = barrier, .imm = i_.is_later_part ? 1 : 0, .is_access_barrier = true});
+  [[nodiscard]] bool acquires_or_releases() const {
+    return is_ordered() && !s_.code.target().hardware_tso() && has_ordered_form(s_.values.source(), i_);
   }
 
-  Reg fault_point(Inst inst) {
+  [[nodiscard]] Order order_of_plain_access() const {
+    return !is_ordered() ? Order::kNone : i_.is_lane_access ? Order::kLanes : Order::kPlain;
+  }
+
+  Reg fault_point(Inst inst, Order order) {
+    inst.order = order;
+    inst.is_later_part = i_.is_later_part;
     inst.point = s_.state_point(i_);
     return s_.code.emit(inst);
   }
@@ -201,35 +208,47 @@ class MemorySelector {
                  : s_.code.add_immediate(reg, rest);
   }
 
-  Reg load() {
+  Reg load_acquire() {
     const bool is_signed = i_.op == Op::kLoadSigned;
     const uint8_t extended_size = is_signed ? i_.imm : 0;
-    const bool could_acquire = is_ordered() && i_.op != Op::kLoadVector && !s_.code.target().hardware_tso();
-    if (could_acquire && !is_ordered_by_dependency(s_.values.source(), i_)) {
-      if (s_.code.target().has(FeatureLevel::kV85Ldapur)) {
-        Inst inst = {.opcode = is_signed ? kLdapurs : kLdapur, .size = i_.size, .result_size = extended_size};
-        match_unscaled_address(inst);
-        inst.d = s_.code.new_gpr();
-        return fault_point(inst);
-      }
-      const Opcode opcode = s_.code.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
-      const Reg value = fault_point({.opcode = opcode,
-                                     .size = i_.size,
-                                     .d = s_.code.new_gpr(),
-                                     .n = s_.values.use_not_zero_register(i_.args[0])});
-      if (!is_signed) return value;
-      return s_.code.emit({.opcode = kSbfx,
-                           .size = extended_size,
-                           .d = s_.code.new_gpr(),
-                           .n = value,
-                           .imm = int64_t{8} * i_.size});
+    if (s_.code.target().has(FeatureLevel::kV85Ldapur)) {
+      Inst inst = {.opcode = is_signed ? kLdapurs : kLdapur, .size = i_.size, .result_size = extended_size};
+      match_unscaled_address(inst);
+      inst.d = s_.code.new_gpr();
+      return fault_point(inst, Order::kAcquire);
     }
+    const Opcode opcode = s_.code.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
+    const Reg value = fault_point({.opcode = opcode,
+                                   .size = i_.size,
+                                   .d = s_.code.new_gpr(),
+                                   .n = s_.values.use_not_zero_register(i_.args[0])},
+                                  Order::kAcquire);
+    if (!is_signed) return value;
+    return s_.code.emit({.opcode = kSbfx,
+                         .size = extended_size,
+                         .d = s_.code.new_gpr(),
+                         .n = value,
+                         .imm = int64_t{8} * i_.size});
+  }
+
+  Reg move_scalar(Opcode opcode, Reg to, Reg from) {
+    return s_.code.emit({.opcode = opcode, .size = std::max<uint8_t>(i_.size, 4), .d = to, .n = from});
+  }
+
+  Reg load() {
+    const bool is_vector = i_.op == Op::kLoadVector;
+    const bool is_dependent = is_ordered() && !is_vector && !s_.code.target().hardware_tso() &&
+                              is_ordered_by_dependency(s_.values.source(), i_);
+    if (acquires_or_releases() && !is_dependent) {
+      const Reg value = load_acquire();
+      return is_vector ? move_scalar(kVFromGeneral, s_.code.new_vector(), value) : value;
+    }
+    const bool is_signed = i_.op == Op::kLoadSigned;
+    const uint8_t extended_size = is_signed ? i_.imm : 0;
     Inst inst = {.opcode = is_signed ? kLdrs : kLdr, .size = i_.size, .result_size = extended_size};
     match_address(inst);
-    inst.d = i_.op == Op::kLoadVector ? s_.code.new_vector() : s_.code.new_gpr();
-    fault_point(inst);
-    if (is_ordered() && !could_acquire) order_plain_access(kDmbLoads);
-    return inst.d;
+    inst.d = is_vector ? s_.code.new_vector() : s_.code.new_gpr();
+    return fault_point(inst, is_dependent ? Order::kAcquire : order_of_plain_access());
   }
 
   Reg stored_value() {
@@ -243,18 +262,18 @@ class MemorySelector {
 
   Reg store() {
     Inst inst = {.opcode = kStr, .size = i_.size, .a = stored_value()};
-    if (!is_ordered() || i_.op == Op::kStoreVector || s_.code.target().hardware_tso()) {
+    if (!acquires_or_releases()) {
       match_address(inst);
-      if (is_ordered()) order_plain_access(kDmbAll);
-      return fault_point(inst);
+      return fault_point(inst, order_of_plain_access());
     }
+    if (i_.op == Op::kStoreVector) inst.a = move_scalar(kVToGeneral, s_.code.new_gpr(), inst.a);
     if (s_.code.target().has(FeatureLevel::kV85)) {
       match_unscaled_address(inst);
     } else {
       inst.n = s_.values.use_not_zero_register(i_.args[0]);
     }
     inst.opcode = inst.imm != 0 ? kStlur : kStlr;
-    return fault_point(inst);
+    return fault_point(inst, Order::kRelease);
   }
 
   void match_pair_address(Inst& inst) {
@@ -268,13 +287,12 @@ class MemorySelector {
     Inst inst = {.opcode = kLoadAsPair, .size = i_.size, .d = s_.code.new_vector()};
     if (s_.code.target().has(FeatureLevel::kV85)) {
       match_pair_address(inst);
-      fault_point(inst);
-      order_plain_access(kDmbLoads);
-      return inst.d;
+      return fault_point(inst, Order::kPlain);
     }
     inst.opcode = i_.imm == ir::kAtomicLoad ? kLoadLoop : kLoadUntilStable;
     inst.n = s_.values.use_not_zero_register(i_.args[0]);
     inst.point = s_.state_point(i_);
+    inst.order = Order::kAcquire;
     if (inst.opcode == kLoadLoop) inst.m = s_.code.emit({.opcode = kMoveImmediate, .d = s_.code.new_gpr()});
     return s_.code.emit(inst);
   }
@@ -283,13 +301,12 @@ class MemorySelector {
     Inst inst = {.opcode = kStoreAsPair, .size = i_.size, .a = s_.values.use(i_.args[1])};
     if (s_.code.target().has(FeatureLevel::kV85)) {
       match_pair_address(inst);
-      order_plain_access(kDmbAll);
     } else {
       inst.opcode = kStoreLoop;
       inst.n = s_.values.use_not_zero_register(i_.args[0]);
       inst.d = s_.code.new_gpr();
     }
-    fault_point(inst);
+    fault_point(inst, inst.opcode == kStoreLoop ? Order::kRelease : Order::kPlain);
     return kNoReg;
   }
 
@@ -310,7 +327,7 @@ class MemorySelector {
       inst.m = s_.values.use(i_.args[2]);
     }
     inst.d = inst.opcode == kCasPair ? s_.code.new_vector() : s_.code.new_gpr();
-    return fault_point(inst);
+    return fault_point(inst, Order::kLocked);
   }
 
   Selection& s_;

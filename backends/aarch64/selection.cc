@@ -4,7 +4,11 @@ namespace transom::aarch64 {
 namespace {
 
 Reg select_by_family(Selection& s, const ir::Instruction& instruction) {
-  if (is_vector_op(instruction.op)) return select_vector(s, instruction);
+  if (is_vector_op(instruction.op)) {
+    const Reg result = select_vector(s, instruction);
+    if (instruction.op == Op::kExtractLane && s.code.last().d == result) s.code.last().order = Order::kLook;
+    return result;
+  }
   return stays_in_place(instruction.op) ? select_memory(s, instruction) : select_integer(s, instruction);
 }
 

@@ -16,6 +16,11 @@ void eliminate_dead_flags(Function& function);
 // its count is zero, and makes one block of the three. It must come before any pass that moves instructions.
 void merge_skips(Function& function);
 
+// In ordered code, marks the LANE ACCESSES: vector loads that only feed computations on lanes, vector stores of
+// the results, and the moves of a loop that only copies or fills. docs/architecture.md has the rule. It must
+// see the guest's own instructions, before any pass fuses them.
+void find_lane_accesses(Function& function);
+
 // Checks floating-point arithmetic once for a run of guest instructions, and adds the ways out for where the
 // host's results are not x86's.
 void speculate_floats(Function& function);
@@ -58,16 +63,10 @@ struct Pass {
 };
 
 inline constexpr Pass kPasses[] = {
-    {"dead-flags", eliminate_dead_flags},
-    {"merge-skips", merge_skips},
-    {"speculate", speculate_floats},
-    {"cluster", cluster_loads},
-    {"promote", promote_context},
-    {"zero-lanes", find_zero_lanes},
-    {"fold", fold_constants},
-    {"number", number_values},
-    {"dead-stores", eliminate_dead_stores},
-    {"dead-code", eliminate_dead_code},
+    {"dead-flags", eliminate_dead_flags},   {"merge-skips", merge_skips},       {"lanes", find_lane_accesses},
+    {"speculate", speculate_floats},        {"cluster", cluster_loads},         {"promote", promote_context},
+    {"zero-lanes", find_zero_lanes},        {"fold", fold_constants},           {"number", number_values},
+    {"dead-stores", eliminate_dead_stores}, {"dead-code", eliminate_dead_code},
 };
 
 }  // namespace transom::ir

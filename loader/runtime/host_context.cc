@@ -26,7 +26,7 @@ void HostContext::empty_return_stack() {
 }
 
 void HostContext::leave_guest(const code::GuestPoint& point) {
-  // The last load may have left its ordering to a dependent one, which has not run.
+  // The last loads may have left their ordering to an instruction that has not run.
   std::atomic_thread_fence(std::memory_order_acquire);
   Registers& registers = thread_.registers;
   std::memcpy(registers.gpr, machine_.regs, sizeof registers.gpr);
@@ -55,6 +55,8 @@ void HostContext::interrupt_guest(const code::GuestPoint& point) {
 }
 
 void HostContext::restore() {
+  // The interrupted code may be past the barrier that puts its plain stores after all earlier ones.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   Interrupted& kept = internals().interrupted;
   kept.valid = false;
   jump(kept.pc);

@@ -78,7 +78,7 @@ std::set<uint64_t> shared_accesses(const std::string& ir) {
     const bool accesses =
         has(" Load.") || has(" LoadSigned.") || has(" Store.") || has(" LoadVector.") || has(" StoreVector.");
     if (accesses && !has(" stack") && !has(" frame") && !has(" string") && !has(" return-address") &&
-        !has("aux=")) {
+        !has("aux=") && !has("(lanes)")) {
       addresses.insert(std::stoull(line, nullptr, 16));
     }
   }
@@ -125,15 +125,17 @@ TEST_CASE("in ordered code, each access of the C library is ordered or says why 
     std::set<uint64_t> unordered = shared_accesses(listing.stages.back().ir);
     const std::set<uint64_t> shared = unordered;
     checked += unordered.size();
-    // A vector access needs a barrier before the next access if it loads, and after the last one if it stores.
+    // A vector load needs a barrier or an acquire that depends on it before the next access, and a vector store
+    // a barrier after the last one.
     std::vector<uint64_t> unfenced_loads;
     bool fenced = false;
     uint64_t fenced_store = 0;
     for (const auto& line : listing.host) {
       const std::string op = first_word(line.text);
-      if (op == "dmb") {
+      if (op == "dmb" || line.text == "ldaprb w17, [x17]") {
         for (const uint64_t load : std::exchange(unfenced_loads, {})) unordered.erase(load);
         fenced |= line.text == "dmb ish";
+        continue;
       }
       const bool loads = op.starts_with("ld");
       if ((!loads && !op.starts_with("st")) || line.text.find("[x28") != std::string::npos ||

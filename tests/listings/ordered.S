@@ -126,7 +126,7 @@ listing dependent_loads
 	ret
 end
 
-// One check covers both instructions, but each has its own barrier.
+// One check covers both instructions, but each load is an acquire.
 listing float_run_keeps_load_order
 	movsd	xmm0, [rsi]
 	addsd	xmm0, [rdi]
@@ -151,8 +151,47 @@ end
 
 listing repeated_load_is_repeated
 	vmovdqu	ymm0, [rip + 0x100]
-	vpaddq	ymm0, ymm0, [rdi]
-	vpaddq	ymm0, ymm0, [rip + 0x100 - 12]
+	vpor	ymm0, ymm0, [rdi]
+	vpor	ymm0, ymm0, [rip + 0x100 - 12]
+	vptest	ymm0, ymm0
+	ud2
+end
+
+listing kernel_has_barriers_only_around_it
+	test	rcx, rcx
+	je	2f
+1:	movaps	xmm0, [rsi]
+	paddd	xmm0, [rdx]
+	movaps	[rdi], xmm0
+	add	rsi, 16
+	add	rdi, 16
+	dec	rcx
+	jne	1b
+2:	mov	eax, [r8]
+	ret
+end
+
+listing copy_loop_has_barriers_only_around_it
+1:	vmovdqu	ymm0, [rsi + rcx]
+	vmovdqu	[rdi + rcx], ymm0
+	sub	rcx, 32
+	jne	1b
+	ret
+end
+
+listing flags_read_from_a_vector_are_acquired
+1:	movdqu	xmm0, [rsi]
+	pcmpeqb	xmm0, xmm1
+	pmovmskb eax, xmm0
+	test	eax, eax
+	je	1b
+	ret
+end
+
+listing fence_after_a_locked_instruction_is_dropped
+	lock inc dword ptr [rdi]
+	mov	eax, [rsi]
+	mfence
 	ud2
 end
 

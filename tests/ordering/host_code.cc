@@ -19,8 +19,9 @@ void print_code(const frontend::GuestCode& code, uint64_t address, abi::Variant 
   const abi::UnitView view(unit.bytes.data());
   for (uint32_t offset = view.find_entry(address)->host_offset(); offset < unit.bytes.size(); offset += 4) {
     const uint32_t word = *reinterpret_cast<const uint32_t*>(&unit.bytes[offset]);
+    const bool is_byte = word >> 30 == 0;
     std::cout << offset << '\t' << aarch64::disassemble(word, offset);
-    if (const runtime::Access access = runtime::decode(word); access.is_load_or_store()) {
+    if (const runtime::Access access = runtime::decode(word); access.is_load_or_store() && !is_byte) {
       for (const uint32_t other : runtime::with_barrier(word, access))
         std::cout << '\t' << aarch64::disassemble(other, offset);
     }

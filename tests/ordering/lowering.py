@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 GUEST_REGISTERS = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15".split()
 MEMORY = "memory"  # a register that keeps the array's address
+STATE = "x28"  # the address of the thread state, as an acquire reads it
 ENDS = ("brk", "br", "ret")
 JUMPS = re.compile(r"b(\.\w+)?|[ct]bn?z")
 
@@ -68,6 +69,13 @@ class Thread:
         elif op in ("ldapur", "stlur"):
             self.lines.append(f"{'LDAPR' if op == 'ldapur' else 'STLR'} {self.general(operands[0])},"
                               f"[{self.address(operands[1])}]")
+        elif op in ("ldaprb", "ldarb"):
+            self.lines.append(f"{op[:-1].upper()} X{self.general(operands[0])[1:]},{self.general(operands[1])}")
+        elif op == "add" and operands[1] == STATE and operands[-1] == "lsr #63":
+            self.lower("lsr", [operands[0], operands[2], "#63"])
+            self.lines.append("ADD " + ",".join(map(self.general, (operands[0], STATE, operands[0]))))
+        elif op == "addp" and operands[0].startswith("d"):
+            self.lines.append("ADD " + ",".join(self.lanes(operands[0]) + self.lanes(operands[1])))
         elif op == "adrp":
             self.lines.append(f"MOV {self.general(operands[0])},{self.register(MEMORY)}")
         elif op == "add" and operands[1] == operands[2] and operands[-1] in ("lsl #51", "lsl #52"):
@@ -76,9 +84,9 @@ class Thread:
             self.lower("mov", [operands[0], "#0"])  # likewise
         elif op == "movi" and operands[1] == "#0":
             self.lines += [f"MOV {lane},#0" for lane in self.lanes(operands[0])]
-        elif op == "add" and operands[0].startswith("x") and operands[1] == "x28":
+        elif op == "add" and operands[0].startswith("x") and operands[1] == STATE:
             pass  # an address in the thread state, for a pair
-        elif op not in ("nop", "cfinv"):  # the carry is never read
+        elif op not in ("nop", "cfinv") and operands[0] not in ("w15", "w25"):  # these are never read
             name = {"fmov": "MOV", "umov": "MOV", "fadd": "ADD"}.get(op, op.upper())
             self.lines += [f"{name} " + ",".join(lane) for lane in zip(*map(self.lanes, operands))]
             self.clear_rest(operands[0])
@@ -96,7 +104,7 @@ class Thread:
         data = [lane for operand in operands[:count] for lane in self.lanes(operand)]
         place = operands[count].rstrip("!")
         base, *rest = place.strip("[]").split(", ")
-        if base == "x28" or (base == "x17" and count == 2):  # the thread state
+        if base == STATE or (base == "x17" and count == 2):  # the thread state
             for index, lane in enumerate(data):
                 word = self.register(f"{base}+{int(rest[0][1:] if rest else '0') + 8 * index}")
                 self.lines.append(f"MOV X{lane[1:]},{word}" if loads else f"MOV {word},X{lane[1:]}")

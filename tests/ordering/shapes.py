@@ -17,6 +17,7 @@ class Shape:
     outcome: str  # in herd7's syntax, but with x86's registers
     is_allowed: bool = False
     is_about_tearing: bool = False
+    is_between_lanes: bool = False  # x86 forbids it, but the rule for lane accesses does not
 
 
 ONES = "mov eax, 1; vmovq xmm0, rax; vpinsrq xmm0, xmm0, rax, 1"
@@ -84,10 +85,51 @@ def message_passing() -> Iterator[Shape]:
     # These leave a sum, in which 4 is the flag and 1 the data.
     writer = f"mov qword ptr {X}, 1; mov qword ptr {Y}, 4"
     yield Shape("MP+float_run", (writer, f"movsd xmm0, {Y}; addsd xmm0, {X}; movq r8, xmm0"), "1:r8=4")
+    # Only a computation on lanes frees its loads from order, and not if the lanes are then tested.
+    for name, combine in (("arithmetic", "paddq"), ("mask", "por")):
+        reader = f"movups xmm0, {Y}; movups xmm1, {X}; {combine} xmm0, xmm1; movq r8, xmm0"
+        yield Shape(f"MP+vector_{name}", (writer, reader), "1:r8=4", is_between_lanes=name == "arithmetic")
     for name, first, load in (("cluster", f"vmovdqu ymm0, {Y}", X),
-                              ("repeated_load", "vmovdqu ymm0, [rip + memory]; vpaddq ymm0, ymm0, [rip + memory + 32]",
+                              ("repeated_load", "vmovdqu ymm0, [rip + memory]; vpor ymm0, ymm0, [rip + memory + 32]",
                                "[rip + memory]")):
-        yield Shape(f"MP+{name}", (writer, f"{first}; vpaddq ymm0, ymm0, {load}; vmovq r8, xmm0"), "1:r8=4")
+        yield Shape(f"MP+{name}", (writer, f"{first}; vpor ymm0, ymm0, {load}; vmovq r8, xmm0"), "1:r8=4")
+
+
+def lane_accesses() -> Iterator[Shape]:
+    """They keep their order against every other kind of access, across branches and around loops."""
+    def load(at: str, to: str) -> tuple[str, str]:
+        return f"movups xmm2, {at}; paddq xmm2, xmm3; ", f"movq {to}, xmm2; "
+
+    def store(at: str) -> str:
+        return f"paddq xmm4, xmm5; movups {at}, xmm4; "
+
+    ones = "mov eax, 1; movq xmm6, rax; paddq xmm4, xmm6; "
+    for kind in ("integer", "float", "vector", "aligned"):
+        start, end = load(Y, "r8")
+        yield Shape(f"lanes+MP_load_before_{kind}", (WRITER, start + read(kind, X, "r9") + end), STALE)
+        yield Shape(f"lanes+MP_load_after_{kind}", (WRITER, read(kind, Y) + "".join(load(X, "r9"))), STALE)
+        yield Shape(f"lanes+MP_store_before_{kind}", (ones + store(X) + write(kind, Y), READER), STALE)
+        yield Shape(f"lanes+MP_store_after_{kind}", (write(kind, X) + ones + store(Y), READER), STALE)
+        other = read("integer", X) + write("integer", Y)
+        yield Shape(f"lanes+LB_load_before_{kind}", (start + write(kind, X) + end, other), "0:r8=1 /\\ 1:r8=1")
+        yield Shape(f"lanes+LB_store_after_{kind}", (read(kind, Y) + ones + store(X), other), "0:r8=1 /\\ 1:r8=1")
+    start, end = load(Y, "r8")
+    yield Shape("lanes+MP_load_before_locked", (WRITER, start + read("xadd", X, "r9") + end), STALE)
+    yield Shape("lanes+MP_loads_around_locked",
+                (WRITER, start + FENCES["locked_or"] + "; " + read("integer", X, "r9") + end), STALE)
+    yield Shape("lanes+MP_load_after_a_look", (WRITER, start + end + "".join(load(X, "r9"))), STALE)
+    yield Shape("lanes+MP_load_after_dependent",
+                (WRITER, f"mov r8, {Y}; mov rax, r8; shr rax, 8; paddq xmm4, [rdi + rax + 48]; " + "".join(load(X, "r9"))),
+                STALE)
+    yield Shape("lanes+MP_load_before_join",
+                (WRITER, f"test r10, r10; jne 1f; {start} 1: {read('integer', X, 'r9')}{end}"), STALE)
+    yield Shape("lanes+MP_stores_among_themselves", (ones + store(X) + store(Y), READER), STALE,
+                is_between_lanes=True)
+    copy = "mov ecx, 16; 1: movups xmm0, [rdi + rcx {:+}]; movups [rdi + rcx {:+}], xmm0; sub rcx, 16; jne 1b; "
+    yield Shape("lanes+MP_copy_loop_before_load",
+                (WRITER, copy.format(16, 32) + read("integer", X, "r9") + "movq r8, xmm0"), STALE)
+    fill = ONES + "; mov ecx, 16; 1: movups [rdi + rcx + 16], xmm0; sub rcx, 16; jne 1b"
+    yield Shape("lanes+MP_fill_loop_after_store", (write("integer", X) + fill, READER), STALE)
 
 
 def store_buffering() -> Iterator[Shape]:
@@ -99,6 +141,7 @@ def store_buffering() -> Iterator[Shape]:
         # With the last, a whole vector would take more registers than herd7 has.
         for locked in LOCKED_READS if kind in ("integer", "float") else LOCKED_READS[:-1]:
             yield Shape(f"SB+{kind}_by_{locked}", (write(kind, X) + read(locked, Y), fenced), NEITHER)
+    yield Shape("SB+mfence_after_xchg", (write("xchg", X) + "mfence; " + read("integer", Y), fenced), NEITHER)
     for kind in ("xchg", "cmpxchg"):
         for load in ("integer", "vector"):
             yield Shape(f"SB+{kind}_{load}", (write(kind, X) + read(load, Y), fenced), NEITHER)
@@ -120,4 +163,4 @@ def others() -> Iterator[Shape]:
                     "(1:r8=0 /\\ 1:r9=1) \\/ (1:r8=1 /\\ 1:r9=0)", is_about_tearing=True)
 
 
-SHAPES = [*message_passing(), *store_buffering(), *others()]
+SHAPES = [*message_passing(), *lane_accesses(), *store_buffering(), *others()]

@@ -47,6 +47,7 @@ bool Vectors::needs_alignment(const Operand& memory) const {
 
 ir::VectorAccess Vectors::access_to(const Operand& memory) const {
   if (memory.size > kVectorBytes) return ir::kHalfOperand;
+  if (row.legacy == ZYDIS_MNEMONIC_MOVSS || row.legacy == ZYDIS_MNEMONIC_MOVSD) return ir::kScalarOperand;
   return needs_alignment(memory) ? aligned_access : ir::kOperand;
 }
 
