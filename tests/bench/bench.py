@@ -9,20 +9,20 @@ import argparse
 import contextlib
 import json
 import shlex
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 import container_cost
+import cycles
 import kernel_cost
 import tables
 import translator_cost
+from printers import COUNTERS, CyclePrinter, Printer
 from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, install_transom, live_peers,
-                      native, transom)
+                      native, transom, x86)
 from workbench import ON_ARM, PACKAGES, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
-COUNTERS = ("instructions", "ordered", "barriers", "indirect", "syscalls")
 SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure,
            "containers": container_cost.measure, "containers-qemu": container_cost.measure_qemu}
 
@@ -37,18 +37,21 @@ def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace)
         chosen = [Subject("other", guests, shlex.split(args.translator))]
     else:
         chosen = [transom(bench, guests)]
-    if args.live or args.time:
+    if workload.baseline == "x86":
+        return [x86(), *chosen]
+    if args.live or args.time or args.cycles and not tables.modelled_native(workload.name):
         chosen.insert(0, native(THIS_MACHINE if ON_ARM else programs_of(workload.kind, "arm64")))
-    return chosen + (live_peers() if args.live and not args.time else [])
+    return chosen + (live_peers() if args.live and not args.time and not args.cycles else [])
 
 
 def measure(bench: Workbench, subject: Subject, workload: Workload, args: argparse.Namespace) -> Counts:
-    trial = Trial(bench, subject, workload, (1,) if workload.kind in COUNTED_WHOLE or args.profile else (1, 2))
+    sizes = (1,) if workload.kind in COUNTED_WHOLE or args.profile else (1, 2)
+    trial: Trial = (cycles.ModelledTrial if args.cycles else Trial)(bench, subject, workload, sizes)
     is_ours = subject.name == "transom"
     prewarmed = is_ours and workload.kind == "prewarmed"
     first_run: Counts = {}
     trial.prepare()
-    if is_ours and workload.kind == "launch" and not args.host_daemon and not args.time:
+    if is_ours and workload.kind == "launch" and not (args.host_daemon or args.time or args.cycles):
         first_run = trial.first_run()
     with bench.empty_cache() if prewarmed else contextlib.nullcontext():
         try:
@@ -57,44 +60,18 @@ def measure(bench: Workbench, subject: Subject, workload: Workload, args: argpar
             elif subject.name == "native":
                 trial.run(1)  # Python, for one, compiles its library
             counts = trial.times() if args.time else trial.counts()
-            if args.profile:
-                print(bench.report("profile", str(args.blocks)))
+            if args.profile and subject.is_for_arm:
+                print(bench.report("profile", str(args.blocks)).decode())
         finally:
             bench.stop()
     return counts | first_run
-
-
-class Printer:
-    def __init__(self, timed: bool) -> None:
-        self.columns = ("microseconds",) if timed else COUNTERS
-        self.ratios: dict[str, list[float]] = {}
-        print(f"{'':28}" + "".join(f"{column:>14}" for column in self.columns) + "  x native", flush=True)
-
-    def add(self, workload: Workload, subject: str, results: Results, is_comparable: bool) -> None:
-        counts = results[subject][workload.name]
-        measured = self.columns[0]
-        line = "".join(f"{counts[column]:14,}" for column in self.columns)
-        limit = results.get("native", {}).get(workload.name) or tables.recorded_native(workload.name)
-        if is_comparable and measured in limit:
-            ratio = counts[measured] / limit[measured]
-            self.ratios.setdefault(f"{workload.kind}, {subject}", []).append(ratio)
-            line += f"{ratio:10.2f}"
-            if subject != "native" and measured in COUNTERS and (best := tables.best_peer(workload.name)):
-                line += f"  {counts[measured] / best[0]:.3f} x {best[1]}"
-        if "first_run" in counts:
-            line += f"  first run {counts['first_run']:,}"
-        print(f"{workload.name:14}{subject:14}{line}", flush=True)
-
-    def finish(self) -> None:
-        for group, column in self.ratios.items():
-            print(f"{group}: geometric mean of {len(column)}: {statistics.geometric_mean(column):.3f} x native")
 
 
 def run_workloads(bench: Workbench, workloads: list[Workload], args: argparse.Namespace, results: Results) -> bool:
     """Says whether all ran. A live peer that cannot run one is only left out."""
     if not args.native and not args.translator:
         install_transom(bench, args.host_daemon)
-    printer = Printer(args.time)
+    printer = CyclePrinter() if args.cycles else Printer(("microseconds",) if args.time else COUNTERS)
     all_ran = True
     for workload in workloads:
         for subject in subjects_for(workload, bench, args):
@@ -102,7 +79,7 @@ def run_workloads(bench: Workbench, workloads: list[Workload], args: argparse.Na
                 results.setdefault(subject.name, {})[workload.name] = measure(bench, subject, workload, args)
                 printer.add(workload, subject.name, results, workload.kind in COUNTED_WHOLE or not args.profile)
             except Failed as failure:
-                print(f"{workload.name:14}{subject.name:14}FAILED: {failure}", flush=True)
+                printer.show(workload.name, subject.name, f"FAILED: {failure}")
                 all_ran &= subject.name in tables.LIVE_PEERS
     printer.finish()
     return all_ran
@@ -117,11 +94,12 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument("--native", metavar="ROOT", type=Path, help="count the arm64 builds in ROOT instead")
     parser.add_argument("--live", action="store_true", help="also count Debian's arm64 programs, box64 and qemu-user")
     parser.add_argument("--time", action="store_true", default=ON_ARM, help="time, as on an AArch64 machine")
+    parser.add_argument("--cycles", action="store_true", help="model the cycles of three Arm cores")
     parser.add_argument("--profile", action="store_true", help="show where one whole warm run's instructions go")
     parser.add_argument("--blocks", type=int, default=20, help="how many of the hottest blocks a profile lists")
     parser.add_argument("--command", help="measure this command, as a launch, instead of workloads")
     parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="use and keep this cache")
-    parser.add_argument("--core", default="neoverse-n2", choices=LEVELS)
+    parser.add_argument("--core", choices=LEVELS, help="the emulated core: neoverse-n2, or neoverse-n1 for --cycles")
     parser.add_argument("--timeout", type=int, default=1800, help="seconds for one run")
     parser.add_argument("--json", type=Path, help="write every count here")
     parser.add_argument("--record", action="store_true",
@@ -129,34 +107,49 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("only", nargs="*", help="names of workloads, or " + ", ".join([*WORKLOADS, *SURVEYS]))
     args = parser.parse_args()
     if args.record and (args.host_daemon or args.translator or args.time or args.profile or args.command
-                        or args.cache or args.core != parser.get_default("core")):
+                        or args.cache or args.core):
         parser.error("--record takes counts only from the standard set-up")
+    args.core = args.core or ("neoverse-n1" if args.cycles else "neoverse-n2")
+    if args.cycles and (args.time or args.profile or SURVEYS.keys() & args.only):
+        parser.error("--cycles models workloads, on an x86-64 machine: it takes no --time, --profile or survey")
     if args.time and (args.profile or SURVEYS.keys() & args.only):
         parser.error("profiles and the surveys count instructions, on an x86-64 machine")
     return args
 
 
-def main() -> int:
-    args = parse_arguments()
+def chosen_workloads(args: argparse.Namespace) -> list[Workload]:
+    if args.command:
+        return [Workload("launch", "command", args.command)]
     known = [Workload(kind, name, template) for kind, rows in WORKLOADS.items() for name, template in rows.items()]
     if unknown := set(args.only) - {*WORKLOADS, *SURVEYS, *(workload.name for workload in known)}:
         sys.exit(f"No such workload: {', '.join(sorted(unknown))}")
-    chosen = [workload for workload in known if not args.only or {workload.kind, workload.name} & set(args.only)]
-    if args.command:
-        chosen = [Workload("launch", "command", args.command)]
+    needs_native = args.time or args.native or args.cycles
+    if not args.only:
+        return [workload for workload in known if (workload.baseline == "native" or not needs_native)
+                and (workload.kind in cycles.KINDS or not args.cycles)]
+    chosen = [workload for workload in known if {workload.kind, workload.name} & set(args.only)]
+    if needs_native and any(workload.baseline != "native" for workload in chosen):
+        sys.exit("The cliffs have no arm64 build, which --time, --native and --cycles need")
+    return chosen
 
+
+def main() -> int:
+    args = parse_arguments()
+    chosen = chosen_workloads(args)
     results: Results = {}
     with tempfile.TemporaryDirectory(prefix="transom-bench.") as folder:
-        bench = Workbench(Path(folder), args.cache or Path(folder, "cache"), args.core, args.timeout)
+        bench = Workbench(Path(folder), args.cache or Path(folder, "cache"), args.core, args.timeout, args.cycles)
         all_ran = not chosen or run_workloads(bench, chosen, args, results)
         for name, survey in SURVEYS.items():
-            if name in args.only or args.record and not args.only:
+            if name in args.only or args.record and not args.only and not args.cycles:
                 try:
                     results |= survey(bench)
                 except Failed as failure:
                     print(f"{name}: FAILED: {failure}")
                     results |= failure.so_far if isinstance(failure, Unfinished) else {}
                     all_ran = False
+    if args.cycles:
+        results = {f"cycles-{subject}": rows for subject, rows in results.items()}
     if args.json:
         args.json.write_text(json.dumps(results, indent=1) + "\n")
     if args.record:

@@ -70,7 +70,7 @@ def machine_with_service(bench: Workbench) -> Iterator[Machine]:
 
 
 def count(trial: Trial, wrapper: list[str]) -> Counts:
-    counts, output = trial.bench.count(trial.subject.command(trial.workload.words(1)), "x86_64", {}, wrapper)
+    counts, output = trial.bench.count([*wrapper, *trial.command(1)], "x86_64", {})
     trial.check(1, output)
     return counts
 

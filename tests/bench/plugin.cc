@@ -1,11 +1,13 @@
 // A QEMU plugin that counts into a Trace. The counters are shared memory, so fork, exec, exit and a daemon that
-// never exits need no special case.
+// never exits need no special case. Options: trace=PATH, then front_end=on to play each thread through a
+// FrontEnd.
 #include <algorithm>
 #include <atomic>
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +16,7 @@
 // The part of QEMU's plugin interface that is used here; no package ships its header.
 extern "C" {
 size_t qemu_plugin_tb_n_insns(const void* block);
+uint64_t qemu_plugin_tb_vaddr(const void* block);
 void* qemu_plugin_tb_get_insn(const void* block, size_t index);
 const void* qemu_plugin_insn_haddr(const void* instruction);
 void qemu_plugin_register_vcpu_tb_exec_cb(void* block, void (*callback)(unsigned, void*), int flags,
@@ -22,6 +25,11 @@ void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_
 void qemu_plugin_register_vcpu_syscall_cb(uint64_t id, void (*callback)(uint64_t, unsigned, int64_t));
 void qemu_plugin_register_vcpu_syscall_ret_cb(uint64_t id, void (*callback)(uint64_t, unsigned, int64_t));
 [[gnu::weak]] void* qemu_plugin_scoreboard_new(size_t size);
+
+// Only its start.
+struct QemuInfo {
+  const char* target_name;
+};
 
 // QEMU 9, which brought scoreboards, refuses version 1, and older ones refuse any other.
 int qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
@@ -38,6 +46,7 @@ struct Mapping {
 };
 
 Trace* trace;
+bool is_aarch64;
 std::vector<Mapping> mappings;  // QEMU translates under a lock
 std::atomic<bool> mappings_changed = true;
 
@@ -71,6 +80,12 @@ void read_mappings() {
   std::fclose(maps);
 }
 
+// Each thread has a core to itself, which starts cold.
+void play(unsigned, void* block) {
+  thread_local const auto front_end = std::make_unique<FrontEnd>(trace->front_end);
+  front_end->execute(*static_cast<const PlacedBlock*>(block));
+}
+
 void on_translation(uint64_t, void* translated) {
   const size_t length = qemu_plugin_tb_n_insns(translated);
   const void* code = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(translated, 0));
@@ -78,7 +93,7 @@ void on_translation(uint64_t, void* translated) {
   if (sizeof(Trace) + at + Block::size_for(length) > Trace::kFileSize) std::abort();
   Block& block = trace->block_at(at);
   block.length = length;
-  std::memcpy(block.words().data(), code, 4 * length);
+  if (is_aarch64) std::memcpy(block.words().data(), code, 4 * length);
 
   if (mappings_changed.exchange(false)) read_mappings();
   block.offset = reinterpret_cast<uint64_t>(code);
@@ -89,17 +104,24 @@ void on_translation(uint64_t, void* translated) {
   }
   const auto count = [](unsigned, void* executions) { add(*static_cast<uint64_t*>(executions), 1); };
   qemu_plugin_register_vcpu_tb_exec_cb(translated, count, 0, &block.executions);
+  if (trace->models_front_end) {
+    // QEMU does not say when it drops a block, so this is never freed.
+    auto* placed = new PlacedBlock{qemu_plugin_tb_vaddr(translated), block.words()};
+    qemu_plugin_register_vcpu_tb_exec_cb(translated, play, 0, placed);
+  }
 }
 
 }  // namespace
 
-extern "C" int qemu_plugin_install(uint64_t id, const void*, int argc, char** argv) {
+extern "C" int qemu_plugin_install(uint64_t id, const QemuInfo* info, int argc, char** argv) {
   constexpr std::string_view kOption = "trace=";
   constexpr int64_t kMremap = 216;
   constexpr int64_t kMmap = 222;
-  if (argc != 1 || !std::string_view(argv[0]).starts_with(kOption)) return 1;
+  if (argc < 1 || !std::string_view(argv[0]).starts_with(kOption)) return 1;
   trace = Trace::map(argv[0] + kOption.size());
   if (!trace) return 1;
+  is_aarch64 = std::string_view(info->target_name) == "aarch64";
+  trace->models_front_end = argc > 1 && std::string_view(argv[1]) == "front_end=on";
   qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
   qemu_plugin_register_vcpu_syscall_cb(id, [](uint64_t, unsigned, int64_t) { add(trace->system_calls, 1); });
   qemu_plugin_register_vcpu_syscall_ret_cb(id, [](uint64_t, unsigned, int64_t number) {

@@ -1,6 +1,7 @@
 // Reads a trace.
 //   report totals TRACE            prints the counts as JSON
 //   report profile TRACE BLOCKS    prints where they came from, and the code of the hottest BLOCKS blocks
+//   report windows TRACE           writes the words of the full windows
 //   report reset TRACE
 #include <aarch64/disasm-aarch64.h>
 #include <fmt/format.h>
@@ -39,10 +40,31 @@ void print_totals(Trace& trace) {
     for (Block* block : blocks) sum += block->executions * std::ranges::count_if(block->words(), counts);
     return sum;
   };
-  fmt::print(R"({{"instructions": {}, "ordered": {}, "barriers": {}, "indirect": {}, "syscalls": {}}})"
-             "\n",
+  fmt::print(R"({{"instructions": {}, "ordered": {}, "barriers": {}, "indirect": {}, "syscalls": {})",
              total([](uint32_t) { return true; }), total(is_ordered_access), total(is_barrier),
              total(is_indirect_branch), trace.system_calls);
+  if (trace.models_front_end) {
+    const FrontEndRecord::Events& events = trace.front_end.events;
+    fmt::print(R"(, "cache_misses": {}, "tlb_misses": {}, "target_misses": {})", events.cache_misses,
+               events.tlb_misses, events.target_misses);
+    fmt::print(R"(, "wrong_conditions": {}, "wrong_targets": {}, "wrong_returns": {})", events.wrong_conditions,
+               events.wrong_targets, events.wrong_returns);
+  }
+  std::puts("}");
+}
+
+void write_windows(FrontEndRecord& record) {
+  for (const FrontEndRecord::Window& window : record.begun()) {
+    if (std::ranges::count(window, 0) == 0) std::fwrite(window.data(), sizeof window, 1, stdout);
+  }
+}
+
+void reset(Trace& trace) {
+  for (Block* block : executed_blocks(trace)) block->executions = 0;
+  trace.system_calls = 0;
+  std::ranges::fill(trace.front_end.begun(), FrontEndRecord::Window{});
+  trace.front_end.windows_begun = 0;
+  trace.front_end.events = {};
 }
 
 class Profile {
@@ -154,11 +176,12 @@ int main(int argc, char** argv) {
     print_totals(*trace);
   } else if (trace && words[1] == "profile" && argc == 4) {
     Profile(*trace).print(std::stoul(words[3]));
+  } else if (trace && words[1] == "windows") {
+    write_windows(trace->front_end);
   } else if (trace && words[1] == "reset") {
-    for (Block* block : executed_blocks(*trace)) block->executions = 0;
-    trace->system_calls = 0;
+    reset(*trace);
   } else {
-    std::fputs("Usage: report totals|profile|reset TRACE [BLOCKS]\n", stderr);
+    std::fputs("Usage: report totals|profile|windows|reset TRACE [BLOCKS]\n", stderr);
     return 2;
   }
 }

@@ -22,6 +22,11 @@ class Workload:
     name: str
     template: str
 
+    @property
+    def baseline(self) -> str:
+        """The subject that the others are compared with."""
+        return "x86" if self.kind == "cliffs" else "native"
+
     def words(self, size: int) -> list[str]:
         return shlex.split(self.template.replace("{n}", str(size)))
 
@@ -32,6 +37,7 @@ class Subject:
     root: Path  # where its programs are
     translator: list[str] = field(default_factory=list)  # none for native programs
     settings: dict[str, str] = field(default_factory=dict)
+    is_for_arm: bool = True
 
     @property
     def processor(self) -> str:
@@ -69,6 +75,11 @@ def native(root: Path) -> Subject:
     return Subject("native", root, settings=settings)
 
 
+def x86() -> Subject:
+    """Counts a program's own instructions."""
+    return Subject("x86", THIS_MACHINE, ["/usr/bin/qemu-x86_64", "-cpu", "max"], is_for_arm=False)
+
+
 def live_peers() -> list[Subject]:
     tree = debian_tree("trixie", "arm64", "box64", "qemu-user", "libcrypt1", "libselinux1", "libtinfo6", "zlib1g")
     # box64 uses trixie's libraries, and unless it is told of the processor it starts a shell to ask.
@@ -96,22 +107,24 @@ class Trial:
     def prepare(self) -> None:
         for size in self.sizes:
             self.bench.make(self.subject.processor, self.subject.root, self.workload.words(size))
-        if self.subject.translator and not ON_ARM:
+        if self.subject.translator and self.subject.is_for_arm and not ON_ARM:
             for size in self.sizes:
                 program, *arguments = self.workload.words(size)
                 self.expected[size] = self.bench.output_of([find_program(program, THIS_MACHINE), *arguments])
+
+    def command(self, size: int) -> list[str]:
+        command = self.subject.command(self.workload.words(size))
+        return self.bench.boxed(command) if self.subject.is_for_arm else command
 
     def check(self, size: int, output: bytes) -> None:
         if self.expected.setdefault(size, output) != output:
             raise Failed("wrong output")
 
     def run(self, size: int, **settings: str) -> None:
-        command = self.bench.boxed(self.subject.command(self.workload.words(size)))
-        self.check(size, self.bench.output_of(command, self.subject.processor, self.settings | settings))
+        self.check(size, self.bench.output_of(self.command(size), self.subject.processor, self.settings | settings))
 
     def count(self, size: int) -> Counts:
-        command = self.subject.command(self.workload.words(size))
-        counts, output = self.bench.count(command, self.subject.processor, self.settings)
+        counts, output = self.bench.count(self.command(size), self.subject.processor, self.settings)
         self.check(size, output)
         return counts
 
@@ -149,9 +162,8 @@ class Trial:
         once = self.workload.kind == "prewarmed"
         if not once:
             self.run(size)
-        command = self.bench.boxed(self.subject.command(self.workload.words(size)))
         record = self.bench.scratch / "times.json"
         self.bench.output_of(["/usr/bin/hyperfine", "--shell=none", "--runs=1" if once else "--min-runs=5",
-                              f"--export-json={record}", shlex.join(command)],
+                              f"--export-json={record}", shlex.join(self.command(size))],
                              self.subject.processor, self.settings)
         return {"microseconds": round(1e6 * json.loads(record.read_text())["results"][0]["median"])}

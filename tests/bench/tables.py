@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable
 
 import chart
+import cycles
 from workbench import HERE, ROOT, WORKLOADS, Counts, Results
 
 PEERS: Results = json.loads((HERE / "peers.json").read_text())
@@ -23,6 +24,10 @@ def recorded() -> Results:
 def recorded_native(row: str) -> Counts:
     """The count taken along with the peers', where there is one."""
     return (recorded().get("native", {}) | PEERS["native"]).get(row, {})
+
+
+def modelled_native(row: str) -> Counts:
+    return recorded().get("cycles-native", {}).get(row, {})
 
 
 def best_peer(row: str) -> tuple[int, str] | None:
@@ -54,8 +59,8 @@ def against_peers(results: Results, *kinds: str) -> Table:
         if best := best_peer(row):
             table[-1] += [f"{times(best[0] / native)} (`{best[1]}`)", times(ours / best[0])]
             ratios[-1] += [best[0] / native, ours / best[0]]
-    means = [times(statistics.geometric_mean(column)) for column in zip(*ratios)] or [""]
-    table.append(["Geometric mean", "", f"**{means[0]}**", *means[1:]])
+    if means := [times(statistics.geometric_mean(column)) for column in zip(*ratios)]:
+        table.append(["Geometric mean", "", f"**{means[0]}**", *means[1:]])
     return [line[:len(table[-1])] for line in table]
 
 
@@ -63,6 +68,31 @@ def ordering(results: Results) -> Table:
     return [["Workload", "Ordered accesses", "Barriers", "`fex`: ordered accesses", "`fex`: barriers"]] + [
         [f"`{row}`", *(millions(subject[name]) for subject in (counts, PEERS["fex"][row])
                        for name in ("ordered", "barriers"))] for row, counts in rows_of(results, "threads").items()]
+
+
+def modelled_cycles(results: Results) -> Table:
+    table = [["Workload", "Instructions", *(f"`{core}`" for core in cycles.CORES), "Barriers", "TLB misses",
+              "Native's"]]
+    ours, natives = results.get("cycles-transom", {}), results.get("cycles-native", {})
+    for kind in cycles.KINDS:
+        ratios = []
+        for row in (row for row in WORKLOADS[kind] if row in ours and row in natives):
+            counts, native = ours[row], natives[row]
+            ratios.append([counts[column] / native[column] for column in ("instructions", *cycles.CORES)])
+            events = (counts["barriers"], counts["tlb_misses"], native["tlb_misses"])
+            table.append([f"`{row}`", *map(times, ratios[-1]),
+                          *(f"{max(0, 1000 * count / native['instructions']):.1f}" for count in events)])
+        if ratios:
+            means = (f"**{times(statistics.geometric_mean(column))}**" for column in zip(*ratios))
+            table.append([f"Geometric mean of {kind}", *means, "", "", ""])
+    return table
+
+
+def cliffs(results: Results) -> Table:
+    ours, guests = results.get("transom", {}), results.get("x86", {})
+    return [["Loop", "AArch64 instructions for each x86 one"]] + [
+        [f"`{row}`", times(ours[row]["instructions"] / guests[row]["instructions"])]
+        for row in WORKLOADS["cliffs"] if row in ours and row in guests]
 
 
 def first_runs(results: Results) -> Table:
@@ -159,15 +189,15 @@ def memory(results: Results) -> Table:
 TABLES: dict[str, Callable[[Results], Table]] = {
     maker.__name__: maker
     for maker in (ordering, first_runs, live, containers, translator, images, kernel, whole_machine, system_calls,
-                  memory)
+                  memory, modelled_cycles, cliffs)
 }
 
 
 def markdown(name: str, results: Results) -> str:
-    """A table is named by its function here, or by the kinds of workload in it."""
+    """A table is named by its function here, or by the kinds of workload in it. One with no rows is left out."""
     headings, *rows = TABLES[name](results) if name in TABLES else against_peers(results, *name.split())
     lines = ["| " + " | ".join(line) + " |\n" for line in (headings, *rows)]
-    return "".join([lines[0], "|---|" + "--:|" * (len(headings) - 1) + "\n", *lines[1:]])
+    return "".join(["\n", lines[0], "|---|" + "--:|" * (len(headings) - 1) + "\n", *lines[1:]]) if rows else ""
 
 
 def record(fresh: Results) -> None:
@@ -179,5 +209,5 @@ def record(fresh: Results) -> None:
                                                      for row, counts in rows.items()) + "\n }"
         for subject, rows in results.items()) + "\n}\n")
     PAGE.write_text(re.sub(r"(<!-- table: ([a-z_ ]+) -->\n)(\n(\|.*\n)+)?",
-                           lambda match: match[1] + "\n" + markdown(match[2], results), PAGE.read_text()))
+                           lambda match: match[1] + markdown(match[2], results), PAGE.read_text()))
     chart.draw(PEERS | {"transom": results.get("transom", {})})

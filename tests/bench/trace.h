@@ -9,9 +9,12 @@
 #include <cstdint>
 #include <span>
 
+#include "tests/bench/front_end.h"
+
 namespace transom::bench {
 
-// A straight run of AArch64 instructions, as one process met it. Its instruction words follow it.
+// A straight run of AArch64 instructions, as one process met it. Its instruction words follow it; those of
+// another processor are left as zeros.
 struct Block {
   uint64_t executions;
   uint64_t offset;  // in its file
@@ -32,6 +35,8 @@ struct Trace {
   uint64_t blocks_size;
   // The paths of all that any process has mapped; the first, empty, stands for anonymous memory.
   std::array<std::array<char, 256>, kMaxFiles> files;
+  bool models_front_end;
+  FrontEndRecord front_end;
 
   Block& block_at(uint64_t offset) {
     return *reinterpret_cast<Block*>(reinterpret_cast<char*>(this + 1) + offset);

@@ -31,7 +31,7 @@ def costs(bench: Workbench) -> dict[str, Counts]:
     """The AArch64 build's instructions, less those of starting it."""
     def count(*files: str) -> tuple[Counts, bytes]:
         try:
-            return bench.count([str(BUILT / "tests/bench/aarch64_translate"), *files], "x86_64", {})
+            return bench.count(bench.boxed([str(BUILT / "tests/bench/aarch64_translate"), *files]), "x86_64", {})
         finally:
             bench.stop()
 

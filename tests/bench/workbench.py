@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,9 +19,11 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 BUILT = (ROOT / "bazel-bin").resolve()
 ON_ARM = platform.machine() == "aarch64"
-WORKLOADS: dict[str, dict[str, str]] = tomllib.loads((HERE / "workloads.toml").read_text())
-PACKAGES = WORKLOADS.pop("packages")
-POOL_SETTINGS = WORKLOADS.pop("pools")
+LISTS = tomllib.loads((HERE / "workloads.toml").read_text())
+PACKAGES: dict[str, str] = LISTS.pop("packages")
+POOL_SETTINGS: dict[str, str] = LISTS.pop("pools")
+LIMITS: dict[str, float] = LISTS.pop("limits")
+WORKLOADS: dict[str, dict[str, str]] = LISTS
 ENVIRONMENT = {"LC_ALL": "C", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "PATH": "/usr/bin:/bin"} | {
     name: value for name, value in os.environ.items() if name in ("HOME", "TRANSOM_TEST_QEMU")
 }
@@ -89,13 +91,14 @@ class Workbench:
     cache: Path
     core: str
     timeout: int
+    models_front_end: bool
 
     def __post_init__(self) -> None:
         shutil.copytree(BUILT / "tools/bin", self.scratch / "host")
         copy_exempt(BUILT / "tools/bin/transomd", self.scratch / "host")
         # The system daemon's user must be able to read it.
         plugin = shutil.copy(BUILT / "tests/bench/plugin.so", self.scratch)
-        self.plugin = f"{plugin},trace={self.scratch}/trace"
+        self.plugin = f"{plugin},trace={self.scratch}/trace" + ",front_end=on" * self.models_front_end
 
     def folder_for(self, processor: str) -> Path:
         """Where the workloads run that are built for x86_64 or aarch64."""
@@ -129,14 +132,13 @@ class Workbench:
     def control(self, *words: str) -> bytes:
         return self.output_of([str(self.scratch / "host/transomctl"), *words])
 
-    def report(self, verb: str, *arguments: str) -> str:
-        return self.output_of([str(BUILT / "tests/bench/report"), verb, str(self.scratch / "trace"),
-                               *arguments]).decode()
+    def report(self, verb: str, *arguments: str) -> bytes:
+        return self.output_of([str(BUILT / "tests/bench/report"), verb, str(self.scratch / "trace"), *arguments])
 
-    def count(self, command: list[str], processor: str, settings: dict[str, str],
-              wrapper: Sequence[str] = ()) -> tuple[Counts, bytes]:
+    def count(self, command: list[str], processor: str, settings: dict[str, str]) -> tuple[Counts, bytes]:
+        """Of all that the command runs under QEMU."""
         self.report("reset")
-        output = self.output_of([*wrapper, *self.boxed(command)], processor, settings | {"QEMU_PLUGIN": self.plugin})
+        output = self.output_of(command, processor, settings | {"QEMU_PLUGIN": self.plugin})
         return json.loads(self.report("totals")), output
 
     def stop(self) -> None:

@@ -13,6 +13,8 @@ endif
 
 trees: trees.cc
 	$(CXX) -O2 $< -o $@
+cliffs: cliffs.cc
+	$(CXX) -O2 -std=c++20 $< -o $@
 numerics-avx2: numerics.c
 	$(CC) -O3 -ffp-contract=fast -fno-math-errno $(WIDE) $< -o $@ -lm
 numerics-x87: numerics.c
