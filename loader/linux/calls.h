@@ -105,6 +105,12 @@ long sys_unshare(uint64_t flags);
 long sys_setrlimit(int resource, Address limit);
 long sys_prlimit64(int process, int resource, Address limit, Address old_limit);
 
+// seccomp/seccomp.cc
+long sys_seccomp(unsigned operation, unsigned flags, Address argument);
+
+// seals.cc
+long sys_mseal(Address address, uint64_t size, uint64_t flags);
+
 // children.cc
 long sys_wait4(int process, Address status, int options, Address usage);
 long sys_waitid(int kind, int id, Address info, int options, Address usage);

@@ -9,6 +9,7 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
+#include "loader/linux/seccomp/seccomp.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
@@ -62,6 +63,7 @@ long fork_process(const Request& request, HostClone host_clone) {
 void release_data(Thread& thread) {
   ThreadData& data = thread_data(thread);
   release_actions(data.signals.actions);
+  release_filters(data);
   data.epoll_events.reset();
 }
 
@@ -107,6 +109,7 @@ long start_thread(const Request& request) {
   if (child == nullptr) return -ENOMEM;
   child->registers.gpr[abi::kRax] = 0;
   request.apply_to(*child);
+  inherit_filters(thread_data(parent), thread_data(*child), (request.flags & CLONE_THREAD) != 0);
 
   const SignalState& inherited = thread_data(parent).signals;
   SignalState& signals = thread_data(*child).signals;

@@ -5,11 +5,14 @@
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/host_numbers.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/procfs.h"
+#include "loader/linux/seals.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/syscall_table.h"
+#include "loader/linux/watches.h"
 #include "loader/memory/library.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
@@ -25,9 +28,11 @@ constexpr uint32_t kMmap = number_of("mmap");
 constexpr uint32_t kPread = number_of("pread64");
 
 // The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
-constexpr auto kHostNumbers = [] {
+constexpr auto kPassedNumbers = [] {
   std::array<uint16_t, kSyscallLimit> table = {};
-#define PASS(number, name, letters) table[number] = __NR_##name;
+#define PASS(number, name, letters)                   \
+  static_assert(kHostNumbers[number] != kNoHostCall); \
+  table[number] = kHostNumbers[number];
 #define CONFINE(...)
 #define CONVERT(...)
 #define REFUSE(...)
@@ -66,7 +71,7 @@ long convert(uint32_t number, const Arguments& words) {
 }
 
 [[gnu::always_inline]] inline long perform(uint32_t number, const Arguments& words) {
-  if (number < kSyscallLimit && kHostNumbers[number] != 0) return pass(kHostNumbers[number], words);
+  if (number < kSyscallLimit && kPassedNumbers[number] != 0) return pass(kPassedNumbers[number], words);
   return convert(number, words);
 }
 
@@ -85,8 +90,9 @@ bool closes_library(uint32_t number, int fd) {
     if (runtime::process.options.rootfs != nullptr) redirect_paths(kSyscalls[number], words, paths);
     if (memory::hinders_kernel()) clear_way_for_kernel(number, words);
   }
+  if (const auto refusal = is_watching(kSeals) ? refusal_by_seal(number, words) : std::nullopt) return *refusal;
   const long result = perform(number, words);
-  if (own_memory_is_writable) note_memory_write(number, words, result);
+  if (is_watching(kOwnMemory)) note_memory_write(number, words, result);
   return result;
 }
 
@@ -94,7 +100,7 @@ bool closes_library(uint32_t number, int fd) {
   const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
-  const bool needs_slow_path = runtime::process.options.rootfs != nullptr || own_memory_is_writable ||
+  const bool needs_slow_path = runtime::process.options.rootfs != nullptr || watches != 0 ||
                                memory::hinders_kernel() || memory::library_mapping.is_under_way();
   const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
                                       : perform(number, arguments_of(thread));

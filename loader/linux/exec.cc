@@ -1,6 +1,7 @@
 // execve: an x86-64 program starts the loader afresh, and anything else is the kernel's.
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <linux/prctl.h>
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/rootfs.h"
@@ -58,7 +59,9 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
   // That path would lead to another file from a table of the loader's own.
   const bool in_place = executable.inheritable || after_prefix(file, "/proc/thread-self/") != nullptr;
   if (const long error = in_place ? examine() : cache::with_own_descriptors(directory, examine)) return error;
-  const bool for_kernel = !executable.guest || executable.privileged;
+  // The way through the kernel would lose the guest's filters, and under this flag would gain nothing.
+  const bool for_kernel =
+      !executable.guest || (executable.privileged && sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) != 1);
   if (for_kernel) {
     executable.close();
     // Only binfmt_misc can grant privilege. Without a rule, the program runs as it would from a nosuid mount.

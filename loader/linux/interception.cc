@@ -1,10 +1,16 @@
 // The steps are in the order of the kernel's syscall_trace_enter and syscall_exit_work.
 #include "loader/linux/interception.h"
 
+#include <linux/audit.h>
+
 #include <cerrno>
 
 #include "loader/linux/arguments.h"
+#include "loader/linux/seccomp/seccomp.h"
+#include "loader/linux/signals.h"
 #include "loader/linux/strace.h"
+#include "loader/linux/user_dispatch.h"
+#include "loader/linux/vdso.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -13,6 +19,7 @@ namespace {
 using runtime::Thread;
 
 long perform_and_print(Thread& thread) {
+  if (!is_intercepted(thread_data(thread), kStrace)) return perform_call(thread);
   Trace trace;
   trace.begin(thread.registers.gpr[abi::kRax], arguments_of(thread));
   const long result = perform_call(thread);
@@ -25,19 +32,34 @@ long perform_and_print(Thread& thread) {
 void intercept_call(Thread& thread) {
   ThreadData& data = thread_data(thread);
   uint64_t& rax = thread.registers.gpr[abi::kRax];
+  if (is_vdso_work(thread.registers)) return finish_call(thread, perform_and_print(thread));
   // Until the call is made, rax holds the result that it has if it is skipped.
   data.call_number = static_cast<int64_t>(std::exchange(rax, -ENOSYS));
+  if (is_intercepted(data, kUserDispatch) && dispatches_to_user(thread)) return;
 
-  long result = static_cast<long>(rax);
-  if (static_cast<int>(data.call_number) != -1) {
-    rax = data.call_number;
-    result = is_intercepted(data, kStrace) ? perform_and_print(thread) : perform_call(thread);
-  }
+  const bool permitted = !is_intercepted(data, kSeccomp) || seccomp_permits(thread, thread.registers.rip);
+  if (!permitted || static_cast<int>(data.call_number) == -1) return;
+  rax = data.call_number;
+  const long result = perform_and_print(thread);
 
   finish_call(thread, result);
 }
 
+void trap_call(Thread& thread, int code, int detail, uint64_t instruction_pointer) {
+  const int64_t number = thread_data(thread).call_number;
+  thread.registers.gpr[abi::kRax] = number;
+  siginfo_t info = {};
+  info.si_signo = SIGSYS;
+  info.si_errno = detail;
+  info.si_code = code;
+  info.si_call_addr = to_pointer(instruction_pointer);
+  info.si_syscall = static_cast<int>(number);
+  info.si_arch = AUDIT_ARCH_X86_64;
+  force_signal(thread, info);
+}
+
 void start_interceptors(ThreadData& data) {
+  data.seccomp.process = SeccompState::kFirstProcess;
   if (runtime::process.options.strace) data.interceptors |= kStrace;
 }
 

@@ -126,8 +126,12 @@ class Buffers {
       case number_of("msgrcv"): return add(address, sizeof(long) + words[2]);
       case number_of("ioctl"): return add_ioctl(words[1], address);
       case number_of("futex"): return add_futex(words[1], address, index != 0);
+      case number_of("futex_wait"):
+        return add_futex(FUTEX_WAIT | (words[3] & FUTEX_PRIVATE_FLAG), address, false);
+      case number_of("listmount"): return add(address, integer(2) * sizeof(uint64_t));
+      case number_of("futex_requeue"):
       case number_of("futex_waitv"):
-        return for_each_element<futex_waitv>(address, words[1],
+        return for_each_element<futex_waitv>(address, number == number_of("futex_waitv") ? words[1] : 2,
                                              [&](const futex_waitv& waiter) { add(waiter.uaddr, kFutexSize); });
       case number_of("getsockopt"):
         // SO_GET_FILTER counts in instructions of 8 bytes.

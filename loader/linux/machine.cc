@@ -5,12 +5,17 @@
 #include <linux/sem.h>
 #include <linux/utsname.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "loader/abi/xsave_area.h"
 #include "loader/base/guest_copy.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/host_numbers.h"
+#include "loader/linux/seccomp/seccomp.h"
+#include "loader/linux/user_dispatch.h"
+#include "loader/runtime/process.h"
 
 namespace transom::os {
 namespace {
@@ -46,6 +51,13 @@ long set_base(uint64_t& base, uint64_t value) {
   if (value >= kGuestAddressLimit) return -EPERM;
   base = value;
   return 0;
+}
+
+// The kernel has room for more pairs than it uses, and shows them all.
+long copy_auxv(Address buffer, uint64_t size) {
+  uint64_t saved[52] = {};
+  std::ranges::copy(runtime::process.auxv, saved);
+  return copy_to_guest(buffer, saved, std::min(size, sizeof saved)) ? long{sizeof saved} : -EFAULT;
 }
 
 }  // namespace
@@ -86,9 +98,9 @@ long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, 
   switch (operation) {
     case PR_GET_TSC: return answer(second, PR_TSC_ENABLE);
     case PR_SET_TSC: return second == PR_TSC_ENABLE ? 0 : -EINVAL;
-    // These would filter the loader's calls, by the host's numbers.
-    case PR_SET_SECCOMP:
-    case PR_SET_SYSCALL_USER_DISPATCH:
+    case PR_SET_SECCOMP: return set_seccomp_by_prctl(second, third);
+    case PR_SET_SYSCALL_USER_DISPATCH: return set_user_dispatch(second, third, fourth, fifth);
+    case kGetAuxv: return fourth != 0 || fifth != 0 ? -EINVAL : copy_auxv(second, third);
     // These are AArch64's alone.
     case PR_SVE_SET_VL:
     case PR_SVE_GET_VL:
@@ -100,8 +112,10 @@ long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, 
     case PR_SET_TAGGED_ADDR_CTRL:
     case PR_GET_TAGGED_ADDR_CTRL: return -EINVAL;
     case PR_SET_PTRACER:
-    case PR_SET_VMA: break;
-    // Of those newer than Linux 6.1, some would bind or reveal the loader.
+    case PR_SET_VMA:
+    case kSetMemoryMerge:
+    case kGetMemoryMerge: break;
+    // The others that are newer belong to other architectures, or might bind or reveal the loader.
     default:
       if (operation > PR_SME_GET_VL) return -EINVAL;
   }

@@ -11,6 +11,7 @@
 #include "loader/cache/own_descriptors.h"
 #include "loader/linux/proc_contents.h"
 #include "loader/linux/published.h"
+#include "loader/linux/watches.h"
 #include "loader/memory/memory.h"
 #include "loader/runtime/process.h"
 
@@ -171,7 +172,7 @@ long replace_by_contents(ProcFile file, int fd, int flags) {
   const bool reads_only = (flags & (O_PATH | O_ACCMODE)) == O_RDONLY;
   switch (file) {
     case ProcFile::kMemory:
-      if (!reads_only) own_memory_is_writable = true;
+      if (!reads_only) watches |= kOwnMemory;
       return fd;
     case ProcFile::kExecutable:
     case ProcFile::kOthersExecutable: {

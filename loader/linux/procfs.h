@@ -2,8 +2,6 @@
 // have just been accepted by the kernel.
 #pragma once
 
-#include <atomic>
-
 #include "loader/base/text.h"
 #include "loader/linux/syscall_table.h"
 
@@ -23,9 +21,8 @@ bool lists_own_descriptors(int fd);
 // it in its place. Returns fd, or closes it and returns a negated error number.
 long disguise_opened_file(int fd, int directory, const char* path, int flags);
 
-// The guest has opened /proc/self/mem for writing, through which it can change even read-only code. From then
-// on note_memory_write must see every call.
-inline constinit std::atomic<bool> own_memory_is_writable = false;
+// After each call, once the guest has opened /proc/self/mem for writing: there it can change even read-only
+// code.
 void note_memory_write(uint32_t number, const Arguments& words, long result);
 
 }  // namespace transom::os

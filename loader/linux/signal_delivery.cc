@@ -38,7 +38,7 @@ void punish_bad_frame(Thread& thread) {
   siginfo_t info = {};
   info.si_signo = SIGSEGV;
   info.si_code = SI_KERNEL;
-  if (!force(thread, info, false)) die_of(SIGSEGV);
+  force_signal(thread, info);
 }
 
 void run_handler(Thread& thread, const siginfo_t& info, const SignalAction& action, bool after_fault) {
@@ -98,6 +98,10 @@ bool is_lost_handler(const Thread& thread, const mcontext_t& machine) {
 }
 
 }  // namespace
+
+void force_signal(Thread& thread, const siginfo_t& info) {
+  if (!force(thread, info, false)) die_of(info.si_signo);
+}
 
 void handle_host_signal(int signal, siginfo_t* info, void* context) {
   auto& interrupted = *static_cast<ucontext_t*>(context);

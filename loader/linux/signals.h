@@ -115,6 +115,8 @@ void disarm_stack(AlternateStack& stack);
 // signal_delivery.cc
 
 void handle_host_signal(int signal, siginfo_t* info, void* context);
+// As for a fault: enters the guest's handler, or if the signal is blocked or has none, ends the process.
+void force_signal(runtime::Thread& thread, const siginfo_t& info);
 // In a new thread, whose mask is already in its SignalState.
 void start_thread_signals(runtime::Thread& thread);
 // A call gave EINTR: was that only for a reserved signal which the guest blocks or ignores?

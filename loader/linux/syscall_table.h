@@ -7,21 +7,22 @@
 
 namespace transom::os {
 
-inline constexpr uint32_t kSyscallLimit = 451;
+inline constexpr uint32_t kSyscallLimit = 463;
 
 using Arguments = std::array<uint64_t, 6>;
 
 struct SyscallDescription {
   char name[24];    // empty for a number that Linux does not use
-  char letters[8];  // one for each argument: see syscalls.def
+  char letters[7];  // one for each argument: see syscalls.def
+  bool is_passed;   // the host gets it as it is
 };
 
 inline constexpr auto kSyscalls = [] {
   std::array<SyscallDescription, kSyscallLimit> table = {};
-#define PASS(number, name, letters) table[number] = {#name, letters};
+#define PASS(number, name, letters) table[number] = {#name, letters, true};
 #define CONFINE PASS
-#define CONVERT PASS
-#define REFUSE(number, name, error) table[number] = {#name, ""};
+#define CONVERT(number, name, letters) table[number] = {#name, letters, false};
+#define REFUSE(number, name, error) table[number] = {#name, "", false};
 #include "loader/linux/syscalls.def"
   return table;
 }();

@@ -43,12 +43,31 @@ struct SignalState {
   siginfo_t deferred_info[3];
 };
 
+struct Filter;
+
+// It changes only under code::process_memory, since TSYNC changes other threads'.
+struct SeccompState {
+  static constexpr uint32_t kNoProcess = 0;  // the task has not started, or is ending
+  static constexpr uint32_t kFirstProcess = 1;
+
+  std::atomic<Filter*> newest;
+  uint32_t process;  // tells apart the processes that share this memory
+};
+
+struct UserDispatch {
+  uint64_t exempt_start;
+  uint64_t exempt_size;
+  uint64_t selector;
+};
+
 struct ThreadData {
   SignalState signals;
   Array<epoll_event> epoll_events;
   // See interception.h.
   std::atomic<uint32_t> interceptors;
   int64_t call_number;  // the kernel's orig_rax, during an intercepted call: -1 skips it
+  SeccompState seccomp;
+  UserDispatch user_dispatch;
   // See kernel_writes.h.
   std::atomic<bool> in_call;
   std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends

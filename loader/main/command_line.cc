@@ -9,6 +9,7 @@
 #include "loader/cache/access.h"
 #include "loader/cache/location.h"
 #include "loader/code/perf_map.h"
+#include "loader/linux/seccomp/seccomp.h"
 #include "loader/runtime/handover.h"
 #include "loader/runtime/process.h"
 
@@ -100,6 +101,8 @@ const char* const* parse_options(const char* const* next, Settings& settings, In
     if (option == "--") break;
     if (after_prefix(word, runtime::kExecOption) != nullptr) {
       inherit({word + runtime::kExecOption.size(), option.end()}, invocation);
+    } else if (!invocation.from_user && option.starts_with(os::kFilterOption)) {
+      if (!os::adopt_filter(word + os::kFilterOption.size())) fatal(kBadUsage, "malformed ", os::kFilterOption);
     } else if (option == "--stats") {
       runtime::process.options.stats = true;
     } else if (option == "--perf-map") {

@@ -112,6 +112,7 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
   if (process.options.stats) add("--stats");
   if (process.options.strace) add("--strace");
   if (code::PerfMap::wanted) add("--perf-map");
+  os::for_each_filter_option(add);
   const char* program = is_script ? executable.program.path.c_str() : name;
   add("--", name, program);
   executable.for_each_script_word(name, add);

@@ -39,6 +39,9 @@ void deliver_signals(runtime::Thread& thread);
 // The guest's instruction at rip faulted, or the one before it trapped. Builds the frame or ends the process.
 void raise_fault(runtime::Thread& thread, const runtime::GuestFault& fault);
 
+// Visits the options that hand the calling thread's seccomp filters to the next loader.
+void for_each_filter_option(FunctionRef<void(const char*)> visit);
+
 // The host's execveat, with the guest's signal state handed over. It may ask for a restart, so pass its result
 // on.
 long host_exec(int directory, const char* path, uint64_t argv, uint64_t envp, int flags);

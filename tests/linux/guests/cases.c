@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 extern const struct Case __start_cases[], __stop_cases[];
@@ -59,6 +60,13 @@ void* map_pages(size_t count, int protection) {
   void* pages = mmap(NULL, count * kPage, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(pages != MAP_FAILED);
   return pages;
+}
+
+int kernel_is_before(int major, int minor) {
+  struct utsname names;
+  int found[2];
+  CHECK(uname(&names) == 0 && sscanf(names.release, "%d.%d", &found[0], &found[1]) == 2);
+  return found[0] < major || (found[0] == major && found[1] < minor);
 }
 
 static int remove_entry(const char* path, const struct stat* status, int type, struct FTW* place) {

@@ -47,3 +47,5 @@ void put_file(const char* path, const void* bytes, size_t size, mode_t mode);
 // A NUL-terminated copy of the file.
 char* get_file(const char* path, size_t* size);
 void* map_pages(size_t count, int protection);
+// For a case that needs a newer one.
+int kernel_is_before(int major, int minor);

@@ -10,9 +10,7 @@ ROLE(refusals) {
   struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
   const struct sock_fprog filter = {1, &allow};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  CHECK_FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), ENOSYS);
-  CHECK_FAILS(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), EINVAL);
-  CHECK_FAILS(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0), EINVAL);
+  CHECK_FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter), EINVAL);
   CHECK_FAILS(ptrace(PTRACE_TRACEME), EPERM);
   CHECK_FAILS(syscall(SYS_pkey_alloc, 0, 0), ENOSYS);
   CHECK_FAILS(syscall(SYS_io_uring_setup, 1, (char[128]){0}), ENOSYS);
