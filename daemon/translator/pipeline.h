@@ -15,6 +15,8 @@ class Pipeline {
   frontend::CodeReader& reader() { return reader_; }
   [[nodiscard]] size_t code_size() const { return backend_.code_size(); }
 
+  void expect_misaligned(std::span<const uint64_t> sites) { ir_.misaligned_sites = sites; }
+
   // The result lasts until the next call.
   const frontend::GuestFunction& find(frontend::Search search);
   // Adds the function last found to the unit.

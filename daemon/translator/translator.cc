@@ -18,7 +18,9 @@ class Job {
   Job(const frontend::GuestCode& code, const Request& request)
       : code_(code),
         request_(request),
-        pipeline_(frontend::CodeReader(code, request.load_bias), request.variant, request.scope) {}
+        pipeline_(frontend::CodeReader(code, request.load_bias), request.variant, request.scope) {
+    pipeline_.expect_misaligned(request.misaligned_sites);
+  }
 
   Unit run() {
     if (request_.whole_module) {

@@ -36,6 +36,8 @@ struct Request {
   std::function<bool(uint64_t address)> is_translated = nullptr;
   // Whether a function includes the parts that its compiler split off as unlikely to run.
   bool with_cold_parts = true;
+  // Ascending: guest instructions whose accesses are to be ordered in a way that suits any address.
+  std::span<const uint64_t> misaligned_sites = {};
   // Asked between functions; if it says yes, the unit ends there. It may also block, to give way to other work.
   std::function<bool()> should_stop = nullptr;
   // Sees the IR of each function as it is first built, and after each pass.

@@ -17,6 +17,7 @@ struct Chunk {
   Range range;  // the thunks' area comes first
   uint64_t next;
   Thunks thunks;
+  Thunks overflow = {};  // in a mapping of their own, once the others are used up
   size_t living = 0;
   Array<PrivateUnit*> units = {};  // ascending
 };
@@ -92,6 +93,17 @@ void rewrite_state_points(const Readers& readers, const PrivateUnit& unit, Visit
   });
 }
 
+Thunks& thunks_with_room(Chunk& chunk) {
+  if (!chunk.thunks.is_full()) return chunk.thunks;
+  if (chunk.overflow.area.empty()) {
+    const uint64_t size = chunk.range.size() / kInstructionSize * Thunks::kThunkSize;
+    const long result =
+        map_for_loader(0, size, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+    if (!failed(result)) chunk.overflow.area = {to_word(result), to_word(result) + size};
+  }
+  return chunk.overflow;
+}
+
 }  // namespace
 
 uint64_t PrivateUnit::find(uint64_t guest_address) const {
@@ -107,6 +119,7 @@ uint64_t PrivateUnit::find(uint64_t guest_address) const {
 void Arena::dispose(Chunk* chunk) {
   TRANSOM_ASSERT(chunk->living == 0);
   sys(SYS_munmap, chunk->range.begin, chunk->range.size());
+  if (const Range more = chunk->overflow.area; !more.empty()) sys(SYS_munmap, more.begin, more.size());
   for (PrivateUnit* unit : chunk->units) destroy(unit);
   chunk->units.reset();
   chunks_.erase(std::ranges::find(chunks_, chunk));
@@ -131,7 +144,8 @@ Chunk& Arena::chunk_with_room(uint64_t size) {
   }
   if (failed(result)) fatal(kCannotRun, "cannot get memory for generated code: ", error_text(result));
   const uint64_t begin = result;
-  chunks_.push_back(create<Chunk>(Range{begin, begin + total}, begin + Thunks::kAreaSize, Thunks{begin}));
+  chunks_.push_back(create<Chunk>(Range{begin, begin + total}, begin + Thunks::kAreaSize,
+                                  Thunks{{begin, begin + Thunks::kAreaSize}}));
   held_bytes_ += total;
   retire_if_empty(std::exchange(current_, chunks_.back()));
   return *current_;
@@ -173,8 +187,8 @@ void Arena::kill(PrivateUnit& unit) {
   retire_if_empty(unit.chunk);
 }
 
-bool Arena::replace_instruction(const PrivateUnit& unit, uint64_t site, const Replacement& replacement) {
-  const uint32_t branch = unit.state == State::kLive ? unit.chunk->thunks.add(site, replacement) : 0;
+bool Arena::replace_instruction(const PrivateUnit& unit, uint64_t site, Replacement replacement) {
+  const uint32_t branch = unit.state == State::kLive ? thunks_with_room(*unit.chunk).add(site, replacement) : 0;
   if (branch == 0) return false;
   // Other threads will get to the thunk without passing through the loader.
   readers_.synchronise();
@@ -225,8 +239,11 @@ Thunks* Arena::thunks_near(uint64_t host_address) {
 }
 
 uint64_t Arena::site_of(uint64_t host_address) const {
-  const Chunk* chunk = chunk_at(host_address);
-  return chunk == nullptr ? host_address : chunk->thunks.site_of(host_address);
+  if (const Chunk* chunk = chunk_at(host_address)) return chunk->thunks.site_of(host_address);
+  for (const Chunk* chunk : chunks_) {
+    if (chunk->overflow.area.contains(host_address)) return chunk->overflow.site_of(host_address);
+  }
+  return host_address;
 }
 
 bool Arena::is_wasteful() const { return held_bytes_ > kTolerableWaste + (4 * live_bytes_); }

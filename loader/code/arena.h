@@ -54,7 +54,7 @@ class Arena {
   void suspend(PrivateUnit& unit);
   void revive(PrivateUnit& unit);
   void kill(PrivateUnit& unit);
-  bool replace_instruction(const PrivateUnit& unit, uint64_t site, const Replacement& replacement);
+  bool replace_instruction(const PrivateUnit& unit, uint64_t site, Replacement replacement);
 
   // Dead or alive; null if the address is in no unit or gate.
   [[nodiscard]] PrivateUnit* unit_at(uint64_t host_address) const;

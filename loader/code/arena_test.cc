@@ -52,7 +52,7 @@ TEST_CASE_FIXTURE(ArenaTest, "a load changes only while no other core can run it
   CHECK(is_brk(cores.seen));
   arena.revive(unit);
   CHECK(cores.seen == kLoad);
-  REQUIRE(replace_instruction(cores.site, {kNop, kNop}));
+  REQUIRE(replace_instruction(cores.site, std::array{kNop, kNop}));
   CHECK(is_branch(cores.seen));
   arena.kill(unit);
   CHECK(is_brk(cores.seen));

@@ -29,16 +29,18 @@ uint64_t MappedImage::find(uint64_t guest_address, abi::Scope scope) {
 }
 
 Thunks* MappedImage::open_thunks() {
-  if (thunks.area == 0) {
-    const Range area = {room().begin, range.begin};
-    if (!landed(map_for_loader(area.begin, area.size(), memory::kAllAccess, kPrivateMemory), area))
+  if (thunks.is_full()) {
+    const uint64_t end = range.begin - thunks.area.size();
+    const Range more = {end - Thunks::kAreaSize, end};
+    if (!room().contains(more) ||
+        !landed(map_for_loader(more.begin, more.size(), memory::kAllAccess, kPrivateMemory), more))
       return nullptr;
-    thunks.area = area.begin;
+    thunks.area = {more.begin, range.begin};
   }
   return &thunks;
 }
 
-bool MappedImage::replace_instruction(const Readers& readers, uint64_t site, const Replacement& replacement) {
+bool MappedImage::replace_instruction(const Readers& readers, uint64_t site, Replacement replacement) {
   const uint32_t branch = open_thunks() == nullptr ? 0 : thunks.add(site, replacement);
   if (branch == 0) return false;
   const long copy = map_for_loader(0, host.page_size, memory::kAllAccess, kPrivateMemory);
@@ -66,12 +68,13 @@ MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, uint64_
   const auto attempt = [&](uint64_t hint) {
     return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED | memory::insist_on(hint), file.fd);
   };
+  const uint64_t below = room_for_thunks(size);
   if (address == 0) {
-    const long result = space_.place(size, {.slack = Thunks::kAreaSize}, attempt);
+    const long result = space_.place(size, {.slack = below}, attempt);
     if (failed(result)) return nullptr;
     address = result;
-  } else if (address < Thunks::kAreaSize || address > kGuestAddressLimit || address % host.page_size != 0 ||
-             !space_.regions.is_free({address - Thunks::kAreaSize, address + size}) ||
+  } else if (address < below || address > kGuestAddressLimit || address % host.page_size != 0 ||
+             !space_.regions.is_free({address - below, address + size}) ||
              !landed(attempt(address), {address, address + size})) {
     return nullptr;
   }
@@ -83,7 +86,7 @@ MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, uint64_
 }
 
 void Images::unmap(MappedImage* image) {
-  const Range mapped = image->thunks.area != 0 ? image->room() : image->range;
+  const Range mapped = {image->range.begin - image->thunks.area.size(), image->range.end};
   sys(SYS_munmap, mapped.begin, mapped.size());
   space_.regions.erase(image->room());
   images_.erase(std::ranges::find(images_, image));

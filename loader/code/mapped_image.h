@@ -12,6 +12,11 @@
 
 namespace transom::code {
 
+// Enough for a thunk for every two bytes of the module's code, as far as a branch reaches.
+constexpr uint64_t room_for_thunks(uint64_t image_room) {
+  return align_down(std::min<uint64_t>(image_room / 2, kBranchReach / 2), Thunks::kAreaSize);
+}
+
 struct MappedImage {
   Range range;  // the area for thunks lies just below
   uint64_t bias = 0;
@@ -24,19 +29,20 @@ struct MappedImage {
   Links links = {};
 
   [[nodiscard]] abi::ImageView view() const { return abi::ImageView(to_pointer(range.begin)); }
-  [[nodiscard]] Range room() const { return {range.begin - Thunks::kAreaSize, range.end}; }
+  [[nodiscard]] Range room() const { return {range.begin - room_for_thunks(range.size()), range.end}; }
 
   // The entry's host address, with abi::Entry::kKind; or 0.
   uint64_t find(uint64_t guest_address, abi::Scope scope);
-  // Null if their area cannot be mapped.
+  // With room for one more, or else null.
   Thunks* open_thunks();
   // In a private copy of its page.
-  bool replace_instruction(const Readers& readers, uint64_t site, const Replacement& replacement);
+  bool replace_instruction(const Readers& readers, uint64_t site, Replacement replacement);
 };
 
 // The most that the image of a module of this size takes up.
 constexpr uint64_t room_below(uint64_t module_size) {
-  return abi::Layout{.code_size = module_size}.image_room() + Thunks::kAreaSize;
+  const uint64_t image_room = abi::Layout{.code_size = module_size}.image_room();
+  return image_room + room_for_thunks(image_room);
 }
 
 class Images {

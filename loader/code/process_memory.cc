@@ -37,7 +37,7 @@ Site ProcessMemory::locate(uint64_t host_address) const {
   return site;
 }
 
-bool ProcessMemory::replace_instruction(uint64_t host_address, const Replacement& replacement) {
+bool ProcessMemory::replace_instruction(uint64_t host_address, Replacement replacement) {
   if (MappedImage* image = images.at(host_address)) {
     return !image->retired && image->replace_instruction(readers, host_address, replacement);
   }

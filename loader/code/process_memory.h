@@ -52,7 +52,7 @@ struct ProcessMemory {
   [[nodiscard]] Site locate(uint64_t host_address) const;
 
   // Sends this process around one instruction of translated code, for good. False if it cannot.
-  bool replace_instruction(uint64_t host_address, const Replacement& replacement);
+  bool replace_instruction(uint64_t host_address, Replacement replacement);
   // The instruction that the replacement at this address stands in for, or else the address itself.
   [[nodiscard]] uint64_t replaced_site(uint64_t host_address) const;
 

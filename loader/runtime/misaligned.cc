@@ -117,9 +117,8 @@ Finish finish_misaligned(code::ProcessMemory& memory, HostContext& context) {
   const Operation operation = access.operation;
   if (operation == Operation::kNone) return {Finish::kForbidden};
   count(statistics.misaligned_accesses);
-  if ((operation == Operation::kLoad || operation == Operation::kStore) &&
-      memory.replace_instruction(context.pc(), with_barrier(word, access))) {
-    return {Finish::kDone};
+  if (access.is_load_or_store()) {
+    if (memory.replace_instruction(context.pc(), UnalignedForm(word, access).words())) return {Finish::kDone};
   }
 
   const uint64_t address = context.get(field(word, 5, 5)) + access.offset;

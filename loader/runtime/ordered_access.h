@@ -3,12 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
+#include "loader/abi/registers.h"
 #include "loader/code/host_code.h"
 
 namespace transom::runtime {
 
-inline constexpr uint32_t kLoadBarrier = 0xd503'39bf;  // dmb ishld
 inline constexpr uint32_t kFullBarrier = 0xd503'3bbf;  // dmb ish
 inline constexpr uint32_t kUnscaledStore = 0x3800'0000;
 
@@ -58,12 +59,31 @@ constexpr Access decode(uint32_t word) {
   return {};
 }
 
-// The barrier form of an ordered load or store, which any address suits.
-constexpr std::array<uint32_t, 2> with_barrier(uint32_t word, const Access& access) {
-  const uint32_t plain =
-      kUnscaledStore | (word & 0xc000'03ff) | access.load_form << 22 | (access.offset & 0x1ff) << 12;
-  return access.operation == Operation::kLoad ? std::array{plain, kLoadBarrier}
-                                              : std::array{kFullBarrier, plain};
-}
+// What does the work of an ordered load or store at any address.
+class UnalignedForm {
+ public:
+  constexpr UnalignedForm(uint32_t word, const Access& access) {
+    const uint32_t plain =
+        kUnscaledStore | (word & 0xc000'03ff) | access.load_form << 22 | (access.offset & 0x1ff) << 12;
+    if (access.operation == Operation::kStore) {
+      words_ = {kFullBarrier, plain};
+      count_ = 2;
+      return;
+    }
+    // The load comes before an acquire whose address depends on it, and so before all that follows.
+    const uint32_t data = code::field(word, 0, 5);
+    const uint32_t scratch = data == abi::kScratch1 ? abi::kScratch0 : abi::kScratch1;
+    const bool is_ldar = (word & 0x3fe0'0000) == 0x08c0'0000;
+    words_ = {plain,
+              0x8b40'fc00 | data << 16 | abi::kStateRegister << 5 | scratch,  // add scratch, x28, data, lsr #63
+              (is_ldar ? 0x08df'fc00U : 0x38bf'c000U) | scratch << 5 | scratch};  // ldarb or ldaprb
+  }
+
+  [[nodiscard]] constexpr std::span<const uint32_t> words() const { return {words_.data(), count_}; }
+
+ private:
+  std::array<uint32_t, 3> words_ = {};
+  size_t count_ = 3;
+};
 
 }  // namespace transom::runtime

@@ -152,6 +152,10 @@ def others() -> Iterator[Shape]:
                         ("aligned", "aligned"), ("atomic16", "ymm"), ("lods", "stos")):
         threads = (read(load, X) + write(store, Y), read("integer", Y) + write("integer", X))
         yield Shape(f"LB+{load}_{store}", threads, "0:r8=1 /\\ 1:r8=1")
+    for store in ("integer", "vector"):
+        dependent = f"mov r8, {X}; {write(store, Y)} mov rax, r8; shr rax, 8; mov r9, [rdi + rax + 48]"
+        yield Shape(f"LB+{store}_before_dependent", (dependent, read("integer", Y) + write("integer", X)),
+                    "0:r8=1 /\\ 1:r8=1")
     for kind in ("integer", "float", "vector"):
         readers = (read(kind, X) + read(kind, Y, "r9"), read(kind, Y) + read(kind, X, "r9"))
         yield Shape(f"IRIW+{kind}", (*readers, write("integer", X), write("integer", Y)),
