@@ -37,9 +37,18 @@ void CodeReader::read(uint64_t address, Instruction& instruction) {
   const auto bytes = code_at(address);
   decode(bytes, address, instruction);
   const bool invalid = instruction.mnemonic == ZYDIS_MNEMONIC_INVALID;
+  const uint64_t end = address + (invalid ? std::min(bytes.size(), kLongestInstruction) : instruction.length);
   extent_.begin = std::min(extent_.begin, address);
-  extent_.end = std::max(
-      extent_.end, address + (invalid ? std::min(bytes.size(), kLongestInstruction) : instruction.length));
+  extent_.end = std::max(extent_.end, end);
+  depend_on({address, end});
+}
+
+void CodeReader::depend_on(AddressRange range) {
+  if (dependencies_.size() > marked_ && dependencies_.back().end == range.begin) {
+    dependencies_.back().end = range.end;
+  } else {
+    dependencies_.push_back(range);
+  }
 }
 
 }  // namespace transom::frontend

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <unordered_map>
+#include <vector>
 
 #include "daemon/frontend/guest_code.h"
 #include "daemon/frontend/instruction.h"
@@ -38,12 +40,55 @@ class CodeReader {
 
   void read(uint64_t address, Instruction& instruction);
 
+  // The DEPENDENCIES are the bytes that the function at hand is being translated from, in the order in which
+  // they were come to. The loader stops its code if any of them changes. read() adds to them, and so must
+  // whoever uses what an earlier function's reads have shown: see Findings.
+  [[nodiscard]] std::span<const AddressRange> dependencies() const { return dependencies_; }
+  void depend_on(AddressRange range);
+  // The index at which those added from now on will start.
+  size_t mark_dependencies() { return marked_ = dependencies_.size(); }
+  void forget_dependencies() {
+    dependencies_.clear();
+    marked_ = 0;
+  }
+
  private:
   const GuestCode& code_;
   uint64_t bias_;
   bool is_position_independent_;
   mutable std::map<uint64_t, AddressRange> moved_functions_;  // those asked for, if there is a bias
   AddressRange extent_ = {~uint64_t{0}, 0};
+  std::vector<AddressRange> dependencies_;
+  size_t marked_ = 0;
+};
+
+// What has been found out about the code at each address. Each use depends on the bytes that the finding did.
+template <typename T>
+class Findings {
+ public:
+  template <typename Find>
+  const T& at(CodeReader& reader, uint64_t address, Find find) {
+    const auto known = findings_.find(address);
+    if (known != findings_.end()) {
+      for (size_t i = known->second.begin; i < known->second.end; ++i) reader.depend_on(ranges_[i]);
+      return known->second.value;
+    }
+    const size_t mark = reader.mark_dependencies();
+    T value = find();
+    const size_t begin = ranges_.size();
+    for (const AddressRange& range : reader.dependencies().subspan(mark)) ranges_.push_back(range);
+    return findings_.try_emplace(address, Finding{std::move(value), begin, ranges_.size()}).first->second.value;
+  }
+
+ private:
+  struct Finding {
+    T value;
+    size_t begin;  // in ranges_
+    size_t end;
+  };
+
+  std::unordered_map<uint64_t, Finding> findings_;
+  std::vector<AddressRange> ranges_;
 };
 
 }  // namespace transom::frontend

@@ -9,12 +9,10 @@ using frontend::Flow;
 using ir::FlagMask;
 
 FlagMask FlagLookahead::live_at(uint64_t address) {
-  const auto [known, is_new] = known_.try_emplace(address);
-  if (is_new) {
+  return known_.at(reader_, address, [&] {
     unsigned budget = 48;  // instructions; nearly every function sets the flags sooner
-    known->second = scan(address, ir::kAllFlags, budget);
-  }
-  return known->second;
+    return scan(address, ir::kAllFlags, budget);
+  });
 }
 
 FlagMask FlagLookahead::scan(uint64_t address, FlagMask undecided, unsigned& budget) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
 
 #include "daemon/frontend/code_reader.h"
 #include "ir/function.h"
@@ -29,7 +28,7 @@ class FlagLookahead {
 
   frontend::CodeReader& reader_;
   ir::Function lifted_;
-  std::unordered_map<uint64_t, ir::FlagMask> known_;
+  frontend::Findings<ir::FlagMask> known_;
 };
 
 }  // namespace transom::opdispatcher

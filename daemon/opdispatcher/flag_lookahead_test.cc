@@ -28,5 +28,18 @@ TEST_CASE("a flag is dead only if every path sets it before reading it") {
   CHECK(live_before({0xf3, 0xa6}) == ir::kAllFlags);          // repe cmpsb
 }
 
+TEST_CASE("an answer that is remembered still depends on the code") {
+  const std::vector<uint8_t> bytes = {0x53, 0x31, 0xc0, 0xc3};
+  const frontend::GuestCode code = {
+      .executable = {{0, bytes}}, .data = {}, .functions = {}, .code_pointers = {}};
+  frontend::CodeReader reader(code);
+  FlagLookahead flags(reader);
+  flags.live_at(0);
+  reader.forget_dependencies();
+  flags.live_at(0);
+  REQUIRE(reader.dependencies().size() == 1);
+  CHECK(reader.dependencies()[0].end == 3);
+}
+
 }  // namespace
 }  // namespace transom::opdispatcher
