@@ -18,23 +18,6 @@ namespace {
 // A container's launch is a use of the image, but through a read-only mount it leaves no access time.
 constexpr time_t kUseGranularity = 60;
 
-// Says whether it evicted.
-bool make_room(std::optional<uint64_t>& used, uint64_t bytes, uint64_t limit, const std::string& setting,
-               const std::function<std::vector<Store>()>& stores) {
-  if (bytes > limit / 2) {
-    throw std::runtime_error(std::to_string(bytes) + " bytes at once is more than half of " + setting);
-  }
-  const bool is_full = used && *used + bytes > limit;
-  if (!used || is_full) {
-    std::vector<Holding> holdings = list_holdings(stores());
-    // Leaving a tenth free keeps scans rare.
-    const uint64_t target = limit - (limit / 10) - bytes;
-    used = evict(std::move(holdings), used ? target : limit - bytes);
-  }
-  *used += bytes;
-  return is_full;
-}
-
 }  // namespace
 
 Cache::Cache(Options options) : options_(std::move(options)) {
@@ -137,6 +120,23 @@ posix::Descriptor Cache::open_checked_image(const Store& store, const abi::Modul
 void Cache::remove_litter() const {
   for (const Store& store : all_stores()) cache::remove_litter(store);
   if (is_system()) remove_stale_shares(options_.root);
+}
+
+// Says whether it evicted.
+bool Cache::make_room(std::optional<uint64_t>& used, uint64_t bytes, uint64_t limit, const std::string& setting,
+                      const std::function<std::vector<Store>()>& stores) {
+  if (bytes > limit / 2) {
+    throw std::runtime_error(std::to_string(bytes) + " bytes at once is more than half of " + setting);
+  }
+  const bool is_full = used && *used + bytes > limit;
+  if (!used || is_full) {
+    std::vector<Holding> holdings = list_holdings(stores());
+    // Leaving a tenth free keeps scans rare.
+    const uint64_t target = limit - (limit / 10) - bytes;
+    used = evict(std::move(holdings), used ? target : limit - bytes, &evictions_);
+  }
+  *used += bytes;
+  return is_full;
 }
 
 void Cache::reserve(const Store& store, uint64_t bytes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -56,11 +57,16 @@ class Cache {
   void remove_litter() const;
   // Call it before every write. Evicts until `bytes` more fit in `store`, and throws if they cannot.
   void reserve(const Store& store, uint64_t bytes);
+  // How many modules reserve() has removed.
+  [[nodiscard]] uint64_t evictions() const { return evictions_; }
 
  private:
+  bool make_room(std::optional<uint64_t>& used, uint64_t bytes, uint64_t limit, const std::string& setting,
+                 const std::function<std::vector<Store>()>& stores);
   [[nodiscard]] std::string in_view(const std::string& path) const;
 
   Options options_;
+  std::atomic<uint64_t> evictions_ = 0;
   std::mutex mutex_;
   // Upper bounds since the last scan, which is repeated only when one of them reaches its limit.
   std::optional<uint64_t> used_;

@@ -46,6 +46,11 @@ class StoreScan {
       for (const std::string& path : paths_in(build + "/" + boot_name()))
         add(path, linked_module(path), other_build);
     }
+    // An earlier build's use of a module is a reason to keep the copy from which this one will rebuild it.
+    for (auto& [key, holding] : holdings_) {
+      if (const auto old = holdings_.find({key.first, true}); old != holdings_.end())
+        holding.last_use = std::max(holding.last_use, old->second.last_use + (key.second ? 0 : 1));
+    }
     for (auto& [key, holding] : holdings_) out.push_back(std::move(holding));
   }
 
@@ -114,7 +119,7 @@ uint64_t total_bytes(const std::vector<Holding>& holdings) {
   return total;
 }
 
-uint64_t evict(std::vector<Holding> holdings, uint64_t limit) {
+uint64_t evict(std::vector<Holding> holdings, uint64_t limit, std::atomic<uint64_t>* removed) {
   uint64_t total = total_bytes(holdings);
   std::ranges::sort(holdings, {}, &Holding::last_use);
   for (Holding& holding : holdings) {
@@ -125,6 +130,7 @@ uint64_t evict(std::vector<Holding> holdings, uint64_t limit) {
       if (unlink(path.c_str()) != 0 && errno != ENOENT) posix::check(-1, "cannot remove " + path);
     }
     total -= holding.bytes;
+    if (removed != nullptr) ++*removed;
   }
   return total;
 }

@@ -1,6 +1,7 @@
 // What a cache holds on disk, and eviction. It counts and removes only files that have the cache's own names.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -38,8 +39,9 @@ std::vector<Store> list_stores(const std::string& root, bool system);
 std::vector<Holding> list_holdings(const std::vector<Store>& stores);
 uint64_t total_bytes(const std::vector<Holding>& holdings);
 
-// Removes the least recently used until at most `limit` bytes remain, and says how many do.
-uint64_t evict(std::vector<Holding> holdings, uint64_t limit);
+// Removes the least recently used until at most `limit` bytes remain, and says how many do. It counts the
+// holdings that go in `removed`.
+uint64_t evict(std::vector<Holding> holdings, uint64_t limit, std::atomic<uint64_t>* removed = nullptr);
 // Removes abandoned drafts, the memos of earlier boots, links to nothing, and a container's empty store.
 void remove_litter(const Store& store);
 // Removes the index's links to modules that have been evicted.

@@ -69,6 +69,12 @@ ImageHeader empty_image(const abi::ModuleId& module, abi::Variant variant, const
   return image;
 }
 
+bool has_code_at(const frontend::GuestCode& code, uint64_t address) {
+  return std::ranges::any_of(code.executable, [&](const frontend::Segment& segment) {
+    return address - segment.address < segment.bytes.size();
+  });
+}
+
 translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,
                                   const Recipe& recipe, std::function<bool()> should_stop) {
   translator::Request request = {.variant = image.header().variant,

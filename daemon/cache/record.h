@@ -19,6 +19,9 @@ enum class RecordKind : uint8_t {
   kWholeModule,  // a main record with all that can be found
 };
 
+// Most of a module with more code than this never runs.
+inline constexpr uint64_t kHugeCodeSize = 8 << 20;
+
 // What a record was made from. With the module and the records before it, that decides its bytes.
 struct Recipe {
   RecordKind kind = RecordKind::kDemanded;
@@ -35,6 +38,9 @@ struct ImageTooLarge : std::runtime_error {
 
 // The header of an image with no records.
 abi::ImageHeader empty_image(const abi::ModuleId& module, abi::Variant variant, const abi::Layout& layout);
+
+// Whether a recipe may want the address.
+bool has_code_at(const frontend::GuestCode& code, uint64_t address);
 
 // Follows a recipe for the record at `offset` in `image`, of which only the records below that are read.
 translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,

@@ -12,6 +12,8 @@
 
 namespace transom::cache {
 
+inline constexpr const char* kVdsoOrigin = "[vdso]";
+
 // The name of this boot's memo.
 const std::string& boot_name();
 

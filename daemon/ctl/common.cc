@@ -28,9 +28,28 @@ abi::Ordering host_ordering() {
                                                                          : abi::Ordering::kOrdered;
 }
 
+abi::FeatureLevel chosen_level(std::optional<abi::FeatureLevel> given) {
+  if (const auto level = given ? given : host_level()) return *level;
+  throw std::runtime_error(
+      "this is not an Arm machine: give the fleet's --level (see `transomctl doctor` there)");
+}
+
+std::vector<abi::Variant> variants_for(abi::FeatureLevel level, const std::vector<abi::Ordering>& orderings,
+                                       bool for_fleet) {
+  std::vector<abi::Variant> variants;
+  for (const abi::Ordering ordering : orderings) {
+    const bool acquires = ordering == abi::Ordering::kOrdered;
+    variants.push_back({acquires ? level : solo_level(level), ordering});
+    if (acquires && for_fleet && level == abi::FeatureLevel::kV85)
+      variants.push_back({abi::FeatureLevel::kV85Ldapur, ordering});
+  }
+  return variants;
+}
+
+std::string name_of(abi::FeatureLevel level) { return std::string(kLevelNames.at(static_cast<size_t>(level))); }
+
 std::string describe(abi::Variant variant) {
-  return std::string(kLevelNames.at(static_cast<size_t>(variant.level))) + ' ' +
-         std::string(kOrderingNames.at(static_cast<size_t>(variant.ordering)));
+  return name_of(variant.level) + ' ' + std::string(kOrderingNames.at(static_cast<size_t>(variant.ordering)));
 }
 
 std::string describe_size(uint64_t bytes) {
@@ -50,7 +69,8 @@ std::string describe_module(const cache::Store& store, const abi::ModuleId& modu
 
 std::string describe_eviction(size_t images) {
   return std::to_string(images) +
-         " images were evicted to make room for the rest; raise cache_size or user_cache_size in " +
+         " images were evicted to make room for the rest; raise cache_size, or a user's or container's share "
+         "of it, in " +
          service::kSettingsPath;
 }
 
@@ -106,6 +126,18 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
       for (size_t index = next++; index < count; index = next++) work(index);
     });
   }
+}
+
+std::vector<std::string> errors_of(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
+  std::vector<std::string> errors(count);
+  parallel_for(count, threads, [&](size_t index) {
+    try {
+      work(index);
+    } catch (const std::exception& error) {
+      errors[index] = error.what();
+    }
+  });
+  return errors;
 }
 
 }  // namespace transom::ctl

@@ -25,6 +25,16 @@ inline constexpr std::array<std::string_view, 3> kOrderingNames = {"solo", "orde
 abi::Ordering host_ordering();
 // None on a machine that is not AArch64.
 std::optional<abi::FeatureLevel> host_level();
+// The level that the user gave, or else this machine's. Throws if there is neither.
+abi::FeatureLevel chosen_level(std::optional<abi::FeatureLevel> given);
+// That of all code but ordered code.
+constexpr abi::FeatureLevel solo_level(abi::FeatureLevel level) {
+  return std::min(level, abi::FeatureLevel::kV85);
+}
+// A fleet, which is given by its features, may have either kind of v8.5 core.
+std::vector<abi::Variant> variants_for(abi::FeatureLevel level, const std::vector<abi::Ordering>& orderings,
+                                       bool for_fleet);
+std::string name_of(abi::FeatureLevel level);
 std::string describe(abi::Variant variant);
 std::string describe_size(uint64_t bytes);
 // The path from which the module was first loaded, or else its id.
@@ -46,5 +56,7 @@ bool become_owner(const service::Place& place);
 
 // Calls `work` with 0 to count - 1, on up to `threads` threads. It must not throw.
 void parallel_for(size_t count, unsigned threads, const std::function<void(size_t)>& work);
+// The same for work that may throw. It gives each call's message, or an empty one.
+std::vector<std::string> errors_of(size_t count, unsigned threads, const std::function<void(size_t)>& work);
 
 }  // namespace transom::ctl

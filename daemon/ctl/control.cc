@@ -1,6 +1,7 @@
 // wait, stop and gc.
 #include <cstdio>
 
+#include "daemon/cache/history.h"
 #include "daemon/cache/image_file.h"
 #include "daemon/cache/inventory.h"
 #include "daemon/ctl/commands.h"
@@ -13,12 +14,13 @@ namespace {
 
 // A daemon that was stopped or killed leaves its queue to the next one.
 bool has_uncompiled_images(const service::Place& place) {
-  for (const cache::Holding& holding : cache::list_holdings(cache::list_stores(place.root, place.system))) {
+  const std::vector<cache::Store> stores = cache::list_stores(place.root, place.system);
+  for (const cache::Holding& holding : cache::list_holdings(stores)) {
     for (const cache::Holding::Image& image : holding.images) {
       if (cache::is_only_a_log(holding.store.image_path(holding.module, image.variant))) return true;
     }
   }
-  return false;
+  return !cache::list_outdated_images(stores).empty();
 }
 
 // Version 0.1.0 unpacked an archive in import-XXXXXX, which stayed if it was interrupted.

@@ -1,47 +1,19 @@
-// An archive is a tar file of a store: sources/MODULE, sources/MODULE.origin and BUILD/MODULE.VARIANT. Users
-// keep archives, so every later release must read this layout and these names of variants.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "daemon/cache/client_file.h"
 #include "daemon/cache/inventory.h"
-#include "daemon/cache/record.h"
+#include "daemon/ctl/archive.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
 #include "daemon/ctl/replace_file.h"
-#include "daemon/ctl/tar.h"
-#include "daemon/elf/elf_file.h"
 
 namespace transom::ctl {
 namespace {
-
-template <typename Read>
-posix::Buffer read_part(const cache::Holding& holding, Read read) {
-  try {
-    return read();
-  } catch (const std::exception& error) {
-    throw std::runtime_error(describe_module(holding.store, holding.module) + ": " + error.what() +
-                             "; `transomctl verify` removes what is damaged");
-  }
-}
-
-void add_holding(TarWriter& tar, const cache::Holding& holding) {
-  const cache::Store& store = holding.store;
-  const auto member = [&](const std::string& path) { return path.substr(store.directory.size() + 1); };
-  const posix::Buffer source = read_part(holding, [&] { return read_source(store, holding.module); });
-  tar.add_file(member(store.source_path(holding.module)), source.bytes());
-  const std::string origin = store.origin_path(holding.module);
-  if (const std::string target = posix::read_link(origin); !target.empty())
-    tar.add_link(member(origin), target);
-  const abi::Layout layout = elf::ElfFile(source.bytes()).layout();
-  for (const cache::Holding::Image& image : holding.images) {
-    const std::string path = store.image_path(holding.module, image.variant);
-    const abi::ImageHeader empty = cache::empty_image(holding.module, image.variant, layout);
-    tar.add_file(member(path), read_part(holding, [&] { return read_sound_image(path, empty); }).bytes());
-  }
-}
 
 void write_to(const std::string& path, mode_t mode,
               const std::function<void(const posix::Descriptor&)>& write) {
@@ -62,27 +34,66 @@ void write_to(const std::string& path, mode_t mode,
   });
 }
 
+using Holdings = std::map<abi::ModuleId, cache::Holding>;
+
+// Of a module that several stores have, the fullest.
+Holdings exportable(const service::Place& place, bool with_containers) {
+  if (with_containers && place.system && access((place.root + "/containers").c_str(), R_OK) != 0 &&
+      errno == EACCES)
+    throw std::runtime_error("only root may export what containers ran");
+  std::vector<cache::Store> stores = cache::list_stores(place.root, place.system);
+  std::erase_if(stores, [&](const cache::Store& store) {
+    return store.readers == cache::Store::Readers::kOneUser ||
+           (store.readers == cache::Store::Readers::kNobody && !with_containers);
+  });
+  Holdings holdings;
+  for (cache::Holding& holding : cache::list_holdings(stores)) {
+    if (holding.images.empty() || !posix::exists(holding.store.source_path(holding.module))) continue;
+    if (cache::Holding& kept = holdings[holding.module]; holding.bytes > kept.bytes) kept = std::move(holding);
+  }
+  if (holdings.empty()) throw std::runtime_error(stores.front().directory + " has no images to export");
+  return holdings;
+}
+
+Holdings choose(const Holdings& holdings, const std::vector<std::string>& choices) {
+  Holdings chosen;
+  for (std::string choice : choices) {
+    while (choice.size() > 1 && choice.ends_with('/')) choice.pop_back();
+    std::optional<abi::ModuleId> same_bytes;
+    if (std::error_code ignored; std::filesystem::is_regular_file(choice, ignored))
+      same_bytes = cache::take_snapshot(posix::open_file(choice, O_RDONLY)).module;
+    bool found = false;
+    for (const auto& [module, holding] : holdings) {
+      const std::string origin = describe_module(holding.store, module);
+      if (module != same_bytes && origin != choice &&
+          fnmatch(choice.c_str(), origin.c_str(), FNM_LEADING_DIR) != 0)
+        continue;
+      chosen.emplace(module, holding);
+      found = true;
+    }
+    if (!found) throw std::runtime_error("no module to export matches " + choice);
+  }
+  return chosen;
+}
+
 }  // namespace
 
-int export_images(const std::string& archive) {
+int export_images(const ExportOptions& options) {
   const service::Place place = service::Place::from_environment();
-  const cache::Store store = cache::Cache({place.root, place.system}).public_store();
-  std::vector<cache::Holding> holdings = cache::list_holdings({store});
-  std::erase_if(holdings, [&](const cache::Holding& holding) {
-    return holding.images.empty() || !posix::exists(store.source_path(holding.module));
-  });
-  if (holdings.empty()) throw std::runtime_error(store.directory + " has no images to export");
+  const std::string& archive = options.archive;
+  Holdings holdings = exportable(place, options.containers);
+  if (!options.modules.empty()) holdings = choose(holdings, options.modules);
 
   size_t images = 0;
-  for (cache::Holding& holding : holdings) {
-    images += holding.images.size();
-    std::ranges::sort(holding.images, {},
-                      [](const cache::Holding::Image& image) { return describe(image.variant); });
-  }
-  // A private cache's archive holds private code.
-  write_to(archive, place.system ? 0666 : 0600, [&](const posix::Descriptor& file) {
+  // Any other archive holds private code.
+  write_to(archive, place.system && !options.containers ? 0666 : 0600, [&](const posix::Descriptor& file) {
     TarWriter tar(file, archive == "-" ? "standard output" : archive);
-    for (const cache::Holding& holding : holdings) add_holding(tar, holding);
+    for (const auto& [module, holding] : holdings) {
+      std::vector<abi::Variant> variants;
+      for (const cache::Holding::Image& image : holding.images) variants.push_back(image.variant);
+      images += variants.size();
+      add_module(tar, holding.store, module, posix::read_link(holding.store.origin_path(module)), variants);
+    }
     tar.finish();
   });
   fmt::print(archive == "-" ? stderr : stdout, "Exported {} images.\n", images);

@@ -43,6 +43,12 @@ GuestRoot::GuestRoot(std::string directory) : directory_(std::move(directory)) {
 }
 
 std::optional<std::string> GuestRoot::resolve(const std::string& path) const {
+  std::optional<std::string> resolved = follow_links(path);
+  if (resolved == "") resolved = "/";
+  return resolved && posix::exists(on_host(*resolved)) ? resolved : std::nullopt;
+}
+
+std::optional<std::string> GuestRoot::follow_links(const std::string& path) const {
   std::string resolved;
   std::vector<std::string> pending = split(path, "/");
   std::ranges::reverse(pending);
@@ -61,8 +67,7 @@ std::optional<std::string> GuestRoot::resolve(const std::string& path) const {
     const std::vector<std::string> parts = split(target, "/");
     pending.insert(pending.end(), parts.rbegin(), parts.rend());
   }
-  if (resolved.empty()) resolved = "/";
-  return posix::exists(on_host(resolved)) ? std::optional(resolved) : std::nullopt;
+  return resolved;
 }
 
 bool GuestRoot::is_module(const std::string& resolved) const {

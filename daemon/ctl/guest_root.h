@@ -20,6 +20,8 @@ class GuestRoot {
 
   // Follows every link in an absolute path without leaving the tree. None if there is no such file.
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const;
+  // The same for a file that need not exist. Empty for the root, and none for a loop.
+  [[nodiscard]] std::optional<std::string> follow_links(const std::string& path) const;
   // Where a resolved path is on this machine.
   [[nodiscard]] std::string on_host(const std::string& resolved) const { return directory_ + resolved; }
   [[nodiscard]] bool is_module(const std::string& resolved) const;

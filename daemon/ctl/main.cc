@@ -21,7 +21,8 @@ Examples:
   transomctl status --json           the cache's figures, for a script)";
 
 constexpr const char* kPrewarmExamples = R"(  transomctl prewarm /usr/bin/python3
-  transomctl prewarm --root ./image --level v8.2)";
+  transomctl prewarm --root ./image --level v8.2
+  transomctl prewarm --image registry.example/app:1 --level v8.2)";
 
 constexpr const char* kInspectExamples = R"(  transomctl inspect /lib/x86_64-linux-gnu/libc.so.6 qsort
   transomctl inspect --bytes '48 01 f8 c3' --before fold --after fold
@@ -33,19 +34,23 @@ struct Arguments {
   std::string size;
   std::string archive;
   PrewarmOptions prewarm;
+  ExportOptions exported;
+  RegistryOptions registry;
   InspectOptions inspect;
   std::function<int()> chosen;
 };
 
-void add_level_option(CLI::App& command, std::optional<abi::FeatureLevel>& level) {
+void add_level_option(CLI::App& command, std::optional<abi::FeatureLevel>& level,
+                      const char* help = "The Arm features to use (default: this machine's)") {
   const std::vector<std::string> levels(kLevelNames.begin(), kLevelNames.end());
   const auto set_level = [&](const std::string& name) {
     level = static_cast<abi::FeatureLevel>(std::ranges::find(kLevelNames, name) - kLevelNames.begin());
   };
-  command
-      .add_option_function<std::string>("--level", set_level,
-                                        "The Arm features to use (default: this machine's)")
-      ->check(CLI::IsMember(levels));
+  command.add_option_function<std::string>("--level", set_level, help)->check(CLI::IsMember(levels));
+}
+
+CLI::Option* add_insecure_option(CLI::App& command, bool& insecure) {
+  return command.add_flag("--insecure", insecure, "Accept plain HTTP, or any certificate, from the registry");
 }
 
 void add_inspect_options(CLI::App& command, InspectOptions& options) {
@@ -115,6 +120,52 @@ void add_prewarm_options(CLI::App& command, PrewarmOptions& options) {
   command.add_flag("--idle", options.idle,
                    "Work at the lowest priority, and only while no guest needs the daemon");
   command.add_flag("--json", options.json, "Print the totals as JSON");
+  CLI::Option* image =
+      command
+          .add_option(
+              "--image", options.image,
+              "A container image that the paths are in: a registry reference, an OCI layout, an archive, "
+              "docker-daemon:NAME:TAG or containers-storage:NAME")
+          ->type_name("REF")
+          ->excludes("--root", "--files-from", "--configured");
+  command.add_option("--profile", options.profiles, "Only what ran in this archive from `transomctl export`")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->needs(image);
+  add_insecure_option(command, options.insecure)->needs(image);
+}
+
+void add_export_options(CLI::App& command, ExportOptions& options) {
+  command
+      .add_option("archive", options.archive, "Compressed if it ends in .gz, .xz, .zst or .bz2; - is stdout")
+      ->required();
+  command.add_option("modules", options.modules,
+                     "Only these: files, or folders or patterns of the paths that they ran from");
+  command.add_flag("--containers", options.containers, "Also what containers ran");
+}
+
+void add_registry_options(CLI::App& command, RegistryOptions& options) {
+  command.add_option("image", options.image, "HOST/REPOSITORY:TAG or HOST/REPOSITORY@DIGEST")->required();
+  command
+      .add_option("--repository", options.repository, "Where the translations are kept (default: the image's)")
+      ->type_name("NAME");
+  add_insecure_option(command, options.insecure);
+}
+
+void add_push_options(CLI::App& command, RegistryOptions& options) {
+  add_registry_options(command, options);
+  add_level_option(command, options.level, "Only this level (default: each that the cache has)");
+}
+
+void add_pull_options(CLI::App& command, RegistryOptions& options) {
+  add_registry_options(command, options);
+  add_level_option(command, options.level);
+  command
+      .add_option("--artifact", options.pins, "Accept only an artifact that push printed; once for each level")
+      ->type_name("DIGEST")
+      ->allow_extra_args(false);
+  command.add_option("--config", options.settings, "The settings that name the trusted registries")
+      ->type_name("FILE");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -140,14 +191,24 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       .add_option("--size", arguments.size, "Trim to this size instead, such as 500M; 0 empties the cache");
   with_json(add("verify", "Translate everything again, compare, and remove what differs",
                 "  sudo transomctl verify", [&] { return verify(arguments.json); }));
-  add("export", "Write the images to a tar archive", "  transomctl export images.tar.zst",
-      [&] { return export_images(arguments.archive); })
-      .add_option("archive", arguments.archive, "Compressed if it ends in .gz, .xz, .zst or .bz2; - is stdout")
-      ->required();
+  add_export_options(add("export", "Write the images to a tar archive",
+                         "  transomctl export images.tar.zst\n  sudo transomctl export --containers "
+                         "app.tar.zst /opt/app '*/libc.so*'",
+                         [&] { return export_images(arguments.exported); }),
+                     arguments.exported);
   add("import", "Add the images of an archive that you trust", "  sudo transomctl import images.tar.zst",
       [&] { return import_images(arguments.archive); })
       .add_option("archive", arguments.archive, "From `transomctl export`, of any version; - is stdin")
       ->required();
+  add_push_options(add("push", "Store a prewarmed container image's translations in its registry",
+                       "  transomctl push registry.example/app:1", [&] { return push(arguments.registry); }),
+                   arguments.registry);
+  add_pull_options(
+      add("pull", "Install a container image's translations from a registry that you trust",
+          "  sudo transomctl pull registry.example/app:1", [&] { return pull(arguments.registry); }),
+      arguments.registry);
+  add("metrics", "Print the daemon's and the cache's figures for Prometheus", "  sudo transomctl metrics",
+      metrics);
   add_inspect_options(add("inspect", "Show how a function is translated, or whether a program will run",
                           kInspectExamples, [&] { return inspect(arguments.inspect); }),
                       arguments.inspect);

@@ -1,3 +1,5 @@
+#include "daemon/ctl/prewarm.h"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -5,14 +7,13 @@
 #include <algorithm>
 #include <fstream>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "daemon/cache/client_file.h"
 #include "daemon/cache/record.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
-#include "daemon/ctl/guest_root.h"
+#include "daemon/ctl/finder.h"
 #include "daemon/service/client.h"
 #include "daemon/service/settings.h"
 #include "loader/abi/vdso.h"
@@ -21,74 +22,6 @@ namespace transom::ctl {
 namespace {
 
 constexpr int kAttempts = 3;
-
-// Gathers modules, each once, with all that they depend on.
-class Finder {
- public:
-  struct Module {
-    std::string path;  // on this machine
-    off_t size;
-  };
-
-  explicit Finder(const std::string& root) : root_(root) {}
-
-  // Something that the user named, and so expects to be there.
-  void add_named(const std::string& path) {
-    const auto resolved = root_.resolve(path);
-    if (!resolved) return fail(path + ": no such file or folder");
-    if (access(root_.on_host(*resolved).c_str(), R_OK) != 0) return fail(path + ": permission denied");
-    if (!add_folder(*resolved) && !add_module(*resolved)) fail(path + ": not an x86-64 program or library");
-  }
-
-  void add_if_module(const std::string& path) {
-    if (const auto resolved = root_.resolve(path)) add_module(*resolved);
-  }
-
-  std::vector<Module> modules;
-  size_t failures = 0;
-
- private:
-  void fail(const std::string& message) {
-    complain(message);
-    ++failures;
-  }
-
-  [[nodiscard]] struct stat status_of(const std::string& resolved) const {
-    struct stat status = {};
-    lstat(root_.on_host(resolved).c_str(), &status);
-    return status;
-  }
-
-  // Links to files are followed, and links to folders are not.
-  bool add_folder(const std::string& resolved) {
-    if (!S_ISDIR(status_of(resolved).st_mode)) return false;
-    if (resolved == "/proc" || resolved == "/sys" || resolved == "/dev") return true;
-    for (const std::string& name : posix::list_directory(root_.on_host(resolved))) {
-      const std::string path = (resolved == "/" ? "" : resolved) + "/" + name;
-      if (!add_folder(path)) add_if_module(path);
-    }
-    return true;
-  }
-
-  bool add_module(const std::string& resolved) {
-    if (!root_.is_module(resolved)) return false;
-    const struct stat status = status_of(resolved);
-    if (!seen_.emplace(status.st_dev, status.st_ino).second) return true;
-    try {
-      const GuestRoot::Dependencies dependencies = root_.dependencies(resolved);
-      modules.push_back({root_.on_host(resolved), status.st_size});
-      for (const std::string& name : dependencies.missing)
-        complain(resolved + " needs " + name + ", which was not found");
-      for (const std::string& path : dependencies.found) add_module(path);
-    } catch (const std::exception& error) {
-      fail(resolved + ": " + error.what());
-    }
-    return true;
-  }
-
-  GuestRoot root_;
-  std::set<std::pair<dev_t, ino_t>> seen_;
-};
 
 Finder find_modules(const PrewarmOptions& options, const service::Settings& settings) {
   posix::open_file(options.root, O_PATH | O_DIRECTORY);
@@ -168,23 +101,9 @@ void compile_vdso(const service::Place& place, abi::Variant variant, bool idle) 
   compile(place, file.proc_path(), variant, idle);
 }
 
-}  // namespace
-
-int prewarm(const PrewarmOptions& options) {
+PrewarmTotals prewarm_files(const PrewarmOptions& options, const std::vector<abi::Variant>& variants) {
   const service::Place place = service::Place::from_environment();
   const service::Settings settings = service::load_settings(service::kSettingsPath);
-  const std::optional<abi::FeatureLevel> level = options.level ? options.level : host_level();
-  if (!level)
-    throw std::runtime_error(
-        "this is not an Arm machine: give the fleet's --level (see `transomctl doctor` there)");
-  std::vector<abi::Variant> variants;
-  for (const abi::Ordering ordering : options.orderings) {
-    const bool acquires = ordering == abi::Ordering::kOrdered;
-    variants.push_back({acquires ? *level : std::min(*level, abi::FeatureLevel::kV85), ordering});
-    // A fleet that is given by its features may have either kind of core.
-    if (acquires && options.level == abi::FeatureLevel::kV85)
-      variants.push_back({abi::FeatureLevel::kV85Ldapur, ordering});
-  }
   const Finder finder = find_modules(options, settings);
 
   const size_t total = finder.modules.size() * variants.size();
@@ -219,21 +138,28 @@ int prewarm(const PrewarmOptions& options) {
   });
   if (fatal_error) std::rethrow_exception(fatal_error);
   if (!finished.empty()) {
-    for (const abi::Ordering ordering : options.orderings)
-      compile_vdso(place, {*level, ordering}, options.idle);
+    for (const abi::Variant variant : variants) compile_vdso(place, variant, options.idle);
   }
   const size_t evicted = std::erase_if(
       finished, [](const Compiled& result) { return !result.image.empty() && !posix::exists(result.image); });
   if (evicted != 0) complain(describe_eviction(evicted));
   failed += finder.failures + evicted;
   const size_t current = std::ranges::count(finished, true, &Compiled::was_current);
-  const size_t translated = finished.size() - current;
+  return {finder.modules.size(), finished.size() - current, current, failed};
+}
+
+}  // namespace
+
+int prewarm(const PrewarmOptions& options) {
+  const auto variants = variants_for(chosen_level(options.level), options.orderings, options.level.has_value());
+  const auto [modules, translated, current, failed] =
+      (options.image.empty() ? prewarm_files : prewarm_image)(options, variants);
   if (options.json) {
-    fmt::print("{{\"modules\": {}, \"translated\": {}, \"current\": {}, \"failed\": {}}}\n",
-               finder.modules.size(), translated, current, failed);
-  } else {
-    fmt::print("{} modules: {} images translated, {} already current, {} failed.\n", finder.modules.size(),
+    fmt::print("{{\"modules\": {}, \"translated\": {}, \"current\": {}, \"failed\": {}}}\n", modules,
                translated, current, failed);
+  } else {
+    fmt::print("{} modules: {} images translated, {} already current, {} failed.\n", modules, translated,
+               current, failed);
   }
   return failed == 0 ? 0 : 1;
 }

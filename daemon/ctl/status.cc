@@ -1,3 +1,5 @@
+#include "daemon/ctl/status.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,57 +14,6 @@
 
 namespace transom::ctl {
 namespace {
-
-constexpr size_t kBiggestShown = 5;
-
-struct Image {
-  const cache::Holding* holding;
-  abi::Variant variant;
-  uint64_t size;
-
-  [[nodiscard]] std::string module() const { return describe_module(holding->store, holding->module); }
-};
-
-struct Status {
-  service::Place place;
-  bool running = false;
-  service::Report report;
-  std::vector<cache::Holding> holdings;
-  std::vector<Image> images;  // the biggest first
-  uint64_t size_limit = 0;
-
-  [[nodiscard]] std::span<const Image> biggest() const {
-    return std::span(images).first(std::min(images.size(), kBiggestShown));
-  }
-  [[nodiscard]] uint64_t image_bytes() const {
-    uint64_t total = 0;
-    for (const Image& image : images) total += image.size;
-    return total;
-  }
-  [[nodiscard]] const char* event_loop() const { return report.uses_io_uring != 0 ? "io_uring" : "poll"; }
-  [[nodiscard]] double hit_rate() const {
-    const service::Counters& counters = report.counters;
-    const uint64_t requests = std::max<uint64_t>(1, counters.opens + counters.demands);
-    return static_cast<double>(counters.open_hits + counters.demand_hits) / static_cast<double>(requests);
-  }
-};
-
-Status gather() {
-  Status status;
-  status.place = service::Place::from_environment();
-  status.size_limit = cache_options(status.place).size_limit;
-  status.report.counters = status.place.saved_counters();
-  if (auto client = service::Client::connect(status.place)) {
-    status.report = service::Report::in(client->call({.op = abi::Op::kStatus}));
-    status.running = true;
-  }
-  status.holdings = cache::list_holdings(cache::list_stores(status.place.root, status.place.system));
-  for (const cache::Holding& holding : status.holdings) {
-    for (const auto& image : holding.images) status.images.push_back({&holding, image.variant, image.size});
-  }
-  std::ranges::sort(status.images, std::greater(), &Image::size);
-  return status;
-}
 
 void print_text(const Status& status) {
   const service::Report& report = status.report;
@@ -83,7 +34,7 @@ void print_text(const Status& status) {
   fmt::print("Hit rate      {:.0f}% of {} requests (a warm launch makes none)\n", 100 * status.hit_rate(),
              counters.opens + counters.demands);
   if (!status.images.empty()) fmt::print("Biggest images\n");
-  for (const Image& image : status.biggest()) {
+  for (const CachedImage& image : status.biggest()) {
     fmt::print("  {:>10}  {:<14}  {}\n", describe_size(image.size), describe(image.variant),
                posix::printable(image.module()));
   }
@@ -94,7 +45,7 @@ void print_json(const Status& status) {
   const service::Report& report = status.report;
   const service::Counters& counters = report.counters;
   Json biggest = Json::array();
-  for (const Image& image : status.biggest()) {
+  for (const CachedImage& image : status.biggest()) {
     biggest.push_back(
         {{"module", image.module()}, {"variant", describe(image.variant)}, {"bytes", image.size}});
   }
@@ -123,8 +74,25 @@ void print_json(const Status& status) {
 
 }  // namespace
 
+Status Status::gather() {
+  Status status;
+  status.place = service::Place::from_environment();
+  status.size_limit = cache_options(status.place).size_limit;
+  status.report.counters = status.place.saved_counters();
+  if (auto client = service::Client::connect(status.place)) {
+    status.report = service::Report::in(client->call({.op = abi::Op::kStatus}));
+    status.running = true;
+  }
+  status.holdings = cache::list_holdings(cache::list_stores(status.place.root, status.place.system));
+  for (const cache::Holding& holding : status.holdings) {
+    for (const auto& image : holding.images) status.images.push_back({&holding, image.variant, image.size});
+  }
+  std::ranges::sort(status.images, std::greater(), &CachedImage::size);
+  return status;
+}
+
 int status(bool json) {
-  (json ? print_json : print_text)(gather());
+  (json ? print_json : print_text)(Status::gather());
   return 0;
 }
 

@@ -77,8 +77,8 @@ void TarWriter::add_header(const std::string& path, size_t size, const char* lin
   check(archive_write_header(handle_.get(), entry.get()), handle_, "write", name_);
 }
 
-TarReader::TarReader(const posix::Descriptor& file, std::string name)
-    : name_(std::move(name)), handle_(archive_read_new(), archive_read_free) {
+TarReader::TarReader(const posix::Descriptor& file, std::string name, End end)
+    : name_(std::move(name)), end_(end), handle_(archive_read_new(), archive_read_free) {
   archive_read_support_format_tar(handle_.get());
   for (const Compression& compression : kCompressions) compression.allow_to_read(handle_.get());
   check(archive_read_open_fd(handle_.get(), file.get(), kBufferSize), handle_, "read", name_);
@@ -87,23 +87,28 @@ TarReader::TarReader(const posix::Descriptor& file, std::string name)
 std::optional<TarReader::Member> TarReader::next() {
   archive_entry* entry = nullptr;
   if (check(archive_read_next_header(handle_.get(), &entry), handle_, "read", name_) == ARCHIVE_EOF) {
-    if (archive_filter_bytes(handle_.get(), 0) == archive_read_header_position(handle_.get()))
+    if (end_ == End::kRequired &&
+        archive_filter_bytes(handle_.get(), 0) == archive_read_header_position(handle_.get()))
       throw std::runtime_error("cannot read " + name_ + ": it is cut short");
     return std::nullopt;
   }
   const auto text = [](const char* characters) { return characters != nullptr ? characters : ""; };
-  return Member{text(archive_entry_pathname(entry)), archive_entry_filetype(entry) == AE_IFREG,
-                static_cast<uint64_t>(archive_entry_size(entry)), text(archive_entry_symlink(entry))};
+  return Member{text(archive_entry_pathname(entry)),
+                archive_entry_filetype(entry) == AE_IFREG,
+                static_cast<uint64_t>(archive_entry_size(entry)),
+                text(archive_entry_symlink(entry)),
+                archive_entry_filetype(entry) == AE_IFDIR,
+                text(archive_entry_hardlink(entry))};
+}
+
+std::span<const uint8_t> TarReader::read(std::span<uint8_t> buffer) {
+  const int64_t count = archive_read_data(handle_.get(), buffer.data(), buffer.size());
+  return buffer.first(check(count < 0 ? ARCHIVE_FATAL : count, handle_, "read", name_));
 }
 
 void TarReader::copy_to(const posix::Descriptor& file) {
   std::vector<uint8_t> buffer(kBufferSize);
-  while (true) {
-    const int64_t count = archive_read_data(handle_.get(), buffer.data(), buffer.size());
-    if (count == 0) return;
-    check(count < 0 ? ARCHIVE_FATAL : count, handle_, "read", name_);
-    posix::write_all(file, std::span(buffer).first(count));
-  }
+  for (auto bytes = read(buffer); !bytes.empty(); bytes = read(buffer)) posix::write_all(file, bytes);
 }
 
 }  // namespace transom::ctl

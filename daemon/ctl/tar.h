@@ -44,16 +44,24 @@ class TarReader {
     bool is_file;
     uint64_t size;
     std::string link_target;  // empty unless it is a symbolic link
+    bool is_folder;
+    std::string hard_link_target;
   };
 
-  TarReader(const posix::Descriptor& file, std::string name);
+  // Without its end marker, an archive may have been cut short between two members.
+  enum class End : uint8_t { kRequired, kOptional };
+
+  TarReader(const posix::Descriptor& file, std::string name, End end = End::kRequired);
 
   std::optional<Member> next();
-  // Appends the current member's bytes.
+  // The current member's next bytes: the part of `buffer` that they fill.
+  std::span<const uint8_t> read(std::span<uint8_t> buffer);
+  // Appends the rest of them.
   void copy_to(const posix::Descriptor& file);
 
  private:
   std::string name_;
+  End end_;
   ArchiveHandle handle_;
 };
 

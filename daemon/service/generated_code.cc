@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/cache/client_file.h"
+#include "daemon/cache/record.h"
 
 namespace transom::service {
 namespace {
@@ -49,10 +50,7 @@ std::vector<uint8_t> translate_for_process(const frontend::GuestCode& code, cons
 }
 
 void require_code_at(const frontend::GuestCode& code, uint64_t address) {
-  const auto holds = [&](const frontend::Segment& segment) {
-    return address - segment.address < segment.bytes.size();
-  };
-  if (std::ranges::none_of(code.executable, holds)) throw cache::Refusal("the address is outside the code");
+  if (!cache::has_code_at(code, address)) throw cache::Refusal("the address is outside the code");
 }
 
 void count_translation(Counters& counters, const translator::Unit& unit) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <stdexcept>
@@ -44,6 +45,27 @@ inline void count(uint64_t& counter, uint64_t amount = 1) {
   std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed);
 }
 
+// How long one kind of request has taken, from its arrival to its answer.
+struct Latency {
+  static constexpr std::array<uint64_t, 10> kBoundsInMicroseconds = {
+      100, 300, 1'000, 3'000, 10'000, 30'000, 100'000, 300'000, 1'000'000, 3'000'000};
+
+  // By the first bound that is not exceeded.
+  std::array<uint64_t, kBoundsInMicroseconds.size() + 1> requests = {};
+  uint64_t microseconds = 0;
+
+  void record(uint64_t taken) {
+    count(requests.at(std::ranges::lower_bound(kBoundsInMicroseconds, taken) - kBoundsInMicroseconds.begin()));
+    count(microseconds, taken);
+  }
+};
+
+struct Latencies {
+  Latency image;
+  Latency module_code;
+  Latency generated_code;
+};
+
 // The payload of the reply to Op::kStatus.
 struct Report {
   Counters counters;
@@ -52,6 +74,9 @@ struct Report {
   uint64_t demand_queue = 0;
   uint64_t background_queue = 0;
   uint64_t progress = 0;  // Background::progress()
+  // Since this daemon started.
+  uint64_t evictions = 0;
+  Latencies latencies = {};
 
   // An older daemon's report is shorter.
   static Report in(const Response& response) {

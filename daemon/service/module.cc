@@ -14,9 +14,6 @@ namespace {
 using cache::Recipe;
 using cache::RecordKind;
 
-// Most of a module with more code than this never runs.
-constexpr uint64_t kHugeCodeSize = 8 << 20;
-
 RecordKind main_kind(abi::ImageView image) {
   return image.main() == 0 ? RecordKind::kDemanded
                            : static_cast<RecordKind>(image.at<abi::RecordHeader>(image.main()).kind);
@@ -86,8 +83,15 @@ Response Module::translate(const abi::Request& request) {
   return {abi::Status::kUnit, translate_for_process(code(), request, counters_, request.base)};
 }
 
+void Module::anticipate(abi::Variant variant, uint64_t address, abi::Scope scope) {
+  if (!cache::has_code_at(code(), address)) return;
+  const std::scoped_lock lock(slot_of(variant).mutex);
+  cache::ImageFile& image = current_image(variant);
+  if (!image.view().find(address, scope)) append_demand(image, address, scope);
+}
+
 Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
-  const bool huge = source().file.layout().code_size > kHugeCodeSize;
+  const bool huge = source().file.layout().code_size > cache::kHugeCodeSize;
   Recipe recipe = {.kind = huge && !whole ? RecordKind::kWhatRan : RecordKind::kWholeModule};
   std::unique_lock lock(slot_of(variant).mutex);
   const abi::ImageView image = current_image(variant).view();

@@ -40,6 +40,8 @@ class Module {
   posix::Descriptor open_image(abi::Variant variant);
   // kInImage or kUnit.
   Response translate(const abi::Request& request);
+  // Adds to the log what a demand would, unless the address is outside the code.
+  void anticipate(abi::Variant variant, uint64_t address, abi::Scope scope);
   // Replaces the log by a main record. Of a huge module that holds only what ran, unless `whole`.
   Compiled compile(abi::Variant variant, bool whole, const ShouldStop& should_stop);
 

@@ -4,6 +4,7 @@
 
 #include "daemon/cache/build.h"
 #include "daemon/service/log.h"
+#include "daemon/service/upgrade.h"
 #include "daemon/translator/survey.h"
 
 namespace transom::service {
@@ -35,6 +36,15 @@ Response failure(Status status, const std::exception& error) {
   return Response::failure(status, posix::printable(error.what()));
 }
 
+// Of a struct of words that other threads count().
+template <typename Totals>
+Totals copy_of(Totals& totals) {
+  std::array<uint64_t, sizeof(Totals) / sizeof(uint64_t)> words;
+  for (size_t index = 0; index < words.size(); ++index)
+    words[index] = std::atomic_ref(reinterpret_cast<uint64_t*>(&totals)[index]).load(std::memory_order_relaxed);
+  return std::bit_cast<Totals>(words);
+}
+
 }  // namespace
 
 Service::Service(const Place& place, const Settings& settings, std::function<bool()> is_writer)
@@ -49,6 +59,7 @@ Service::Service(const Place& place, const Settings& settings, std::function<boo
       background_(settings.worker_count()),
       demands_(settings.worker_count()) {
   library_.schedule_sweep();
+  schedule_upgrade(cache_, library_, background_, counters_);
 }
 
 void Service::step() {
@@ -66,7 +77,7 @@ void Service::step() {
 void Service::finish() {
   background_.stop(2s);
   try {
-    place_.save(counters());
+    place_.save(copy_of(counters_));
   } catch (const std::exception& error) {
     log(error.what());
   }
@@ -75,6 +86,12 @@ void Service::finish() {
 void Service::handle(std::shared_ptr<Incoming> incoming, Respond respond) {
   last_busy_ = Clock::now();
   if (!incoming->descriptor && handle_control(*incoming, respond)) return;
+  if (Latency* latency = latency_of(incoming->request.op)) {
+    respond = [latency, arrival = last_busy_, reply = std::move(respond)](Response response) {
+      latency->record((Clock::now() - arrival) / 1us);
+      reply(std::move(response));
+    };
+  }
   const cache::Party party = incoming->party;
   demands_.submit(party, [this, incoming = std::move(incoming), respond = std::move(respond)] {
     try {
@@ -110,8 +127,9 @@ bool Service::handle_control(const Incoming& incoming, const Respond& respond) {
   }
   switch (incoming.request.op) {
     case Op::kStatus: {
-      const Report report = {counters(),      uses_io_uring_,     server_.connections() - 1,
-                             demands_.size(), background_.size(), background_.progress()};
+      const Report report = {copy_of(counters_), uses_io_uring_,     server_.connections() - 1,
+                             demands_.size(),    background_.size(), background_.progress(),
+                             cache_.evictions(), copy_of(latencies_)};
       const auto bytes = posix::bytes_of(report);
       respond({Status::kDone, {bytes.begin(), bytes.end()}});
       return true;
@@ -169,14 +187,14 @@ std::unique_ptr<IoQueue> Service::choose_io_queue() {
   return queue ? std::move(queue) : IoQueue::on_poll();
 }
 
-Counters Service::counters() {
-  using Words = std::array<uint64_t, sizeof(Counters) / sizeof(uint64_t)>;
-  Words words;
-  for (size_t index = 0; index < words.size(); ++index) {
-    words[index] =
-        std::atomic_ref(reinterpret_cast<uint64_t*>(&counters_)[index]).load(std::memory_order_relaxed);
+Latency* Service::latency_of(Op op) {
+  switch (op) {
+    case Op::kOpenFile:
+    case Op::kOpenModule: return &latencies_.image;
+    case Op::kTranslate: return &latencies_.module_code;
+    case Op::kTranslateBytes: return &latencies_.generated_code;
+    default: return nullptr;
   }
-  return std::bit_cast<Counters>(words);
 }
 
 }  // namespace transom::service

@@ -34,10 +34,12 @@ class Service final : private Server::Handler {
   void serve(Incoming& incoming, const Respond& respond);
   Response answer(const Incoming& incoming);
   std::unique_ptr<IoQueue> choose_io_queue();
-  [[nodiscard]] Counters counters();
+  // Null for a request that no guest waits for.
+  Latency* latency_of(abi::Op op);
 
   const Place place_;
   Counters counters_;
+  Latencies latencies_;
   bool uses_io_uring_ = false;
   bool told_to_stop_ = false;
   Clock::time_point last_busy_ = Clock::now();

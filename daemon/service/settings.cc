@@ -52,6 +52,23 @@ unsigned parse_workers(std::string_view text) {
   return count;
 }
 
+// A first part that is not plainly a host would be looked up on some default registry.
+std::string parse_registry(std::string_view text) {
+  std::string_view name = text;
+  if (name.ends_with('/')) name.remove_suffix(1);
+  const std::string_view host = name.substr(0, name.find('/'));
+  const auto is_allowed = [](char c) {
+    return std::isalnum(static_cast<uint8_t>(c)) != 0 ||
+           std::string_view("._-/:[]").find(c) != std::string_view::npos;
+  };
+  if (!std::ranges::all_of(name, is_allowed) || name.find(':', host.size()) != std::string_view::npos ||
+      host.ends_with(':') || (host != "localhost" && host.find_first_of(".:") == std::string_view::npos)) {
+    throw std::runtime_error("registry needs one HOST[:PORT][/PATH], with no scheme or tag, not " +
+                             quoted(text));
+  }
+  return std::string(name);
+}
+
 void apply(Settings& settings, std::string_view key, std::string_view value) {
   if (key == "cache_size") {
     settings.cache_size = parse_cache_size(value);
@@ -65,10 +82,12 @@ void apply(Settings& settings, std::string_view key, std::string_view value) {
     if (!value.starts_with('/'))
       throw std::runtime_error("prewarm needs an absolute path, not " + quoted(value));
     settings.prewarm.emplace_back(value);
+  } else if (key == "registry") {
+    settings.registries.push_back(parse_registry(value));
   } else {
     throw std::runtime_error(
         "unknown key " + quoted(key) +
-        "; the keys are cache_size, user_cache_size, container_cache_size, workers and prewarm");
+        "; the keys are cache_size, user_cache_size, container_cache_size, workers, prewarm and registry");
   }
 }
 
@@ -76,6 +95,11 @@ void apply(Settings& settings, std::string_view key, std::string_view value) {
 
 unsigned Settings::worker_count() const {
   return workers != 0 ? workers : std::max(1U, std::thread::hardware_concurrency());
+}
+
+bool Settings::trusts(std::string_view repository) const {
+  const std::string path = std::string(repository) + "/";
+  return std::ranges::any_of(registries, [&](const std::string& name) { return path.starts_with(name + "/"); });
 }
 
 uint64_t parse_size(std::string_view text) {
@@ -110,7 +134,8 @@ Settings parse_settings(std::string_view text, const std::string& name) {
         throw std::runtime_error("expected KEY = VALUE, not " + quoted(line));
       const std::string_view key = trim(line.substr(0, equals));
       apply(settings, key, unquoted(trim(line.substr(equals + 1))));
-      if (key != "prewarm" && !seen.insert(key).second) throw std::runtime_error(quoted(key) + " is set twice");
+      if (key != "prewarm" && key != "registry" && !seen.insert(key).second)
+        throw std::runtime_error(quoted(key) + " is set twice");
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(name + ":" + std::to_string(number) + ": " + error.what());
     }
@@ -131,6 +156,7 @@ std::string to_text(const Settings& settings) {
                      "\nworkers = " + (settings.workers == 0 ? "auto" : std::to_string(settings.workers)) +
                      "\n";
   for (const std::string& path : settings.prewarm) text += "prewarm = " + path + "\n";
+  for (const std::string& registry : settings.registries) text += "registry = " + registry + "\n";
   return text;
 }
 

@@ -16,8 +16,11 @@ struct Settings {
   uint64_t container_cache_size = uint64_t{4} << 30;
   unsigned workers = 0;  // 0: one for each core
   std::vector<std::string> prewarm;
+  std::vector<std::string> registries = {};  // HOST[:PORT][/PATH], with no slash at the end
 
   [[nodiscard]] unsigned worker_count() const;
+  // Whether a repository, given with its host, is in one of the registries.
+  [[nodiscard]] bool trusts(std::string_view repository) const;
   friend bool operator==(const Settings&, const Settings&) = default;
 };
 

@@ -36,6 +36,20 @@ TEST_CASE("a wrong key or value is reported with its line") {
   fails(std::string_view("\xff\xfew\0", 4), "f:1: not UTF-8 text");
 }
 
+TEST_CASE("a registry covers the repositories under it, and no others") {
+  const Settings settings = parse_settings("registry = a.example/team/\nregistry = localhost:5000\n", "f");
+  CHECK(parse_settings(to_text(settings), "f") == settings);
+  for (const char* name : {"a.example/team", "a.example/team/app", "localhost:5000/app"})
+    CHECK(settings.trusts(name));
+  for (const char* name :
+       {"a.example/teammate", "a.example/app", "localhost:50001/app", "localhost/app", "team"})
+    CHECK(!settings.trusts(name));
+  CHECK(!Settings().trusts("a.example/team"));
+  for (const std::string value :
+       {"", "team", "team/app", "https://a.example", "a.example/app:1", "*.example", "a.example, b.example"})
+    CHECK_THROWS_WITH(parse_settings("registry = " + value, "f"), doctest::Contains("f:1: registry needs"));
+}
+
 TEST_CASE("the packaged file shows the real defaults") {
   std::string text = test::read_file(test::runfile("daemon/systemd/transom.conf"));
   for (const std::string key : {"cache_size", "user_cache_size", "workers"})

@@ -67,6 +67,15 @@ def _arm_kernel(ctx):
 # What tools/fetch_kernel unpacks.
 arm_kernel_repository = repository_rule(_arm_kernel, environ = ["HOME"], local = True)
 
+def _servers(ctx):
+    names = ["docker-registry", "promtool"]
+    for name in names:
+        ctx.symlink(ctx.os.environ["HOME"] + "/.cache/transom-build/servers/" + name, name)
+    ctx.file("BUILD.bazel", "exports_files(%s)" % names)
+
+# What tools/fetch_servers unpacks.
+servers_repository = repository_rule(_servers, environ = ["HOME"], local = True)
+
 def _stub(ctx):
     for path, text in ctx.attr.files.items():
         ctx.file(path, text)

@@ -4,19 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int run_new_code(int number) {
-  unsigned char* code =
-      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  code[0] = 0xb8;  // mov eax, number; ret
-  memcpy(code + 1, &number, sizeof number);
-  code[5] = 0xc3;
-  return ((int (*)(void))code)();
-}
+#include "tests/support/guests/new_code.h"
 
 static int count_descriptors(void) {
   int count = 0;

@@ -3,20 +3,16 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tests/support/guests/new_code.h"
+
 static atomic_int done;
 
 static void generate(int number) {
-  unsigned char* code =
-      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  code[0] = 0xb8;  // mov eax, number; ret
-  memcpy(code + 1, &number, sizeof number);
-  code[5] = 0xc3;
-  if (((int (*)(void))code)() != number) puts("wrong code");
+  if (run_new_code(number) != number) puts("wrong code");
 }
 
 static void map_module(int program) {

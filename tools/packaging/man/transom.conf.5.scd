@@ -27,6 +27,10 @@ Check it first with *transomd --check-config*.
 *prewarm*
 	An absolute path for _transom-prewarm.service_ to translate. It may be given many times.
 
+*registry*
+	A registry from which *transomctl pull* may take translations, as _HOST_[:_PORT_][/_PATH_]. It may be given many times.
+	Whoever can push there can run code in this machine's x86-64 containers.
+
 # SEE ALSO
 
 *transomctl*(1), *transomd*(8)

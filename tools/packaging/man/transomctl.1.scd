@@ -41,6 +41,18 @@ what is current. It fails if a module's translation does not fit its image, or i
 *--root* _DIR_
 	The paths are inside this unpacked x86-64 tree. With no paths, all of it is translated.
 
+*--image* _REF_
+	The paths are inside this container image. With no paths, all of it is translated. _REF_ is a registry reference, an
+	OCI layout, an archive, *docker-daemon:*_NAME_*:*_TAG_ or *containers-storage:*_NAME_. It needs *skopeo*(1), and for
+	the system cache, root.
+
+*--profile* _ARCHIVE_
+	With *--image*, translate only the modules in this archive from *export*, and of a huge one only the functions that
+	ran. It may be repeated.
+
+*--insecure*
+	Accept plain HTTP, or any certificate, from the registry.
+
 *--level* _LEVEL_
 	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
 
@@ -82,16 +94,61 @@ Translate everything again, compare, and remove what differs.
 *--json*
 	Print JSON.
 
-## export ARCHIVE
+## export ARCHIVE [MODULE...]
 
 Write the images to a tar file, which is compressed if its name ends in *.gz*, *.xz*, *.zst* or *.bz2*. *-* is standard
 output. A file of that name is replaced only once the new one is whole. From the system cache, only public images are
 written.
 
+Each _MODULE_ chooses what to write: a file with the module's bytes, or a folder or shell pattern for the path that it
+first ran from.
+
+*--containers*
+	Also write what containers ran. Only root may.
+
 ## import ARCHIVE
 
 Add an archive's images; *-* is standard input. The modules of another version's archive are translated again. Images
 are code that users will run, so only root or the cache's owner may import.
+
+## push IMAGE
+
+Store the cache's translations of a container image in its registry, with *skopeo*(1), and print the digests of the image
+and of each level's artifact. Run *prewarm --image* first.
+
+*--level* _LEVEL_
+	Only for *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is each that the cache has.
+
+*--repository* _NAME_
+	Where the translations are kept. The default is the image's repository.
+
+*--insecure*
+	Accept plain HTTP, or any certificate, from the registry.
+
+## pull IMAGE
+
+Install the translations that *push* stored for this image, build and level. They are code that containers will run, so
+only root or the cache's owner may pull, and only from a *registry* of *transom.conf*(5). After a failure the cache is
+sound, and what it lacks is translated as it runs.
+
+*--artifact* _DIGEST_
+	Accept only this artifact. Repeat it for each level.
+
+*--level* _LEVEL_
+	For *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+
+*--config* _FILE_
+	Read the *registry* lines from _FILE_.
+
+*--repository* _NAME_
+	Where the translations are kept. The default is the image's repository.
+
+*--insecure*
+	Accept plain HTTP, or any certificate, from the registry.
+
+## metrics
+
+Print the daemon's and the cache's figures in Prometheus's text format. It counts only the stores that you may read.
 
 ## inspect [FILE [FUNCTION]]
 
