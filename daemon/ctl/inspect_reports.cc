@@ -8,6 +8,7 @@
 
 #include "daemon/ctl/guest_root.h"
 #include "daemon/ctl/inspect.h"
+#include "daemon/ctl/linkage.h"
 #include "daemon/elf/guest_code.h"
 #include "daemon/posix/files.h"
 #include "daemon/translator/reference.h"
@@ -74,45 +75,62 @@ int check_program(const InspectOptions& options) {
   const GuestRoot root(options.root);
   const std::string program = program_behind(
       root, options.root == "/" ? std::filesystem::absolute(options.file).string() : options.file);
-  Json report = {{"missing", Json::array()}, {"unsupported", Json::array()}};
+  Json report = {{"missing", Json::array()}, {"unsupported", Json::array()}, {"guarded", 0}};
+  const auto say = [&](const std::string& module, const std::string& finding) {
+    if (!options.json) fmt::print("{}: {}\n", posix::printable(module), posix::printable(finding));
+  };
   std::vector<std::string> modules = {program};
+  std::vector<Linkage> linkages;
   std::set<std::string> seen = {program};
   for (size_t i = 0; i < modules.size(); ++i) {
     const std::string module = modules[i];
-    const posix::Buffer contents = posix::read_file(root.on_host(module));
-    const auto unsupported =
-        translator::unsupported_instructions(elf::guest_code(elf::ElfFile(contents.bytes())));
+    linkages.push_back(linkage_of(elf::ElfFile(posix::read_file(root.on_host(module)).bytes())));
     const GuestRoot::Dependencies dependencies = root.dependencies(module);
     for (const std::string& library : dependencies.found) {
       if (seen.insert(library).second) modules.push_back(library);
     }
     for (const std::string& library : dependencies.missing) {
       report["missing"].push_back({{"module", module}, {"library", library}});
-      if (!options.json)
-        fmt::print("{}: needs {}, which is missing\n", posix::printable(module), posix::printable(library));
+      say(module, fmt::format("needs {}, which is missing", library));
     }
+  }
+
+  unsigned guarded = 0;
+  for (size_t i = 0; i < modules.size(); ++i) {
+    const std::string& module = modules[i];
+    for (const auto& [library, version] : missing_versions(linkages[i], linkages)) {
+      report["missing"].push_back({{"module", module}, {"library", library}, {"version", version}});
+      say(module, fmt::format("needs version {} of {}, which is missing", version, library));
+    }
+    const posix::Buffer contents = posix::read_file(root.on_host(module));
+    const elf::ElfFile file(contents.bytes());
+    const bool is_program = i == 0 && linkages[i].name.empty();
+    const auto found = translator::unsupported_instructions(elf::guest_code(file),
+                                                            entries_of(linkages[i], linkages), is_program);
+    guarded += found.others;
     std::string mnemonics;
-    for (const auto& [mnemonic, count] : unsupported.counts) {
+    for (const auto& [mnemonic, count] : found.unguarded) {
       report["unsupported"].push_back({{"module", module},
                                        {"mnemonic", mnemonic},
                                        {"count", count},
-                                       {"module_uses_cpuid", unsupported.uses_cpuid}});
+                                       {"module_uses_cpuid", found.uses_cpuid}});
       mnemonics += fmt::format(" {} ({})", mnemonic, count);
     }
-    if (options.json || mnemonics.empty()) continue;
-    fmt::print("{}: has instructions outside the guest processor{}:{}\n", posix::printable(module),
-               unsupported.uses_cpuid ? ", but asks cpuid what it may use" : "", mnemonics);
+    if (!mnemonics.empty())
+      say(module, "uses instructions outside the guest processor, with no test before them:" + mnemonics);
+    if (linkages[i].needs_level_4 && modules.size() > 1) {
+      report["unsupported"].push_back({{"module", module}, {"level", "x86-64-v4"}});
+      say(module, "is marked as needing x86-64-v4, so the dynamic linker will refuse it");
+    }
   }
-  const bool is_complete = report["missing"].empty();
+  report["guarded"] = guarded;
+  const bool is_fit = report["missing"].empty() && report["unsupported"].empty();
   if (options.json) {
     print(report);
-  } else if (is_complete) {
-    fmt::print("All {} modules are there. {}\n", modules.size(),
-               report["unsupported"].empty()
-                   ? "The guest processor has all their instructions."
-                   : "An instruction listed above raises SIGILL, but only if it runs.");
+  } else if (is_fit) {
+    fmt::print("All {} modules are there, and nothing in them should stop the program.\n", modules.size());
   }
-  return is_complete ? 0 : 1;
+  return is_fit ? 0 : 1;
 }
 
 }  // namespace transom::ctl

@@ -85,10 +85,11 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
       ->excludes("--ordered");
   command.add_flag("--no-address-pass", options.no_address_pass, "Leave out the address-generation pass");
   command.add_flag("--dot", options.dot, "Draw the control-flow graph, for Graphviz");
-  CLI::Option* check = command
-                           .add_flag("--check", options.check,
-                                     "List missing libraries, and instructions that the guest processor lacks")
-                           ->needs(file);
+  CLI::Option* check =
+      command
+          .add_flag("--check", options.check,
+                    "List what would stop a program: missing libraries and unsupported instructions")
+          ->needs(file);
   command.add_option("--root", options.root, "The unpacked x86-64 tree that the file is in")
       ->type_name("DIR")
       ->needs(check);

@@ -11,12 +11,6 @@ constexpr uint64_t kAddressLimit = uint64_t{1} << 47;
 // With an image of up to 1 GiB below it, all of a module's code stays within reach of its translation.
 constexpr uint64_t kMaxCodeSpan = uint64_t{1} << 30;
 
-std::string_view string_at(Bytes table, uint64_t offset) {
-  const Bytes rest = slice(table, offset, kMaxNameLength);
-  const std::string_view text(reinterpret_cast<const char*>(rest.data()), rest.size());
-  return text.substr(0, text.find('\0'));
-}
-
 Elf64_Ehdr read_header(Bytes bytes) {
   if (!ElfFile::is_x86_64_module(bytes)) throw FormatError("not an x86-64 program or library");
   const auto header = read<Elf64_Ehdr>(bytes);
@@ -33,6 +27,12 @@ bool has_all_program_headers(Bytes bytes, const Elf64_Ehdr& header) {
 }
 
 }  // namespace
+
+std::string_view string_at(Bytes table, uint64_t offset) {
+  const Bytes rest = slice(table, offset, kMaxNameLength);
+  const std::string_view text(reinterpret_cast<const char*>(rest.data()), rest.size());
+  return text.substr(0, text.find('\0'));
+}
 
 bool ElfFile::is_x86_64_module(Bytes start) {
   const auto header = read<Elf64_Ehdr>(start);

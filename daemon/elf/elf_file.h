@@ -40,6 +40,9 @@ void for_each(Bytes table, Visit visit) {
   for (; table.size() >= sizeof(T); table = table.subspan(sizeof(T))) visit(read<T>(table));
 }
 
+// A name in a table of strings.
+std::string_view string_at(Bytes table, uint64_t offset);
+
 struct Symbol {
   std::string_view name;
   uint64_t address;

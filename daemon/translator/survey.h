@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 
 #include "daemon/frontend/guest_code.h"
@@ -16,11 +17,14 @@ struct Identity {
 Identity identify(std::span<const uint8_t> bytes);
 
 struct UnsupportedInstructions {
-  std::map<std::string, unsigned> counts;  // by mnemonic
+  std::map<std::string, unsigned> unguarded;  // counts, by mnemonic
+  unsigned others = 0;
   bool uses_cpuid = false;
 };
 
-// Reads through every hinted function, or through all the code if there are no hints.
-UnsupportedInstructions unsupported_instructions(const frontend::GuestCode& code);
+// An instruction is unguarded if calls lead to it from one of the `entries`, and no function on the way has
+// asked about the processor and then branched. That is a good guess, and no proof.
+UnsupportedInstructions unsupported_instructions(const frontend::GuestCode& code,
+                                                 std::span<const uint64_t> entries, bool is_program);
 
 }  // namespace transom::translator

@@ -51,10 +51,32 @@ TEST_CASE("what cannot be inspected is named") {
   CHECK(inspect({}).status == 2);
 }
 
-TEST_CASE("a check lists instructions that the guest processor lacks") {
-  const Outcome outcome = inspect({"--check", runfile("tests/listings/static_libc")});
-  CHECK(outcome.status == 0);
-  CHECK(has(outcome.out, " kmovd ("));
+Outcome check_guest(const std::string& name) { return inspect({"--check", runfile("tests/listings/" + name)}); }
+
+TEST_CASE("a check passes over instructions that a test of the processor guards, or that nothing calls") {
+  for (const char* name : {"static_libc", "asks_first", "asks_first_static"}) {
+    const Outcome outcome = check_guest(name);
+    CHECK(outcome.status == 0);
+    CHECK_MESSAGE(outcome.out.ends_with("nothing in them should stop the program.\n"), outcome.out);
+  }
+}
+
+TEST_CASE("a check names just the instructions that would run") {
+  for (const char* name : {"does_not_ask", "does_not_ask_static"}) {
+    const Outcome outcome = check_guest(name);
+    CHECK(outcome.status == 1);
+    CHECK_MESSAGE(outcome.out.ends_with("before them: int $0x80 (1) vpxord (1)\n"), outcome.out);
+  }
+}
+
+TEST_CASE("a check names what the dynamic linker would refuse") {
+  CHECK(has(check_guest("marked_level_4").out, "is marked as needing x86-64-v4"));
+  const ScratchFolder folder;
+  std::string program = read_file(runfile("tests/listings/asks_first"));
+  write_file(folder / "program", program.replace(program.find("GLIBC_2.34"), 10, "GLIBC_9.99"));
+  const Outcome outcome = inspect({"--check", folder / "program"});
+  CHECK(outcome.status == 1);
+  CHECK(has(outcome.out, "needs version GLIBC_9.99 of libc.so.6"));
 }
 
 TEST_CASE("a check of a script is of its interpreter") {
@@ -63,7 +85,7 @@ TEST_CASE("a check of a script is of its interpreter") {
     write_file(folder / "script", line);
     return inspect({"--check", folder / "script"});
   };
-  CHECK(has(check("#! " + runfile("tests/listings/static_libc") + " -x\n").out, " kmovd ("));
+  CHECK(has(check("#! " + runfile("tests/listings/does_not_ask") + " -x\n").out, " vpxord ("));
   CHECK(has(check("#!/no/such\n").err, "interpreter /no/such: no such file"));
   CHECK(has(check("#!/bin/sh\r\n").err, "carriage return"));
 }

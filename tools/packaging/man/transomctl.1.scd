@@ -177,7 +177,8 @@ by default the entry point.
 	Draw the control-flow graph, for Graphviz.
 
 *--check*
-	List the file's missing libraries, and its instructions that the guest processor lacks.
+	List what would stop the program: missing libraries and symbol versions, and instructions that the guest processor lacks,
+	unless a test of the processor comes before them. The status is 1 if there is any.
 
 *--root* _DIR_
 	With *--check*, the unpacked x86-64 tree that the file is in.
