@@ -85,7 +85,7 @@ void Allocator::find_uses() {
         notes.home = result.home;
       }
     }
-    if (notes.home != kNoReg && has(inst.opcode, kTied) && is_virtual(inst.a) &&
+    if (notes.home != kNoReg && has(inst.opcode, kTied | kBestInPlace) && is_virtual(inst.a) &&
         of(inst.a).next_use == kNever) {
       of(inst.a).home = notes.home;
       of(inst.a).assigned_at = notes.assigned_at;
@@ -143,7 +143,8 @@ void Allocator::occupy(Reg real, Reg value) {
 
 bool Allocator::is_constant(Reg value) {
   const Opcode opcode = input_[of(value).definition].opcode;
-  return opcode == kMoveImmediate || opcode == kAdrp;
+  return opcode == kMoveImmediate || opcode == kAdrp || opcode == kVMovi || opcode == kVMvni ||
+         opcode == kVLoadConstant;
 }
 
 // Whether overwriting a register would lose a value that is still needed.
@@ -244,9 +245,14 @@ Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
       return notes.home;
     }
   }
-  const bool is_spare = tied != kNoReg && now_.registers[tied] != kNoReg &&
-                        (number(tied) >= abi::kGuestRegisters || (notes.idle_homes & bit_of(tied)) != 0);
-  if (is_spare && !is_early && !is_only_copy(tied)) return tied;
+  const auto is_spare = [&](Reg real) {
+    return real != kNoReg && now_.registers[real] != kNoReg && !is_only_copy(real) &&
+           (number(real) >= abi::kGuestRegisters || (notes.idle_homes & bit_of(real)) != 0);
+  };
+  if (!is_early && is_spare(tied)) return tied;
+  if (has(inst.opcode, kBestInPlace) && is_spare(inst.a)) return inst.a;
+  if (inst.opcode == kVSelect && (is_spare(inst.n) || is_spare(inst.m)))
+    return is_spare(inst.n) ? inst.n : inst.m;
   if (!is_early && tied == kNoReg) pinned_ = 0;
   return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
 }

@@ -56,6 +56,8 @@ class Assembler : public vx::Assembler {
   void branch_to(uint32_t to);
   // As short a sequence as puts a number in a general register.
   void move(Reg destination, uint64_t number);
+  // Of those that the function has.
+  void load_literal(Reg destination, size_t index);
 
   Target target;
 
@@ -65,13 +67,23 @@ class Assembler : public vx::Assembler {
     uint32_t resume;
     std::function<void()> path;
   };
+  struct LiteralLoad {
+    uint32_t load;
+    size_t index;
+  };
+
+  void write_literals();
+
   std::vector<ColdPath> cold_paths_;
+  std::span<const ir::Halves> literals_;
+  std::vector<LiteralLoad> literal_loads_;
   bool far_ = false;
   bool out_of_reach_ = false;
 
  private:
   // `distance` counts instructions.
   void write_branch(const Inst& branch, int64_t distance);
+  void write_literal(const ir::Halves& literal);
 };
 
 // Emits an opcode of vector_opcodes.def, whose registers are real.

@@ -12,6 +12,8 @@ void CodeBuilder::begin(Function& out, const Target& target) {
   out_ = &out;
   target_ = target;
   out.instructions.clear();
+  out.literals.clear();
+  literals_.clear();
   out.register_limit = kFirstVirtual;
 }
 
@@ -78,6 +80,12 @@ Reg CodeBuilder::add_immediate(Reg base, int64_t number, unsigned size) {
   set_immediate(inst, number);
   inst.d = new_gpr();
   return emit(inst);
+}
+
+size_t CodeBuilder::literal(ir::Halves halves) {
+  const auto [found, is_new] = literals_.try_emplace(halves, out_->literals.size());
+  if (is_new) out_->literals.push_back(halves);
+  return found->second;
 }
 
 Reg CodeBuilder::set_if(Cond cond, Reg into) {

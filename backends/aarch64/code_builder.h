@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "backends/aarch64/machine.h"
 
@@ -16,6 +17,11 @@ class CodeBuilder {
     Reg reg = kNoReg;
   };
   using Constants = std::array<CachedConstant, 4>;  // the newest first
+  struct CachedVector {
+    ir::Halves halves = {};
+    Reg reg = kNoReg;
+  };
+  using VectorConstants = std::array<CachedVector, 6>;  // likewise
 
   // Empties `out`, and appends to it from now on.
   void begin(Function& out, const Target& target);
@@ -45,14 +51,18 @@ class CodeBuilder {
   // Completes an addition or subtraction with a number as its second operand.
   void set_immediate(Inst& inst, uint64_t number);
   Reg add_immediate(Reg base, int64_t number, unsigned size = 8);
+  // The place of a vector among the function's literals.
+  size_t literal(ir::Halves halves);
   Reg set_if(Cond cond, Reg into = kNoReg);
 
   int32_t guest = 0;  // the guest instruction that new instructions are part of
   Constants constants;
+  VectorConstants vector_constants;
 
  private:
   Function* out_ = nullptr;
   Target target_;
+  std::map<ir::Halves, size_t> literals_;
 };
 
 }  // namespace transom::aarch64

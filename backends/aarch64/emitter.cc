@@ -138,6 +138,8 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
   branches_.clear();
   misses_.clear();
   cold_paths_.clear();
+  literals_ = function.literals;
+  literal_loads_.clear();
   const uint32_t start = offset();
   ir::Scratch<uint32_t> offsets(function.blocks.size());
   for (size_t position = 0; position < function.layout.size(); ++position) {
@@ -197,6 +199,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     }
     link(from, stub);
   }
+  write_literals();
 }
 
 void Emitter::add_function(const Function& function, std::vector<Origin>* origins) {

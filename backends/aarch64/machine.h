@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/function.h"
+#include "ir/vector.h"
 #include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
 #include "loader/abi/variant.h"
@@ -34,6 +35,7 @@ enum Traits : uint16_t {
   kToBlock = 1 << 9,          // a branch to the block imm
   kConditional = 1 << 10,     // such a branch that has an inverse
   kAtomicSequence = 1 << 11,  // a macro with a state point at each of its accesses
+  kBestInPlace = 1 << 12,     // a macro that is one instruction if d is a
 };
 
 enum class Latency : uint8_t {
@@ -195,9 +197,10 @@ struct Block {
 struct Function {
   uint64_t address = 0;
   std::vector<Inst> instructions;
-  std::vector<Block> blocks;        // those of the IR, then edges and traps
-  std::vector<ir::BlockId> order;   // as the instructions lie: each block before those that inherit from it
-  std::vector<ir::BlockId> layout;  // as the code will lie
+  std::vector<Block> blocks;         // those of the IR, then edges and traps
+  std::vector<ir::BlockId> order;    // as the instructions lie: each block before those that inherit from it
+  std::vector<ir::BlockId> layout;   // as the code will lie
+  std::vector<ir::Halves> literals;  // the vector constants that are to lie after the code
   uint32_t register_limit = kFirstVirtual;
 
   std::span<Inst> code_of(ir::BlockId id) {

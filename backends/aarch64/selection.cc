@@ -19,11 +19,12 @@ Selection::Selection()
              [this](const ir::Instruction& instruction) { return select_by_family(*this, instruction); }) {}
 
 Selection::State Selection::save() const {
-  return {code.constants, values.bound, values.definition_count(), flags.state, begun};
+  return {code.constants, code.vector_constants, values.bound, values.definition_count(), flags.state, begun};
 }
 
 void Selection::restore(const State& state) {
   code.constants = state.constants;
+  code.vector_constants = state.vector_constants;
   values.bound = state.bound;
   values.keep_definitions(state.definitions);
   flags.state = state.flags;

@@ -12,6 +12,7 @@ struct Selection {
   // What is known at the end of a block, and so holds in each block that only it leads to.
   struct State {
     CodeBuilder::Constants constants;
+    CodeBuilder::VectorConstants vector_constants;
     ValueMap::Bindings bound = {};
     uint32_t definitions = 0;
     FlagTracker::State flags;
@@ -41,5 +42,7 @@ constexpr bool stays_in_place(Op op) { return !is_pure(op) || op == Op::kLoadCon
 Reg select_integer(Selection& s, const ir::Instruction& instruction);
 Reg select_memory(Selection& s, const ir::Instruction& instruction);
 Reg select_vector(Selection& s, const ir::Instruction& instruction);
+// Makes a vector constant in a new register, even if another has it. That takes one instruction.
+Reg make_vector_constant(Selection& s, ir::Halves halves);
 
 }  // namespace transom::aarch64

@@ -104,13 +104,15 @@ void Selector::store_context(const ir::Instruction& store) {
   const Value value = store.args[0];
   const Value old = s_.values.bound[store.aux];
   const auto known = s_.values.constant_of(value);
+  const auto known_vector = ir::vector_constant_of(s_, value);
   // A short one is made afresh, directly in its home.
   const Reg reg =
-      known && !is_long_constant(*known)
+      known_vector ? make_vector_constant(s_, *known_vector)
+      : known && !is_long_constant(*known)
           ? s_.code.emit(
                 {.opcode = kMoveImmediate, .d = s_.code.new_gpr(), .imm = static_cast<int64_t>(*known)})
           : s_.values.use(value);
-  if (known.value_or(0) != 0) s_.values.define(value, reg);
+  if (known.value_or(0) != 0 || known_vector) s_.values.define(value, reg);
   if (!deferred_.empty() && old != kNoValue && std::ranges::count(s_.values.bound, old) == 1)
     select_dependants(old);
   s_.values.bound[store.aux] = value;

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "daemon/frontend/instruction.h"
+#include "daemon/opdispatcher/vector/mmx_run.h"
 #include "ir/builder.h"
 #include "loader/abi/helpers.h"
 #include "loader/abi/registers.h"
@@ -25,7 +26,8 @@ using ir::Value;
 
 class Dispatcher : public ir::Builder {
  public:
-  Dispatcher(ir::Function& function, abi::Variant variant) : Builder(function), variant_(variant) {}
+  Dispatcher(ir::Function& function, abi::Variant variant)
+      : Builder(function), mmx(function, *this), variant_(variant) {}
 
   // Emits one instruction, if it does not transfer control. `following` is the rest of its block.
   void dispatch(const frontend::Instruction& instruction, std::span<const frontend::Instruction> following);
@@ -100,6 +102,8 @@ class Dispatcher : public ir::Builder {
   }
   // Starts a block at which this instruction is complete, for its own blocks to meet in.
   void begin_join(ir::BlockId block);
+
+  vector::MmxRun mmx;
 
  private:
   const frontend::Instruction* instruction_ = nullptr;

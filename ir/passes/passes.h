@@ -37,7 +37,10 @@ void find_zero_lanes(Function& function);
 // Folds constants, applies identities, drops stores of what a slot already holds, and finds each value's width.
 void fold_constants(Function& function);
 
-// Shares equal computations within a block.
+// Drops each Aligned whose address is known to be aligned, and moves one past an aligned index.
+void drop_alignment_probes(Function& function);
+
+// Shares equal computations that lie near each other on a path through a tree.
 void number_values(Function& function);
 
 // Drops stores to a slot that is stored again before anything can see it. If only a fault of the very next load
@@ -63,10 +66,18 @@ struct Pass {
 };
 
 inline constexpr Pass kPasses[] = {
-    {"dead-flags", eliminate_dead_flags},   {"merge-skips", merge_skips},       {"lanes", find_lane_accesses},
-    {"speculate", speculate_floats},        {"cluster", cluster_loads},         {"promote", promote_context},
-    {"zero-lanes", find_zero_lanes},        {"fold", fold_constants},           {"number", number_values},
-    {"dead-stores", eliminate_dead_stores}, {"dead-code", eliminate_dead_code},
+    {"dead-flags", eliminate_dead_flags},
+    {"merge-skips", merge_skips},
+    {"lanes", find_lane_accesses},
+    {"speculate", speculate_floats},
+    {"cluster", cluster_loads},
+    {"promote", promote_context},
+    {"zero-lanes", find_zero_lanes},
+    {"fold", fold_constants},
+    {"alignment", drop_alignment_probes},
+    {"number", number_values},
+    {"dead-stores", eliminate_dead_stores},
+    {"dead-code", eliminate_dead_code},
 };
 
 }  // namespace transom::ir

@@ -20,7 +20,8 @@
 //      here may belong to a later one: replay from this point with Scope::kPreciseBlock to see it exactly.
 //
 // At a state point x29 and x30 need not be a pair: poison x29 before resuming by guest address.
-// Between state points the only pc-relative instructions are branches, `adr` and `adrp`.
+// Between state points the only pc-relative instructions are branches, `adr`, `adrp` and loads of 16-byte
+// literals, which lie among the code.
 #pragma once
 
 #include <algorithm>

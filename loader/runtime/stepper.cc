@@ -18,8 +18,19 @@ using code::kInstructionSize;
 using code::signed_field;
 
 constexpr uint64_t kLongestRun = 64 * kInstructionSize;
+constexpr uint32_t kLoadLiteral = 0x9c00'0000;  // of a whole vector
 
-enum class Kind : uint8_t { kMovable, kBranch, kConditional, kCompare, kTest, kRegister, kAddress, kTrap };
+enum class Kind : uint8_t {
+  kMovable,
+  kLiteral,
+  kBranch,
+  kConditional,
+  kCompare,
+  kTest,
+  kRegister,
+  kAddress,
+  kTrap
+};
 
 Kind kind_of(uint32_t word) {
   if (code::is_branch(word)) return Kind::kBranch;
@@ -28,6 +39,7 @@ Kind kind_of(uint32_t word) {
   if ((word & 0x7e00'0000) == 0x3600'0000) return Kind::kTest;
   if ((word & 0xff9f'fc1f) == 0xd61f'0000) return Kind::kRegister;
   if ((word & 0x1f00'0000) == 0x1000'0000) return Kind::kAddress;
+  if ((word & 0xff00'0000) == kLoadLiteral) return Kind::kLiteral;
   return code::is_brk(word) ? Kind::kTrap : Kind::kMovable;
 }
 
@@ -75,6 +87,7 @@ void carry_out(HostContext& context, uint32_t word, Kind kind) {
       break;
     }
     case Kind::kTrap:  // a stub's check for signals: every other trap is a state point
+    case Kind::kLiteral:
     case Kind::kMovable: context.skip(); break;
   }
 }
@@ -93,6 +106,14 @@ void run_copy(HostContext& context, uint64_t limit) {
        pc += kInstructionSize, copy += kInstructionSize) {
     instruction_at(copy) = instruction_at(pc);
   }
+  // A load of a literal runs by itself, with the literal just after the trap.
+  if (const uint32_t word = instruction_at(stepping.origin); kind_of(word) == Kind::kLiteral) {
+    const uint64_t literal = stepping.origin + (kInstructionSize * signed_field(word, 5, 19));
+    instruction_at(copy) = kLoadLiteral | 2 << 5 | field(word, 0, 5);
+    copy += kInstructionSize;
+    for (uint64_t done = 0; done < sizeof(abi::Vector); done += kInstructionSize)
+      instruction_at(copy + kInstructionSize + done) = instruction_at(literal + done);
+  }
   instruction_at(copy) = code::encode_brk(TRANSOM_TRAP_STEPPED);
   code::publish_instructions({stepping.buffer, copy + kInstructionSize});
   context.jump(stepping.buffer);
@@ -109,7 +130,7 @@ std::optional<code::Site> step_to_boundary(const code::ProcessMemory& memory, Ho
     const bool has_begun = context.pc() == false_boundary && std::exchange(false_boundary, 0) != 0;
     if (site.point && (code::is_brk(word) || !(site.point->midway || has_begun))) return site;
     const Kind kind = kind_of(word);
-    if (kind == Kind::kMovable) {
+    if (kind == Kind::kMovable || kind == Kind::kLiteral) {
       run_copy(context, std::max(site.next_boundary, context.pc() + kInstructionSize));
       break;
     }

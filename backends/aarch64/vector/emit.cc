@@ -1,6 +1,7 @@
 // The forms of vector_opcodes.def: each lays out an instruction's operands for the function that writes it.
 #include "backends/aarch64/vector/macros.h"
 #include "ir/vector.h"
+#include "loader/abi/vector_constants.h"
 
 namespace transom::aarch64 {
 namespace {
@@ -53,7 +54,12 @@ class Forms {
   void immediate(auto write) {
     write(lanes(i_.d, i_.size, i_.result_size == 8), i_.imm, vx::LSL, amount(8 * i_.size));
   }
-  void load_constant(int /*unused*/) { as_.ldr(scalar(i_.d, ir::kVectorBytes), vector_constant(i_.imm)); }
+  void load_constant(int /*unused*/) {
+    const size_t number = i_.imm;
+    if (number >= abi::kVectorConstants.size())
+      return as_.load_literal(i_.d, number - abi::kVectorConstants.size());
+    as_.ldr(scalar(i_.d, ir::kVectorBytes), vector_constant(number));
+  }
 
   void two_floats(auto write) { write(floats(i_.d), floats(i_.n)); }
   void three_floats(auto write) { write(floats(i_.d), floats(i_.n), floats(i_.m)); }

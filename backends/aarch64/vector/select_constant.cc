@@ -25,28 +25,38 @@ std::optional<Inst> immediate_for(uint64_t bits) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Reg select_vector_constant(Selection& s, ir::Halves halves) {
+Inst instruction_for(CodeBuilder& code, ir::Halves halves) {
   const auto [low, high] = halves;
   if (auto inst = immediate_for(low); inst && (high == low || high == 0)) {
     inst->result_size = high == low ? ir::kVectorBytes : 8;
-    return define_vector(s, *inst);
+    return *inst;
   }
-  if (const auto* known = std::ranges::find(abi::kVectorConstants, halves);
-      known != abi::kVectorConstants.end()) {
-    return define_vector(s, {.opcode = Opcode::kVLoadConstant, .imm = known - abi::kVectorConstants.begin()});
-  }
-  if (high == low) {
-    const uint8_t size = low == ir::repeat(4, low) ? 4 : 8;
-    return define_vector(
-        s, {.opcode = Opcode::kVDupGeneral, .size = size, .n = s.code.constant(low & ir::low_bits(8 * size))});
-  }
-  const Reg lower = define_vector(s, {.opcode = Opcode::kVFromGeneral, .n = s.code.constant(low)});
-  return high == 0
-             ? lower
-             : define_vector(
-                   s, {.opcode = Opcode::kVInsGeneral, .amount = 1, .n = s.code.constant(high), .a = lower});
+  size_t number = std::ranges::find(abi::kVectorConstants, halves) - abi::kVectorConstants.begin();
+  if (number == abi::kVectorConstants.size()) number += code.literal(halves);
+  return {.opcode = Opcode::kVLoadConstant, .imm = static_cast<int64_t>(number)};
+}
+
+// The cache's entry for a constant, or else its oldest, moved to the front.
+CodeBuilder::CachedVector& recall(CodeBuilder::VectorConstants& cache, ir::Halves halves) {
+  auto* const entry =
+      std::ranges::find(cache.begin(), cache.end() - 1, halves, &CodeBuilder::CachedVector::halves);
+  std::rotate(cache.begin(), entry, entry + 1);
+  return cache.front();
+}
+
+}  // namespace
+
+Reg make_vector_constant(Selection& s, ir::Halves halves) {
+  const Reg reg = define_vector(s, instruction_for(s.code, halves));
+  recall(s.code.vector_constants, halves) = {halves, reg};
+  return reg;
+}
+
+Reg select_vector_constant(Selection& s, ir::Halves halves) {
+  CodeBuilder::CachedVector& entry = recall(s.code.vector_constants, halves);
+  if (entry.halves != halves || entry.reg == kNoReg)
+    entry = {halves, define_vector(s, instruction_for(s.code, halves))};
+  return entry.reg;
 }
 
 }  // namespace transom::aarch64

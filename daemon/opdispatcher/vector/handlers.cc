@@ -1,6 +1,5 @@
 // The one handler of all vector instructions: it finds the row, and does what MMX does to the x87 unit.
 #include "daemon/opdispatcher/vector/vectors.h"
-#include "daemon/opdispatcher/x87/unit.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -24,9 +23,10 @@ void vector_instruction(Dispatcher& d) {
   vector::Vectors v(d, *rows()[d.instruction().mnemonic]);
   if (!v.is_mmx()) return v.row.define(v);
 
-  x87::wait(d);
+  v.begin_mmx();
   v.row.define(v);
   v.enter_mmx();
+  d.mmx.end_instruction();
 }
 
 }  // namespace

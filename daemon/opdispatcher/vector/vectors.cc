@@ -7,13 +7,6 @@
 #include "loader/abi/vector_constants.h"
 
 namespace transom::opdispatcher::vector {
-namespace {
-
-size_t mmx_offset(unsigned number) {
-  return offsetof(abi::ThreadState, x87.registers) + number * sizeof(abi::X87Register);
-}
-
-}  // namespace
 
 bool Vectors::needs_alignment(const Operand& memory) const {
   if (memory.size < kVectorBytes) return false;
@@ -60,9 +53,9 @@ Value Vectors::address_of_half(const Operand& memory, unsigned half) {
     const bool has_offset = d[address].op == kAdd && d[d[address].args[1]].op == kConstant;
     const auto offset = static_cast<int64_t>(has_offset ? d[d[address].args[1]].imm : 0);
     const int64_t odd = offset & (memory.size - 1);
-    const Value base = d.offset(has_offset ? d[address].args[0] : address, odd);
-    return d.offset(d.emit(kAligned, 8, {base}, memory.size),
-                    static_cast<int64_t>(static_cast<uint64_t>(offset - odd) + distance));
+    if (probe_ == kNoValue)
+      probe_ = d.emit(kAligned, 8, {d.offset(has_offset ? d[address].args[0] : address, odd)}, memory.size);
+    return d.offset(probe_, static_cast<int64_t>(static_cast<uint64_t>(offset - odd) + distance));
   }
   return half != 0 && d[address].op == kAddress ? d.guest_address(d[address].imm + distance)
                                                 : d.offset(address, distance);
@@ -74,8 +67,14 @@ void Vectors::conclude() {
   d.trap_if(d.emit(kFloatConclude, 8), abi::Trap::kSimdException);
 }
 
+void Vectors::begin_mmx() {
+  if (!d.mmx.begin_instruction()) x87_status_ = x87::wait(d);
+}
+
 void Vectors::enter_mmx() {
-  x87::clear_status_bits(d, abi::kX87Top);
+  if (x87_status_ == kNoValue) return;
+  d.store_state(2, x87::kStatus,
+                d.bit_and(4, std::exchange(x87_status_, kNoValue), d.constant(~uint32_t{abi::kX87Top})));
   d.store_state(1, x87::kInUse, d.constant(0xff));
 }
 
@@ -92,7 +91,10 @@ Value Vectors::read(const Operand& source, unsigned half) {
     return emit(kLoadVector, std::min<unsigned>(source.size, kVectorBytes), {address_of_half(source, half)}, 0,
                 access_to(source));
   }
-  if (source.kind == OperandKind::kMmx) return emit(kLoadStateVector, 8, {}, 0, mmx_offset(source.number));
+  if (source.kind == OperandKind::kMmx) {
+    const bool keeps_low = destination().kind == OperandKind::kMmx || destination().is_memory();
+    return keeps_low ? d.mmx.read_low(source.number) : d.mmx.read(source.number);
+  }
   return half == 0 ? xmm(source.number) : d.load_context(ir::upper_slot(source.number));
 }
 
@@ -114,9 +116,7 @@ void Vectors::write(const Operand& target, Pair value) {
            {address_of_half(target, half), value[half]}, 0, access_to(target));
     }
   } else if (target.kind == OperandKind::kMmx) {
-    const size_t offset = mmx_offset(target.number);
-    emit(kStoreStateVector, 8, {value[0]}, 0, offset);
-    d.store_state(2, offset + offsetof(abi::X87Register, sign_and_exponent), d.constant(0xffff));
+    d.mmx.write(target.number, value[0]);
   } else {
     d.store_context(ir::vector_slot(target.number), value[0]);
     if (d.instruction().vex) d.store_context(ir::upper_slot(target.number), target.wide ? value[1] : zero());

@@ -1,7 +1,8 @@
 // What the definition of a vector instruction is written in.
 //
 // A definition serves all of an instruction's encodings. It computes on 128 bits: a ymm register is two halves,
-// and an MMX register is a vector whose high 64 bits read as zero and are dropped when it is written.
+// and an MMX register is a vector whose high 64 bits are dropped when it is written. They read as zero, except
+// on the way to another MMX register or to memory, where they must make no difference.
 //
 // Arguments come in braced lists, which run in order, so calls may nest.
 #pragma once
@@ -97,7 +98,8 @@ class Vectors {
   // Raises any unmasked exception of the float ops so far. It comes before the result is written, as it does in
   // write().
   void conclude();
-  // What any instruction with an MMX register does to the x87 unit, unless it faults on memory.
+  // What any instruction with an MMX register does to the x87 unit first, and then unless it faults on memory.
+  void begin_mmx();
   void enter_mmx();
   // An op on lanes of the row's size.
   Value operator()(Op op, std::array<Value, 3> args, unsigned aux = 0) { return emit(op, size, args, aux); }
@@ -136,6 +138,8 @@ class Vectors {
   [[nodiscard]] ir::VectorAccess access_to(const Operand& memory) const;
   Value address_of_half(const Operand& memory, unsigned half);
 
+  Value probe_ = kNoValue;       // the Aligned of the memory operand
+  Value x87_status_ = kNoValue;  // if the unit has yet to be taken over
   bool may_raise_ = false;
   bool mmx_ = false;
   unsigned halves_ = 1;

@@ -63,7 +63,7 @@ void do_nothing(Dispatcher& /*d*/) {}
 }  // namespace
 
 void add_control_handlers(HandlerTable& table) {
-  table[ZYDIS_MNEMONIC_FWAIT] = wait;
+  table[ZYDIS_MNEMONIC_FWAIT] = [](Dispatcher& d) { wait(d); };
   table[ZYDIS_MNEMONIC_FNINIT] = initialize;
   table[ZYDIS_MNEMONIC_FNCLEX] = clear_exceptions;
   table[ZYDIS_MNEMONIC_FNSTCW] = store_control;

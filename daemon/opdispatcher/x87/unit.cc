@@ -17,9 +17,10 @@ const Operand* memory_operand_of(const frontend::Instruction& instruction) {
   return found == operands.end() ? nullptr : &*found;
 }
 
-void wait(Dispatcher& d) {
+Value wait(Dispatcher& d) {
   const Value status = d.load_state(2, kStatus);
   d.trap_if(d.bit_and(4, status, d.constant(abi::kX87ErrorSummary)), abi::Trap::kX87Exception);
+  return status;
 }
 
 void clear_status_bits(Dispatcher& d, uint16_t bits) {

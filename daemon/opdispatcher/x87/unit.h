@@ -26,7 +26,8 @@ constexpr abi::X87Opcode opcode_of(const frontend::Instruction& instruction) {
 const Operand* memory_operand_of(const frontend::Instruction& instruction);
 
 // Raises the exception that an earlier instruction left pending, as all but the `fn` instructions do first.
-void wait(Dispatcher& d);
+// Gives the status word.
+Value wait(Dispatcher& d);
 void clear_status_bits(Dispatcher& d, uint16_t bits);
 // What fninit does, which leaves the registers' contents alone.
 void initialize(Dispatcher& d);
