@@ -41,6 +41,8 @@ struct Instruction {
   bool is_later_part : 1 = false;
   // Of a shared vector access: it needs no order against others of its kind. See find_lane_accesses.
   bool is_lane_access : 1 = false;
+  // It lies in an inlined function, whose return address a signal handler must get no chance to change.
+  bool is_inlined : 1 = false;
   // Of its value; no pass changes it. GCC 12 applies this default only to a list that is written
   // `Instruction{...}`.
   Type type : 2 = result_type(op, aux);

@@ -14,6 +14,10 @@ using enum Opcode;
 
 Reg real_register(bool is_vector, unsigned number) { return is_vector ? vector(number) : gpr(number); }
 
+Reg temporary(bool is_vector, unsigned index) {
+  return real_register(is_vector, (is_vector ? abi::kFirstVectorTemporary : abi::kFirstTemporary) + index);
+}
+
 Inst spill_access(Opcode opcode, Reg real, size_t slot) {
   require(slot < abi::kSpillSlots, "too many values are live at once");
   Inst inst = {.opcode = opcode,
@@ -26,7 +30,7 @@ Inst spill_access(Opcode opcode, Reg real, size_t slot) {
 
 }  // namespace
 
-void Allocator::run(Function& function) {
+void Allocator::run(Function& function, std::span<Pressure> pressures) {
   input_.swap(function.instructions);
   output_.clear();
   virtuals_.resize(std::max<size_t>(virtuals_.size(), function.register_limit / 2));
@@ -46,9 +50,13 @@ void Allocator::run(Function& function) {
       restore(ancestors_.back().second);
     }
     tree_end_ = block.tree_end;
+    reserved_ = block.reserved;
     const uint32_t begin = output_.size();
     const Notes* notes = notes_.data() + block.begin;
-    for (Inst& inst : std::span(input_).subspan(block.begin, block.end - block.begin)) allocate(inst, *notes++);
+    for (Inst& inst : std::span(input_).subspan(block.begin, block.end - block.begin)) {
+      allocate(inst, *notes++);
+      if (!pressures.empty()) note_pressure(pressures[id]);
+    }
     const bool has_second_child =
         block.end < block.tree_end && function.blocks[function.order[i + 1]].tree_end < block.tree_end;
     if (has_second_child) ancestors_.emplace_back(id, now_);
@@ -57,6 +65,23 @@ void Allocator::run(Function& function) {
     previous = id;
   }
   output_.swap(function.instructions);
+}
+
+std::vector<Pressure> Allocator::measure(Function function) {
+  std::vector<Pressure> pressures(function.blocks.size());
+  run(function, pressures);
+  return pressures;
+}
+
+void Allocator::note_pressure(Pressure& pressure) {
+  for (const bool for_vector : {false, true}) {
+    uint8_t count = 0;
+    for (unsigned i = 0; i < temporary_count(for_vector); ++i) {
+      const Reg real = temporary(for_vector, i);
+      if (is_only_copy(real) && !is_constant(now_.registers[real])) ++count;
+    }
+    pressure[for_vector] = std::max(pressure[for_vector], count);
+  }
 }
 
 void Allocator::find_uses() {
@@ -73,7 +98,7 @@ void Allocator::find_uses() {
     notes.idle_homes = idle_homes;
     if (is_virtual(inst.d)) {
       Virtual& result = of(inst.d);
-      if (result.next_use == kNever && inst.point == 0 && !has(inst.opcode, kEffect | kSetsNzcv)) {
+      if (result.next_use == kNever && only_gives_result(inst)) {
         inst.opcode = kNop;
         continue;
       }
@@ -106,6 +131,8 @@ void Allocator::find_uses() {
       idle_homes |= bit_of(home);
       n.home = home;
       n.assigned_at = position;
+    } else if (inst.opcode == kBind) {
+      next_assign[inst.imm] = kNever;
     } else if (inst.point != 0 || has(inst.opcode, kBranches)) {
       barrier = position;
       idle_homes = 0;
@@ -167,21 +194,20 @@ void Allocator::spill(Reg real) {
 
 // Temporaries are taken in rotation, which leaves later passes more freedom to move instructions.
 Reg Allocator::free_temporary(bool for_vector, uint32_t idle_homes) {
-  const unsigned first = for_vector ? abi::kFirstVectorTemporary : abi::kFirstTemporary;
-  const unsigned count = (for_vector ? abi::kLastVectorTemporary : abi::kLastTemporary) - first + 1;
+  const unsigned count = temporary_count(for_vector);
   unsigned& turn = rotation_[for_vector ? 1 : 0];
   Reg victim = kNoReg;
   for (unsigned tries = 0; tries < count; ++tries) {
-    const Reg real = real_register(for_vector, first + turn);
+    const Reg real = temporary(for_vector, turn);
     if (++turn == count) turn = 0;
-    if (is_pinned(real)) continue;
+    if (is_taken(real)) continue;
     if (!is_only_copy(real)) return real;
     const auto worth = [&](Reg held) { return std::pair(is_constant(held), of(held).next_use); };
     if (victim == kNoReg || worth(now_.registers[real]) > worth(now_.registers[victim])) victim = real;
   }
   for (unsigned home = 0; home < abi::kGuestRegisters; ++home) {
     const Reg real = real_register(for_vector, home);
-    if ((idle_homes & bit_of(real)) != 0 && !is_pinned(real) && !is_only_copy(real)) return real;
+    if ((idle_homes & bit_of(real)) != 0 && !is_taken(real) && !is_only_copy(real)) return real;
   }
   spill(victim);
   return victim;
@@ -193,10 +219,12 @@ void Allocator::vacate(Reg real) {
   const Reg refuge = free_temporary(is_vector(real));
   emit({.opcode = kMove, .d = refuge, .n = real});
   occupy(refuge, value);
-  pin(refuge);
+  keep(refuge);
 }
 
 void Allocator::copy(Reg destination, Reg value) {
+  if (is_vector(destination) && value == kZeroReg)
+    return emit({.opcode = kVMovi, .result_size = 16, .d = destination});
   if (!is_virtual(value)) return emit({.opcode = kMove, .d = destination, .n = value});
   if (of(value).registers != 0) {
     emit({.opcode = kMove, .d = destination, .n = location(value)});
@@ -223,7 +251,7 @@ Reg Allocator::location(Reg value) {
 void Allocator::assign(const Inst& inst, const Notes& notes) {
   const auto home = Reg(inst.imm);
   if (now_.registers[home] != inst.n) {
-    if (is_virtual(inst.n) && of(inst.n).registers != 0) pin(location(inst.n));
+    if (is_virtual(inst.n) && of(inst.n).registers != 0) keep(location(inst.n));
     vacate(home);
     copy(home, inst.n);
     occupy(home, is_virtual(inst.n) ? inst.n : kNoReg);
@@ -231,7 +259,7 @@ void Allocator::assign(const Inst& inst, const Notes& notes) {
   if (is_virtual(inst.n)) of(inst.n).next_use = notes.next_use[0];
 }
 
-// The operands' last uses are over, but their registers are still pinned.
+// The operands' last uses are over, but their registers are still kept.
 Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
   const bool is_early = has(inst.opcode, kEarlyResult);
   const auto would_spoil = [&](Reg real) {
@@ -247,13 +275,14 @@ Reg Allocator::choose_result(const Inst& inst, const Notes& notes, Reg tied) {
   }
   const auto is_spare = [&](Reg real) {
     return real != kNoReg && now_.registers[real] != kNoReg && !is_only_copy(real) &&
+           (reserved_ & bit_of(real)) == 0 &&
            (number(real) >= abi::kGuestRegisters || (notes.idle_homes & bit_of(real)) != 0);
   };
   if (!is_early && is_spare(tied)) return tied;
   if (has(inst.opcode, kBestInPlace) && is_spare(inst.a)) return inst.a;
   if (inst.opcode == kVSelect && (is_spare(inst.n) || is_spare(inst.m)))
     return is_spare(inst.n) ? inst.n : inst.m;
-  if (!is_early && tied == kNoReg) pinned_ = 0;
+  if (!is_early && tied == kNoReg) operands_ = 0;
   return free_temporary(is_vector(inst.d), is_early || tied != kNoReg ? 0 : notes.idle_homes);
 }
 
@@ -265,11 +294,11 @@ void Allocator::place_sources(Inst& inst, const Notes& notes) {
   for (Reg* source : sources) {
     if (!is_virtual(*source)) continue;
     const uint64_t registers = of(*source).registers;
-    if (registers != 0) pin(*source = first_of(registers));
+    if (registers != 0) keep(*source = first_of(registers));
     lacks_any |= registers == 0;
   }
   for (Reg* source : sources) {
-    if (lacks_any && is_virtual(*source)) pin(*source = location(*source));
+    if (lacks_any && is_virtual(*source)) keep(*source = location(*source));
   }
   for (unsigned i = 0; i < values.size(); ++i) {
     if (is_virtual(values[i])) of(values[i]).next_use = notes.next_use[i];
@@ -279,12 +308,13 @@ void Allocator::place_sources(Inst& inst, const Notes& notes) {
 void Allocator::allocate(Inst& inst, const Notes& notes) {
   if (inst.opcode == kNop) return;
   const Reg result = inst.d;
+  guest_ = inst.guest;
+  operands_ = 0;
   if (inst.opcode == kBind) {
+    vacate(Reg(inst.imm));
     of(result).next_use = notes.first_use;
     return occupy(Reg(inst.imm), result);
   }
-  guest_ = inst.guest;
-  pinned_ = 0;
   if (inst.opcode == kAssign) return assign(inst, notes);
 
   const Reg tied_value = inst.a;

@@ -13,10 +13,15 @@
 
 namespace transom::aarch64 {
 
+// How many general and how many vector temporaries are in use at once.
+using Pressure = std::array<uint8_t, 2>;
+
 class Allocator {
  public:
-  // Also drops the instructions whose results are unused.
-  void run(Function& function);
+  // Also drops the instructions whose results are unused. Notes the pressure in each block, if asked.
+  void run(Function& function, std::span<Pressure> pressures = {});
+  // The pressure that `run` would come to in each block.
+  std::vector<Pressure> measure(Function function);
 
  private:
   static constexpr uint32_t kNever = ~uint32_t{0};
@@ -59,11 +64,10 @@ class Allocator {
   void copy(Reg destination, Reg value);
   void spill(Reg real);
   [[nodiscard]] bool is_constant(Reg value);
-  // In a set of registers. The homes take the low 32 bits.
-  static uint64_t bit_of(Reg real) { return uint64_t{1} << (real - gpr(0)); }
+  void note_pressure(Pressure& pressure);
   static Reg first_of(uint64_t registers) { return Reg(gpr(0) + std::countr_zero(registers)); }
-  void pin(Reg real) { pinned_ |= bit_of(real); }
-  [[nodiscard]] bool is_pinned(Reg real) const { return (pinned_ & bit_of(real)) != 0; }
+  void keep(Reg real) { operands_ |= bit_of(real); }
+  [[nodiscard]] bool is_taken(Reg real) const { return ((operands_ | reserved_) & bit_of(real)) != 0; }
   void emit(Inst inst);
 
   std::vector<Inst> input_;
@@ -74,7 +78,8 @@ class Allocator {
   std::vector<std::pair<ir::BlockId, Occupancy>>
       ancestors_;  // what the blocks left whose descendants are not all done
   uint32_t tree_end_ = 0;
-  uint64_t pinned_ = 0;  // the current instruction's operands
+  uint64_t reserved_ = 0;
+  uint64_t operands_ = 0;  // of the current instruction
   int32_t guest_ = 0;
   std::array<unsigned, 2> rotation_ = {};
 };

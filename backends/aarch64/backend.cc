@@ -6,6 +6,7 @@
 #include "backends/aarch64/allocator.h"
 #include "backends/aarch64/barriers.h"
 #include "backends/aarch64/emitter.h"
+#include "backends/aarch64/hoisting.h"
 #include "backends/aarch64/pairing.h"
 #include "backends/aarch64/selector.h"
 
@@ -34,7 +35,9 @@ void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) 
     stages_->unlinked_from = emitter.offset();
   }
   stages_->selector.run(function, emitter.target, stages_->function);
+  if (emitter.target.hoists) hoist_from_loops(stages_->function, stages_->allocator);
   stages_->allocator.run(stages_->function);
+  store_held_halves(stages_->function);
   pair_accesses(stages_->function, emitter.target);
   if (emitter.target.optimise_addresses) optimise_addresses(stages_->function);
   if (emitter.target.ordered() && !emitter.target.hardware_tso()) place_barriers(stages_->function);

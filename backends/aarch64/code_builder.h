@@ -27,8 +27,8 @@ class CodeBuilder {
   void begin(Function& out, const Target& target);
   [[nodiscard]] const Target& target() const { return target_; }
 
-  Reg new_gpr() { return Reg((out_->register_limit += 2) - 2); }
-  Reg new_vector() { return Reg(new_gpr() + 1); }
+  Reg new_gpr() { return out_->new_register(false); }
+  Reg new_vector() { return out_->new_register(true); }
   // Every register so far is below this.
   [[nodiscard]] uint32_t register_limit() const { return out_->register_limit; }
   // Appends an instruction, and gives its d.

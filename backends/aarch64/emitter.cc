@@ -67,7 +67,7 @@ void Emitter::mark_point(const Inst& inst) {
     tables.points.pop_back();
     bits &= ~kMidway;
   }
-  tables.points.push_back({function_address_ + inst.guest, offset(), bits});
+  tables.points.push_back({function_address_ + inst.guest, offset(), bits, held_halves_});
 }
 
 void Emitter::atomic_sequence(const Inst& inst) {
@@ -147,6 +147,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     const int64_t next = position + 1 < function.layout.size() ? int64_t{function.layout[position + 1]} : -1;
     const Block& block = function.blocks[id];
     offsets[id] = offset();
+    held_halves_ = block.held_halves;
     // The block before had a state point and no code. A thread that stops here may not have passed through it.
     if (block.is_join && !tables.points.empty() && tables.points.back().host == offset()) {
       tables.points.back().guest = function.address + block.guest;

@@ -57,6 +57,7 @@ class Emitter : public Assembler {
   void atomic_sequence(const Inst& inst);
 
   uint64_t function_address_ = 0;
+  uint16_t held_halves_ = 0;  // in the current block
   std::vector<Branch> branches_;
   std::vector<Transfer> transfers_;
   std::array<uint32_t, 4> miss_stubs_ = {};  // the latest of each kind; 0 for none

@@ -95,6 +95,12 @@ inline constexpr uint32_t kFirstVirtual = gpr(32);
 constexpr bool is_vector(Reg reg) { return (reg & 1) != 0; }
 constexpr bool is_virtual(Reg reg) { return reg >= kFirstVirtual; }
 constexpr unsigned number(Reg reg) { return reg / 2 - 1; }
+// In a set of real registers. The guest registers' homes take the low 32 bits.
+constexpr uint64_t bit_of(Reg real) { return uint64_t{1} << (real - gpr(0)); }
+constexpr unsigned temporary_count(bool for_vector) {
+  return for_vector ? abi::kLastVectorTemporary - abi::kFirstVectorTemporary + 1
+                    : abi::kLastTemporary - abi::kFirstTemporary + 1;
+}
 
 // ORDER: as they are encoded, so each even one is followed by its inverse.
 enum class Cond : uint8_t { kEq, kNe, kHs, kLo, kMi, kPl, kVs, kVc, kHi, kLs, kGe, kLt, kGt, kLe };
@@ -154,6 +160,11 @@ struct Inst {
   bool has_unaligned_target = false;  // an indirect jump whose target is not expected to start a function
 };
 
+// Whether an instruction may go if nothing uses its d.
+constexpr bool only_gives_result(const Inst& inst) {
+  return inst.point == 0 && !has(inst.opcode, kEffect | kSetsNzcv);
+}
+
 // Once registers are real.
 constexpr bool is_temporary(Reg reg) {
   return !is_vector(reg) && reg >= gpr(abi::kFirstTemporary) && reg <= gpr(abi::kLastTemporary);
@@ -192,6 +203,8 @@ struct Block {
   ir::Entry entry = ir::Entry::kNone;
   bool ignores_flags = false;
   bool is_join = false;
+  uint16_t held_halves = 0;  // as loader/abi/unit.h describes them
+  uint64_t reserved = 0;     // the temporaries that hoisting.h has pinned
 };
 
 struct Function {
@@ -203,6 +216,7 @@ struct Function {
   std::vector<ir::Halves> literals;  // the vector constants that are to lie after the code
   uint32_t register_limit = kFirstVirtual;
 
+  Reg new_register(bool for_vector) { return Reg((register_limit += 2) - (for_vector ? 1 : 2)); }
   std::span<Inst> code_of(ir::BlockId id) {
     return {instructions.data() + blocks[id].begin, instructions.data() + blocks[id].end};
   }
@@ -214,6 +228,7 @@ struct Function {
 struct Target {
   abi::Variant variant;
   bool precise = false;  // no instruction may do the work of two guest instructions
+  bool hoists = false;
 
   bool optimise_addresses = true;  // off only to measure that pass
 

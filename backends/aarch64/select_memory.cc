@@ -41,6 +41,7 @@ class MemorySelector {
       case Op::kStoreStateVector: return state_access(i_.imm, i_.size, true);
       case Op::kCallHelper: return s_.code.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(i_.imm)});
       case Op::kFence: return s_.code.target().ordered() ? s_.code.emit({.opcode = kDmbAll}) : kNoReg;
+      case Op::kDiffers: return differs();
       case Op::kLoad:
       case Op::kLoadSigned: return load();
       case Op::kStore: return store();
@@ -249,6 +250,20 @@ class MemorySelector {
     match_address(inst);
     inst.d = is_vector ? s_.code.new_vector() : s_.code.new_gpr();
     return fault_point(inst, is_dependent ? Order::kAcquire : order_of_plain_access());
+  }
+
+  // See "A GUESS" in loader/abi/unit.h.
+  Reg differs() {
+    const Reg expected = s_.values.use(i_.args[1]);
+    Inst load = {.opcode = kLdr, .d = gpr(abi::kScratch1)};
+    if (s_.code.target().ordered() && !s_.code.target().hardware_tso()) {
+      load.opcode = s_.code.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
+      load.order = Order::kAcquire;
+      load.n = s_.values.use_not_zero_register(i_.args[0]);
+    } else {
+      match_address(load);
+    }
+    return s_.code.emit({.opcode = kEor, .d = s_.code.new_gpr(), .n = s_.code.emit(load), .m = expected});
   }
 
   Reg stored_value() {

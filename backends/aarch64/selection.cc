@@ -36,7 +36,8 @@ uint8_t Selection::state_point(const ir::Instruction& instruction) {
   const bool direct =
       (instruction.live_flags & ir::kCarry) != 0 && flags.state.form == FlagTracker::Form::kDirect;
   return kIsPoint | (instruction.replay ? kReplay : 0) | (direct ? kDirectCarry : 0) |
-         (instruction.guest == begun ? kMidway : 0) | ((instruction.live_flags & kNzcv) == 0 ? kNzcvIsDead : 0);
+         (instruction.guest == begun || instruction.is_inlined ? kMidway : 0) |
+         ((instruction.live_flags & kNzcv) == 0 ? kNzcvIsDead : 0);
 }
 
 }  // namespace transom::aarch64

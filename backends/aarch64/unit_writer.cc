@@ -26,25 +26,29 @@ void encode_map(std::span<const Tables::StatePoint> points, uint64_t guest_base,
                 std::vector<abi::MapRegion>& regions, std::vector<uint8_t>& map) {
   uint32_t host = 0;
   uint32_t guest = 0;
+  uint16_t held_halves = 0;
   for (size_t i = 0; i < points.size(); ++i) {
     const Tables::StatePoint& point = points[i];
     const auto point_guest = static_cast<uint32_t>(point.guest - guest_base);
     if (i % kPointsInRegion == 0) {
       host = point.host - 4;
       guest = point_guest - 1;
+      held_halves = 0;
       regions.push_back({host, guest, static_cast<uint32_t>(map.size())});
     }
     const uint32_t instructions = (point.host - host) / 4;
     const uint32_t bytes = point_guest - guest;
     const uint8_t bits = ((point.bits & kReplay) != 0 ? abi::kPointReplay : 0) |
                          ((point.bits & kDirectCarry) != 0 ? abi::kPointDirectCarry : 0) |
-                         ((point.bits & kMidway) != 0 ? abi::kPointMidway : 0);
+                         ((point.bits & kMidway) != 0 ? abi::kPointMidway : 0) |
+                         (point.held_halves != held_halves ? abi::kPointChangesHalves : 0);
     if (bits == abi::bits_of_short_point(bytes) && instructions <= 8 && bytes < 16) {
       map.push_back((instructions - 1) << 4 | bytes);
     } else {
       map.push_back(abi::kLongPoint | bits);
       append_varint(map, instructions);
       append_varint(map, bytes << 1 ^ -(bytes >> 31));
+      if (point.held_halves != held_halves) append_varint(map, held_halves = point.held_halves);
     }
     host = point.host;
     guest = point_guest;

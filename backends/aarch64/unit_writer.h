@@ -20,6 +20,7 @@ struct Tables {
     uint64_t guest;
     uint32_t host;
     uint8_t bits;  // of Point
+    uint16_t held_halves = 0;
   };
 
   std::vector<Entry> entries;

@@ -77,12 +77,14 @@ bool has_code_at(const frontend::GuestCode& code, uint64_t address) {
 
 translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,
                                   const Recipe& recipe, std::function<bool()> should_stop) {
-  translator::Request request = {.variant = image.header().variant,
-                                 .scope = recipe.scope,
-                                 .wanted = recipe.wanted,
-                                 .whole_module = recipe.kind == RecordKind::kWholeModule,
-                                 .should_stop = std::move(should_stop),
-                                 .max_code_size = image.header().room};
+  translator::Request request = {
+      .variant = image.header().variant,
+      .scope = recipe.scope,
+      .tier = recipe.kind == RecordKind::kDemanded ? translator::Tier::kQuick : translator::Tier::kThorough,
+      .wanted = recipe.wanted,
+      .whole_module = recipe.kind == RecordKind::kWholeModule,
+      .should_stop = std::move(should_stop),
+      .max_code_size = image.header().room};
   if (recipe.kind == RecordKind::kDemanded && recipe.scope == abi::Scope::kFunctions) {
     request.callee_budget = kCalleeBudget;
     request.with_cold_parts = false;

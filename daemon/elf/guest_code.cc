@@ -42,6 +42,11 @@ class HintFinder {
 
   void add_pointer_stored_at(uint64_t address) { add_pointer(read<uint64_t>(file_.at(address))); }
 
+  void add_likely_pointer(uint64_t address, uint64_t value) {
+    if (address % sizeof value == 0 && value != 0 && is_code(value))
+      code_.likely_pointers.push_back({address, value});
+  }
+
   void add_function(AddressRange range) {
     if (range.begin < range.end && is_code(range.begin, range.end - range.begin))
       code_.functions.push_back(range);
@@ -69,11 +74,20 @@ class HintFinder {
 
   void add_relocations(Bytes table) {
     const bool lazy = (file_.dynamic(DT_FLAGS).value_or(0) & DF_BIND_NOW) == 0;
+    const Bytes symbols = file_.at(file_.dynamic(DT_SYMTAB).value_or(0));
+    const auto got = file_.find_section(".got");
     for_each<Elf64_Rela>(table, [&](const Elf64_Rela& relocation) {
       const uint32_t type = ELF64_R_TYPE(relocation.r_info);
       if (type == R_X86_64_RELATIVE || type == R_X86_64_IRELATIVE) add_pointer(relocation.r_addend);
       // Until it is bound, a slot points back into its stub.
       if (type == R_X86_64_JUMP_SLOT && lazy) add_pointer_stored_at(relocation.r_offset);
+      if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) {
+        const auto symbol = read<Elf64_Sym>(slice(symbols, ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym)));
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
+          add_likely_pointer(relocation.r_offset, symbol.st_value);
+      }
+      if (type == R_X86_64_RELATIVE && got && relocation.r_offset - got->sh_addr < got->sh_size)
+        add_likely_pointer(relocation.r_offset, relocation.r_addend);
     });
   }
 
@@ -112,6 +126,7 @@ class HintFinder {
       if (kept == 0 || range.begin >= code_.functions[kept - 1].end) code_.functions[kept++] = range;
     }
     code_.functions.resize(kept);
+    std::ranges::stable_sort(code_.likely_pointers, {}, &frontend::Pointer::address);
     std::ranges::sort(code_.code_pointers);
     code_.code_pointers.erase(std::ranges::unique(code_.code_pointers).begin(), code_.code_pointers.end());
   }

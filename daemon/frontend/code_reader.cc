@@ -32,6 +32,12 @@ std::vector<uint64_t> CodeReader::pointers_into(const AddressRange& function) co
   return pointers;
 }
 
+std::optional<uint64_t> CodeReader::likely_pointer_at(uint64_t address) const {
+  const auto found = std::ranges::lower_bound(code_.likely_pointers, address - bias_, {}, &Pointer::address);
+  if (found == code_.likely_pointers.end() || found->address != address - bias_) return std::nullopt;
+  return found->value + bias_;
+}
+
 void CodeReader::read(uint64_t address, Instruction& instruction) {
   constexpr size_t kLongestInstruction = 15;
   const auto bytes = code_at(address);

@@ -33,6 +33,7 @@ class CodeReader {
   [[nodiscard]] bool is_executable(uint64_t address) const { return !code_at(address).empty(); }
   // The code pointers that lie in a function, other than to its start.
   [[nodiscard]] std::vector<uint64_t> pointers_into(const AddressRange& function) const;
+  [[nodiscard]] std::optional<uint64_t> likely_pointer_at(uint64_t address) const;
   // The hinted function that holds an address, or null.
   [[nodiscard]] const AddressRange* function_around(uint64_t address) const;
   // Covers every byte that read() has depended on.

@@ -113,6 +113,7 @@ class Finder {
       inside_size_ = std::min<uint64_t>(range_->end - range_->begin, reader_.code_at(range_->begin).size());
       inside_begin_ = range_->begin;
     }
+    limit_ = std::min(limit_, search_.most_instructions);
     explore(search_.entry);
     if (range_ != nullptr && is_optimised()) find_labels();
     make_blocks();

@@ -52,6 +52,8 @@ struct Search {
   std::function<bool(uint64_t)> starts_cold_part = nullptr;
   // Whether an address outside all hinted functions is known to start one.
   std::function<bool(uint64_t)> starts_function = nullptr;
+  // Control leaves the function where the search stops.
+  size_t most_instructions = SIZE_MAX;
 };
 
 void find_function(CodeReader& reader, const Search& search, GuestFunction& function);

@@ -18,6 +18,11 @@ struct AddressRange {
   bool starts_in_frame = false;  // of a function: by its unwind data, it is a part split off from another
 };
 
+struct Pointer {
+  uint64_t address = 0;
+  uint64_t value = 0;
+};
+
 struct GuestCode {
   // The bytes that may run, ascending and within 2 GiB of each other. Only these decide what a translation
   // computes.
@@ -31,6 +36,8 @@ struct GuestCode {
   std::vector<Segment> data;            // where jump tables may be
   std::vector<AddressRange> functions;  // ascending and disjoint, from unwind tables and sized symbols
   std::vector<uint64_t> code_pointers;  // ascending: addresses in code that symbols, relocations or data name
+  // Ascending: the words of the GOT that the dynamic linker will most likely point at the module's own code.
+  std::vector<Pointer> likely_pointers = {};
 };
 
 }  // namespace transom::frontend

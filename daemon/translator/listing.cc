@@ -54,7 +54,8 @@ std::string Listing::host_text() const {
 Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Variant variant, abi::Scope scope,
                       bool optimise_addresses) {
   Listing result;
-  Pipeline pipeline(frontend::CodeReader{code}, variant, scope, optimise_addresses);
+  Pipeline pipeline(frontend::CodeReader{code}, variant, scope,
+                    is_optimised(scope) ? Tier::kThorough : Tier::kQuick, optimise_addresses);
   const frontend::GuestFunction& function = pipeline.find({.entry = address});
   for (const frontend::GuestBlock& block : function.blocks) {
     for (const frontend::Instruction& instruction : function.instructions_of(block)) {
@@ -63,6 +64,7 @@ Listing list_function(const frontend::GuestCode& code, uint64_t address, abi::Va
   }
   std::vector<aarch64::HostLine> host;
   pipeline.compile(
+      true,
       [&](std::string_view stage, const ir::Function& ir) {
         ir::verify(ir);
         result.stages.push_back({std::string(stage), ir::print(ir), ir::print_graph(ir)});

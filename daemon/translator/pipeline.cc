@@ -5,11 +5,13 @@
 
 namespace transom::translator {
 
-Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool optimise_addresses)
+Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, Tier tier,
+                   bool optimise_addresses)
     : reader_(std::move(reader)),
       variant_(variant),
       scope_(scope),
-      backend_({variant, !is_optimised(scope), optimise_addresses}) {
+      tier_(tier),
+      backend_({variant, !is_optimised(scope), tier == Tier::kThorough, optimise_addresses}) {
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
@@ -22,8 +24,18 @@ const frontend::GuestFunction& Pipeline::find(frontend::Search search) {
   return guest_;
 }
 
-void Pipeline::compile(const Observer& observer, std::vector<aarch64::HostLine>* listing) {
-  opdispatcher::lift(guest_, flags_, variant_, ir_);
+void Pipeline::compile(bool has_run, const Observer& observer, std::vector<aarch64::HostLine>* listing) {
+  opdispatcher::Surroundings surroundings = {.flags = flags_};
+  if (tier_ == Tier::kThorough) {
+    // With its tables, an image is to stay within three times its module's code.
+    constexpr uint64_t kMostPercent = 215;
+    uint64_t own_size = 0;
+    for (const frontend::Instruction& instruction : guest_.instructions) own_size += instruction.length;
+    guest_size_ += own_size;
+    surroundings.callees = &callees_;
+    surroundings.may_grow = has_run || 100 * (code_size() + 2 * own_size) < kMostPercent * guest_size_;
+  }
+  opdispatcher::lift(guest_, surroundings, variant_, ir_);
   if (observer) observer("lift", ir_);
   for (const ir::Pass& pass : ir::kPasses) {
     pass.run(ir_);

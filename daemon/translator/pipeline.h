@@ -3,6 +3,7 @@
 
 #include "backends/aarch64/backend.h"
 #include "daemon/frontend/function_finder.h"
+#include "daemon/opdispatcher/callees.h"
 #include "daemon/opdispatcher/flag_lookahead.h"
 #include "daemon/translator/translator.h"
 
@@ -10,7 +11,8 @@ namespace transom::translator {
 
 class Pipeline {
  public:
-  Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, bool optimise_addresses = true);
+  Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope scope, Tier tier,
+           bool optimise_addresses = true);
 
   frontend::CodeReader& reader() { return reader_; }
   [[nodiscard]] size_t code_size() const { return backend_.code_size(); }
@@ -20,14 +22,18 @@ class Pipeline {
   // The result lasts until the next call.
   const frontend::GuestFunction& find(frontend::Search search);
   // Adds the function last found to the unit.
-  void compile(const Observer& observer = nullptr, std::vector<aarch64::HostLine>* listing = nullptr);
+  void compile(bool has_run, const Observer& observer = nullptr,
+               std::vector<aarch64::HostLine>* listing = nullptr);
   Unit finish();
 
  private:
   frontend::CodeReader reader_;
   opdispatcher::FlagLookahead flags_{reader_};
+  opdispatcher::Callees callees_{reader_, flags_};
   abi::Variant variant_;
   abi::Scope scope_;
+  Tier tier_;
+  uint64_t guest_size_ = 0;  // of the functions so far
   frontend::GuestFunction guest_;
   ir::Function ir_;
   aarch64::Backend backend_;

@@ -18,7 +18,8 @@ class Job {
   Job(const frontend::GuestCode& code, const Request& request)
       : code_(code),
         request_(request),
-        pipeline_(frontend::CodeReader(code, request.load_bias), request.variant, request.scope) {
+        pipeline_(frontend::CodeReader(code, request.load_bias), request.variant, request.scope,
+                  request.whole_module ? Tier::kThorough : request.tier) {
     pipeline_.expect_misaligned(request.misaligned_sites);
   }
 
@@ -32,6 +33,13 @@ class Job {
   }
 
  private:
+  // One that has run. These are put off to the end, so that they share pages and cache lines.
+  struct HotFunction {
+    uint64_t entry;
+    std::vector<uint64_t> labels;
+    std::vector<uint64_t> cold_parts;
+  };
+
   [[nodiscard]] bool must_stop() const {
     if (pipeline_.code_size() > request_.max_code_size) throw UnitTooLarge();
     return request_.should_stop && request_.should_stop();
@@ -45,16 +53,18 @@ class Job {
                            .starts_function = [this](uint64_t target) { return called_.contains(target); }});
   }
 
-  // A function that the translator fails on is left to fail if it is ever reached.
-  void compile(const frontend::GuestFunction& function, bool is_wanted) {
+  void note(const frontend::GuestFunction& function) {
     entries_.insert(function.instructions.front().address);
-    try {
-      pipeline_.compile(request_.observer);
-    } catch (const std::logic_error&) {
-      if (is_wanted) throw;
-      return;
-    }
     called_.insert(function.references.begin(), function.references.end());
+  }
+
+  // Of the function last found. One that the translator fails on is left to fail if it is ever reached.
+  void compile(bool has_run, bool is_needed) {
+    try {
+      pipeline_.compile(has_run, request_.observer);
+    } catch (const std::logic_error&) {
+      if (is_needed) throw;
+    }
   }
 
   bool is_due(uint64_t address) {
@@ -65,7 +75,8 @@ class Job {
     std::deque<uint64_t> callees;
     size_t instructions = 0;
     const auto take = [&](const frontend::GuestFunction& function, bool is_wanted) {
-      compile(function, is_wanted);
+      note(function);
+      compile(is_wanted, is_wanted);
       instructions += function.instructions.size();
       callees.insert(callees.end(), function.references.begin(), function.references.end());
     };
@@ -87,7 +98,8 @@ class Job {
 
   // In ascending order, so that an address which the code below points into becomes a label of its function.
   void whole_module() {
-    std::set<uint64_t> pending(request_.wanted.begin(), request_.wanted.end());
+    wanted_.insert(request_.wanted.begin(), request_.wanted.end());
+    std::set<uint64_t> pending = wanted_;
     for (const frontend::AddressRange& range : code_.functions) pending.insert(pending.end(), range.begin);
     for (const uint64_t pointer : code_.code_pointers) {
       if (pipeline_.reader().function_around(pointer) != nullptr) continue;
@@ -97,6 +109,17 @@ class Job {
     translate_all(pending, true);
     pending.swap(cold_parts_);  // those that no function took in
     translate_all(pending, false);
+    for (const HotFunction& function : hot_functions_) {
+      if (must_stop()) break;
+      cold_parts_ = {function.cold_parts.begin(), function.cold_parts.end()};
+      find(function.entry, function.labels);
+      compile(true, false);
+    }
+  }
+
+  [[nodiscard]] bool has_run(uint64_t entry, const frontend::AddressRange* range) const {
+    const auto next = wanted_.lower_bound(entry);
+    return next != wanted_.end() && *next < (range != nullptr ? range->end : entry + 1);
   }
 
   // Linkers put the cold parts first. Translating one by itself would repeat much of its function.
@@ -133,7 +156,12 @@ class Job {
         cold_parts_.insert(address);
         continue;
       }
-      compile(function, false);
+      note(function);
+      if (has_run(address, range)) {
+        hot_functions_.push_back({address, labels, function.whole_parts});
+      } else {
+        compile(false, false);
+      }
       cold_parts_.erase(address);
       for (const uint64_t part : function.whole_parts) cold_parts_.erase(part);
       for (const frontend::GuestBlock& block : function.blocks) {
@@ -154,6 +182,8 @@ class Job {
   std::unordered_set<uint64_t> entries_;
   std::unordered_set<uint64_t> called_;
   std::set<uint64_t> cold_parts_;  // put off, for their functions to take in
+  std::set<uint64_t> wanted_;
+  std::vector<HotFunction> hot_functions_;
 };
 
 }  // namespace

@@ -20,10 +20,17 @@ namespace transom::translator {
 
 using Observer = std::function<void(std::string_view stage, const ir::Function&)>;
 
+enum class Tier : uint8_t {
+  kQuick,     // for a guest that waits
+  kThorough,  // also inlines, calls past the PLT and hoists from loops
+};
+
 struct Request {
   abi::Variant variant;
   abi::Scope scope = abi::Scope::kFunctions;
-  // Each of these becomes an entry of the unit, if it lies in the executable bytes.
+  Tier tier = Tier::kQuick;  // a whole module is always translated thoroughly
+  // Each of these becomes an entry of the unit, if it lies in the executable bytes. Of a whole module they are
+  // the code that is known to run, which is laid out together and may take more room.
   std::span<const uint64_t> wanted = {};
   // If set, the unit is for one process, which has the code this much higher: `wanted` and the unit have its
   // addresses. Not with whole_module.

@@ -5,7 +5,7 @@
 //   map     = point*                              each relative to the one before, restarting at every region
 //   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes; m if g
 //   is 0
-//           | 10000mcr  varint(host instructions)  varint(zigzag(guest bytes))
+//           | 1000umcr  varint(host instructions)  varint(zigzag(guest bytes))  [if u: varint(held)]
 //
 // A STATE POINT is a host address at which all guest registers are in their homes, and the live flags in the
 // form of flags.h, as they are just before some guest instruction. Every host instruction that can fault on
@@ -19,15 +19,24 @@
 //   r  The host instruction does the work of several guest instructions, of which this is the first. A fault
 //      here may belong to a later one: replay from this point with Scope::kPreciseBlock to see it exactly.
 //
+// The upper halves of the ymm registers have their homes in the thread state, except those in the set `held`:
+// see register_of_half. That set lasts until the next, and is empty at the start of a region.
+//
+// A GUESS is the one access to guest memory that is no state point: a load into x17, which checks whether a
+// pointer has its expected value. If it faults, it is to give 0.
+//
 // At a state point x29 and x30 need not be a pair: poison x29 before resuming by guest address.
 // Between state points the only pc-relative instructions are branches, `adr`, `adrp` and loads of 16-byte
 // literals, which lie among the code.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
+
+#include "loader/abi/registers.h"
 
 namespace transom::abi {
 
@@ -66,6 +75,7 @@ inline constexpr uint8_t kLongPoint = 0x80;
 inline constexpr uint8_t kPointReplay = 1;
 inline constexpr uint8_t kPointDirectCarry = 2;
 inline constexpr uint8_t kPointMidway = 4;
+inline constexpr uint8_t kPointChangesHalves = 8;
 
 constexpr uint8_t bits_of_short_point(uint32_t guest_bytes) { return guest_bytes == 0 ? kPointMidway : 0; }
 
@@ -74,7 +84,13 @@ struct StatePoint {
   bool replay;
   bool direct_carry;
   bool midway;
+  uint16_t held_halves;
 };
+
+// The held halves take the last vector temporaries, from the end.
+constexpr unsigned register_of_half(uint16_t held, unsigned half) {
+  return kLastVectorTemporary - std::popcount(held & ((1U << half) - 1));
+}
 
 // Reads a unit whose sizes are known to be sound.
 class UnitView {
@@ -108,6 +124,7 @@ class UnitView {
     for (; region != all.end(); ++region) {
       uint32_t host = region->host_offset;
       uint32_t guest = region->guest_offset;
+      uint16_t held_halves = 0;
       const uint8_t* next = map().data() + region->map_offset;
       const uint8_t* end = map().data() + (region + 1 == all.end() ? map().size() : region[1].map_offset);
       while (next < end) {
@@ -116,13 +133,14 @@ class UnitView {
           host += 4 * read_varint(next);
           const uint32_t zigzag = read_varint(next);
           guest += (zigzag >> 1) ^ -(zigzag & 1);
+          if (bits & kPointChangesHalves) held_halves = read_varint(next);
         } else {
           host += 4 * ((bits >> 4) + 1);
           guest += bits & 15;
           bits = bits_of_short_point(bits & 15);
         }
         const StatePoint point = {guest, (bits & kPointReplay) != 0, (bits & kPointDirectCarry) != 0,
-                                  (bits & kPointMidway) != 0};
+                                  (bits & kPointMidway) != 0, held_halves};
         if (host >= from && !visit(host, point)) return;
       }
     }

@@ -29,7 +29,7 @@ Site ProcessMemory::locate(uint64_t host_address) const {
       host_address - base, [&](uint32_t offset, abi::StatePoint point) {
         if (base + offset == host_address) {
           site.point = GuestPoint{bias + site.unit->guest_base + point.guest_offset, point.replay,
-                                  point.direct_carry, point.midway};
+                                  point.direct_carry, point.midway, point.held_halves};
         }
         if (!point.midway) site.next_boundary = base + offset;
         return point.midway;

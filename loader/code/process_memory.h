@@ -22,6 +22,7 @@ struct GuestPoint {
   bool replay = false;
   bool direct_carry = false;
   bool midway = false;
+  uint16_t held_halves = 0;
 };
 
 // What lies at a host address.

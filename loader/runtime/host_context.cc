@@ -34,6 +34,12 @@ void HostContext::leave_guest(const code::GuestPoint& point) {
                      .parity = get(abi::kParityRegister),
                      .adjust = get(abi::kAdjustRegister)};
   registers.rip = point.rip;
+  for (uint16_t left = point.held_halves; left != 0; left &= left - 1) {
+    const unsigned half = std::countr_zero(left);
+    std::memcpy(&thread_.state.ymm_high[half],
+                static_cast<const abi::Vector*>(vectors()) + abi::register_of_half(point.held_halves, half),
+                sizeof(abi::Vector));
+  }
   internals().stepping.exclusive = false;
   set(0, to_address(&thread_));
   machine_.sp = thread_.loader_stack_top;
@@ -49,8 +55,8 @@ void HostContext::interrupt_guest(const code::GuestPoint& point) {
   std::memcpy(kept.host_registers, machine_.regs, sizeof kept.host_registers);
   std::memcpy(&kept.fpsr, float_status(), sizeof kept.fpsr);
   std::memcpy(kept.vectors, vectors(), sizeof kept.vectors);
-  std::memcpy(kept.state, &thread_.state, sizeof kept.state);
   leave_guest(point);
+  std::memcpy(kept.state, &thread_.state, sizeof kept.state);
   kept.registers = thread_.registers;
 }
 

@@ -157,6 +157,8 @@ uint64_t fault_address(const siginfo_t& info, const HostContext& context, uint32
   return (near + kGuestAddressLimit) << 8 >> 56 != 0 ? abi::kNoGuestAddress : 0;
 }
 
+bool is_guess(uint32_t access) { return code::field(access, 0, 5) == abi::kScratch1 && !writes_memory(access); }
+
 void handle_access(code::ProcessMemory& memory, const siginfo_t& info, HostContext& context) {
   const uint64_t address = to_address(info.si_addr);
   const uint64_t guard = context.internals().return_stack.begin;
@@ -168,7 +170,10 @@ void handle_access(code::ProcessMemory& memory, const siginfo_t& info, HostConte
   // Another thread may have replaced the instruction, or stopped its unit, since.
   if (code::is_brk(word) || code::is_branch(word)) return;
   const code::Site site = memory.locate(memory.replaced_site(context.pc()));
-  if (!site.point) {
+  if (!site.point && site.unit != nullptr && is_guess(word)) {
+    context.set(abi::kScratch1, 0);
+    context.skip();
+  } else if (!site.point) {
     crash(info, context);
   } else if (site.in_gate) {
     memory.generated.discard(site.private_unit->guest);

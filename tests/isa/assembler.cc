@@ -78,10 +78,16 @@ void Assembler::emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderO
   emit(instruction.code());
 }
 
-void Assembler::load_address(int number, Label label) {
-  ZydisEncoderOperand address = mem(-1, kPlaceholder);
+static ZydisEncoderOperand from_rip() {
+  ZydisEncoderOperand address = mem(-1, Assembler::kPlaceholder);
   address.mem.base = ZYDIS_REGISTER_RIP;
-  emit(MNEMONIC(LEA), {reg(number), address}, label);
+  return address;
+}
+
+void Assembler::load_address(int number, Label label) { emit(MNEMONIC(LEA), {reg(number), from_rip()}, label); }
+
+void Assembler::branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected) {
+  emit(mnemonic, {from_rip()}, slots_.emplace_back(table({target}, false), expected).first);
 }
 
 Assembler::Label Assembler::table(const std::vector<Label>& targets, bool is_relative) {
@@ -115,6 +121,10 @@ void Assembler::link(Snippet& snippet) const {
     const Bytes field = section.subspan(fixup.field.offset, fixup.size);
     const uint64_t target = fixup.target ? address_of(labels_[static_cast<size_t>(*fixup.target)]) : get(field);
     put(field, target - (fixup.origin ? address_of(*fixup.origin) : 0));
+  }
+  for (const auto& [slot, expected] : slots_) {
+    snippet.slots.emplace_back(address_of(labels_[static_cast<size_t>(slot)]),
+                               address_of(labels_[static_cast<size_t>(expected)]));
   }
 }
 

@@ -33,6 +33,9 @@ class Assembler {
   // Of eight-byte addresses, or of four-byte distances from the table.
   Label table(const std::vector<Label>& targets, bool is_relative);
 
+  // Calls or jumps through a word of the GOT that holds `target`. Its relocation names `expected`.
+  void branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected);
+
   // What `write` emits goes after the code that is now being written.
   void out_of_line(const auto& write) {
     const size_t outer = current_;
@@ -64,6 +67,7 @@ class Assembler {
   size_t current_ = 1;
   std::vector<Position> labels_;
   std::vector<Fixup> fixups_;
+  std::vector<std::pair<Label, Label>> slots_;
 };
 
 Instruction encoded(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands,

@@ -32,7 +32,7 @@ int main(int argc, char** argv) try {
   app.add_option("--variant", orderings)
       ->transform(CLI::CheckedTransformer(ordering_names))
       ->allow_extra_args(false);
-  app.add_flag("--everywhere", everywhere, "Take every core and variant in turn");
+  app.add_flag("--everywhere", everywhere, "Take every core and variant in turn, on demand and from the image");
   app.add_flag("--whole-module", whole_module, "Run from the module's image");
   app.add_flag("--interrupted", interrupted, "Run under a fast timer, and check what its handler finds");
   app.add_flag("--sve", with_sve, "Give the host SVE and SME");
@@ -55,8 +55,11 @@ int main(int argc, char** argv) try {
   campaign.forms = isa::select_forms(filters);
   campaign.targets.clear();
   for (const test::Core core : cores) {
-    for (const abi::Ordering ordering : orderings)
+    for (const abi::Ordering ordering : orderings) {
       campaign.targets.push_back({core, ordering, whole_module, interrupted, with_sve});
+      if (everywhere && !whole_module)
+        campaign.targets.push_back({core, ordering, true, interrupted, with_sve});
+    }
   }
   const isa::Findings findings = isa::compare_with_processor(campaign, stdout);
   std::fputs(findings.summary().c_str(), stdout);

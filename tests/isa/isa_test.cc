@@ -92,6 +92,12 @@ TEST_SUITE("against the real processor" * doctest::skip(!test::kHostIsX86)) {
   TEST_CASE("neoverse-n1, solo, from a module's image") {
     check_against_processor(6, {Core::kNeoverseN1, Ordering::kSolo, true});
   }
+  TEST_CASE("neoverse-n2, ordered, from a module's image") {
+    check_against_processor(10, {Core::kNeoverseN2, Ordering::kOrdered, true});
+  }
+  TEST_CASE("neoverse-n2, solo, from a module's image, interrupted") {
+    check_interrupted(11, {Core::kNeoverseN2, Ordering::kSolo, true});
+  }
   TEST_CASE("cortex-a53, ordered, interrupted") {
     check_interrupted(7, {Core::kCortexA53, Ordering::kOrdered});
   }

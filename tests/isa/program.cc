@@ -194,7 +194,7 @@ class Writer : StatementWriter {
     Function function = {code_.label(), depth_, context_.undefined_flags, 0};
     code_.out_of_line([&] {
       code_.bind(function.entry);
-      guarded_block();
+      random_.one_in(3) ? leaf_body() : guarded_block();
       if (!random_.one_in(6)) return emit(MNEMONIC(RET));
       const Function tail = callee();
       code_.branch(MNEMONIC(JMP), tail.entry);
@@ -208,13 +208,40 @@ class Writer : StatementWriter {
   void call() {
     const int through = random_.one_in(3) ? hot() : -1;
     const Function function = callee();
-    if (through < 0) {
+    if (through < 0 && random_.one_in(3)) {
+      call_through_got(function.entry);
+    } else if (through < 0) {
       code_.branch(MNEMONIC(CALL), function.entry);
     } else {
       code_.load_address(through, function.entry);
       emit(MNEMONIC(CALL), {reg(through)});
     }
     context_.undefined_flags = function.undefined_after;
+  }
+
+  // Sometimes another function has been put in the place of the one that the linker meant.
+  void call_through_got(Label entry) {
+    const Label expected = random_.one_in(3) ? random_.pick_from(functions_).entry : entry;
+    if (random_.one_in(2)) return code_.branch_through_slot(MNEMONIC(CALL), entry, expected);
+    const Label stub = code_.label();
+    code_.branch(MNEMONIC(CALL), stub);
+    code_.out_of_line([&] {
+      code_.bind(stub);
+      code_.branch_through_slot(MNEMONIC(JMP), entry, expected);
+    });
+  }
+
+  // Loads and arithmetic, as in a function that can be inlined. One of the loads may fault.
+  void leaf_body() {
+    const Label done = code_.label();
+    for (int64_t count = random_.between(1, 4); count > 0; --count) {
+      const int64_t offset =
+          random_.one_in(16) && hazards_.page_faults ? kDataReach : 8 * random_.between(0, 3);
+      const ZydisEncoderOperand source = random_.one_in(2) ? mem(context_.pointer, offset) : reg(hot());
+      emit(random_.pick({MNEMONIC(ADD), MNEMONIC(SUB), MNEMONIC(CMP)}), {reg(hot()), source});
+      if (random_.one_in(2)) code_.branch(random_.pick_from(kConditionalJumps), done);
+    }
+    code_.bind(done);
   }
 
   // The callee drops or rewrites its return address.

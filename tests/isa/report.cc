@@ -77,7 +77,10 @@ struct TranslatorInput {
       if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
       functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
     }
-    request = {{kLevels[static_cast<size_t>(target.core)], target.ordering}, {}, functions};
+    for (const auto& [slot, expected] : snippet.slots) code.likely_pointers.push_back({slot, expected});
+    request = {.variant = {kLevels[static_cast<size_t>(target.core)], target.ordering},
+               .tier = target.whole_module ? translator::Tier::kThorough : translator::Tier::kQuick,
+               .wanted = functions};
   }
 
   std::vector<uint8_t> bytes;

@@ -9,6 +9,8 @@ namespace {
 
 constexpr size_t kMaxDeaths = 200;
 
+using DynamicTable = std::array<Elf64_Dyn, 4>;
+
 bool is_extended(const Snippet& snippet) { return (snippet.parts & (PART_VECTOR | PART_X87)) != 0; }
 
 size_t record_size(const Snippet& snippet) {
@@ -21,15 +23,38 @@ void append(std::string& out, const auto& object, size_t skip = 0, size_t size =
   out.append(reinterpret_cast<const char*>(&object) + skip, size != 0 ? size : sizeof object - skip);
 }
 
+// The dynamic table, then relocations and symbols, for the translator alone: nothing applies them.
+std::string describe_slots(std::span<const Snippet> snippets, uint64_t address) {
+  std::string relocations;
+  std::string symbols;
+  for (const Snippet& snippet : snippets) {
+    for (const auto& [slot, expected] : snippet.slots) {
+      append(relocations,
+             Elf64_Rela{slot, ELF64_R_INFO(symbols.size() / sizeof(Elf64_Sym), R_X86_64_GLOB_DAT), 0});
+      append(symbols, Elf64_Sym{0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, 1, expected, 0});
+    }
+  }
+  const uint64_t tables = address + sizeof(DynamicTable);
+  std::string text;
+  append(text, DynamicTable{{{DT_RELA, {tables}},
+                             {DT_RELASZ, {relocations.size()}},
+                             {DT_SYMTAB, {tables + relocations.size()}},
+                             {DT_NULL, {0}}}});
+  return text + relocations + symbols;
+}
+
 std::string executable(std::span<const Snippet> snippets) {
   uint64_t end = SNIPPET_BASE;
   for (const Snippet& snippet : snippets) end = std::max(end, snippet.end());
-  const uint64_t size = end - TEXT_BASE;
+  end = (end + 7) & ~uint64_t{7};
+  const std::string dynamic = describe_slots(snippets, end);
+  const uint64_t size = end - TEXT_BASE + dynamic.size();
   constexpr uint64_t kPage = 0x1000;
-  const std::array<Elf64_Phdr, 4> segments = {{
+  const std::array<Elf64_Phdr, 5> segments = {{
       {PT_LOAD, PF_R | PF_X, 0, TEXT_BASE, TEXT_BASE, size, size, kPage},
       {PT_LOAD, PF_R | PF_W, 0, ARENA_END - kPage, ARENA_END - kPage, kPage, kPage, kPage},
       {PT_LOAD, PF_R | PF_W, 0, WORK_BASE, WORK_BASE, kPage, WORK_SIZE, kPage},
+      {PT_DYNAMIC, PF_R, end - TEXT_BASE, end, end, sizeof(DynamicTable), sizeof(DynamicTable), 8},
       {PT_GNU_STACK, PF_R | PF_W, 0, 0, 0, 0, 0, 0},
   }};
   Elf64_Ehdr header = {};
@@ -49,11 +74,11 @@ std::string executable(std::span<const Snippet> snippets) {
   append(file, segments);
   file.resize(DRIVER_BASE - TEXT_BASE);
   file += test::read_file(test::runfile("tests/isa/driver"));
-  file.resize(size, '\xcc');
+  file.resize(end - TEXT_BASE, '\xcc');
   for (const Snippet& snippet : snippets) {
     std::ranges::copy(snippet.data, std::ranges::copy(snippet.code, &file[snippet.address - TEXT_BASE]).out);
   }
-  return file;
+  return file + dynamic;
 }
 
 void deal_samples(std::string_view stream, std::span<const Snippet> snippets, std::vector<Result>& results) {

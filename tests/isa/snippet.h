@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/isa/instruction.h"
@@ -24,6 +25,9 @@ struct Snippet {
   // What is undefined afterwards depends on the input for a single instruction, and is fixed for a program.
   std::optional<Instruction> instruction = {};
   uint64_t undefined_flags = 0;
+
+  // Words of `data` that the program's relocations claim for its GOT, and what those say that each will hold.
+  std::vector<std::pair<uint64_t, uint64_t>> slots = {};
 
   [[nodiscard]] uint64_t end() const { return address + code.size() + data.size(); }
 };
