@@ -95,6 +95,13 @@ TEST_CASE("an image may be in either kind of archive, and paths choose from it")
   }
 }
 
+TEST_CASE("names in a layer may be long, and in any alphabet") {
+  const std::string path = "/caf\xc3\xa9/" + std::string(200, 'x');
+  const Daemon daemon;
+  output_of(prewarm(daemon, ImageLayout({{module_at(path)}}).path()));
+  CHECK(origins_in(daemon.place.root) == Names{path});
+}
+
 TEST_CASE("what is no x86-64 image is refused with the cause") {
   const Daemon daemon;
   write_file(daemon.folder / "tree.tar", tar_of({module_at("one")}));
