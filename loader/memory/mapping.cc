@@ -251,9 +251,9 @@ long madvise(uint64_t address, uint64_t size, int advice) {
       run = {next, memory->space.regions.reach({next, range.end}, PROT_NONE)};
       if (run.empty()) {
         const auto above = memory->space.regions.overlapping({next, range.end});
-        next = above.empty()                 ? range.end
-               : above[0].range.begin > next ? above[0].range.begin
-                                             : above[0].range.end;
+        next = above.empty()                      ? range.end
+               : above.front().range.begin > next ? above.front().range.begin
+                                                  : above.front().range.end;
         outcome = -ENOMEM;
         continue;
       }

@@ -31,8 +31,10 @@ bool grow_down(Space& space, const Region& region, uint64_t address) {
   const Range more = {align_down(address, kGuestPageSize), region.range.begin};
   if (more.empty() || more.begin < kStackGuardGap || region.range.end - more.begin > stack_limit(space))
     return false;
-  const std::span<const Region> near = space.regions.overlapping({more.begin - kStackGuardGap, more.begin});
-  if (!near.empty() && !near.back().grows_down && near.back().protection != PROT_NONE) return false;
+  const Region* near = nullptr;
+  for (const Region& below : space.regions.overlapping({more.begin - kStackGuardGap, more.begin}))
+    near = &below;
+  if (near != nullptr && !near->grows_down && near->protection != PROT_NONE) return false;
   return !failed(space.map_if_free(more, {.protection = region.protection, .grows_down = true}));
 }
 
@@ -56,8 +58,8 @@ Range map_main_stack(Space& space, uint64_t needed, int protection) {
 }
 
 bool grow_stack(Space& space, uint64_t address) {
-  const std::span<const Region> above = space.regions.from(address);
-  if (!above.empty() && above[0].grows_down) return grow_down(space, above[0], address);
+  const Regions above = space.regions.from(address);
+  if (!above.empty() && above.front().grows_down) return grow_down(space, above.front(), address);
   Range& stack = space.main_stack;
   if (address >= stack.begin || address < space.area.end) return false;
   const uint64_t lowest = stack.end - stack_limit(space);

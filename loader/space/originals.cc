@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/base/heap.h"
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
 
@@ -38,9 +39,9 @@ uint64_t duplicate_original(const Region& region, uint64_t from, Range to) {
 
 void erase_with_originals(Space& space, Range range) {
   for (;;) {
-    const std::span<const Region> above = space.regions.from(range.begin);
-    if (range.empty() || above.empty() || above[0].range.begin >= range.end) return;
-    Region gone = above[0];
+    const Regions above = space.regions.from(range.begin);
+    if (range.empty() || above.empty() || above.front().range.begin >= range.end) return;
+    Region gone = above.front();
     gone.range = gone.range.intersection(range);
     space.regions.erase(gone.range);
     release_original(space, gone);

@@ -16,98 +16,73 @@ bool continues(const Region& low, const Region& high) {
 
 }  // namespace
 
-Region* RegionTable::first_ending_above(uint64_t address) const {
-  return std::partition_point(regions_.begin(), regions_.end(),
-                              [&](const Region& region) { return region.range.end <= address; });
-}
-
 const Region* RegionTable::find(uint64_t address) const {
-  const Region* region = first_ending_above(address);
-  return region != regions_.end() && region->range.begin <= address ? region : nullptr;
-}
-
-std::span<const Region> RegionTable::overlapping(Range range) const {
-  const Region* first = first_ending_above(range.begin);
-  const Region* last = first;
-  while (last != regions_.end() && last->range.begin < range.end) ++last;
-  return {first, last};
+  const Node* node = tree_.first_ending_above(address);
+  return node != nullptr && node->region.range.begin <= address ? &node->region : nullptr;
 }
 
 uint64_t RegionTable::reach(Range range, int protection) const {
   uint64_t reached = range.begin;
-  for (const Region* region = first_ending_above(reached); region != regions_.end() && reached < range.end;
-       ++region) {
-    if (region->range.begin > reached || region->role == Role::kImage || !region->allows(protection)) break;
-    reached = region->range.end;
+  for (const Region& region : overlapping(range)) {
+    if (region.range.begin > reached || region.role == Role::kImage || !region.allows(protection)) break;
+    reached = region.range.end;
   }
   return std::min(reached, range.end);
 }
 
-uint64_t RegionTable::find_gap(Range bounds, uint64_t size, uint64_t slack, uint64_t alignment) const {
-  uint64_t top = bounds.end;
-  const Region* above = first_ending_above(top);
-  if (above != regions_.end()) top = std::min(top, above->range.begin);
-  for (;; top = (--above)->range.begin) {
-    if (top < bounds.begin || top - bounds.begin < size) return 0;
-    const bool lowest = above == regions_.begin();
-    const uint64_t bottom = std::max(bounds.begin, lowest ? 0 : above[-1].range.end);
-    const uint64_t address = align_down(top - size, alignment);
-    if (address >= bottom + slack) return address;
-    if (lowest) return 0;
-  }
+RegionTable::Node* RegionTable::split(uint64_t address) {
+  Node* const node = tree_.first_ending_above(address);
+  if (node == nullptr || node->region.range.begin >= address) return node;
+  Region upper = node->region;
+  upper.range.begin = node->region.range.end = address;
+  return tree_.insert_before(node->above, upper);
 }
 
-size_t RegionTable::split(uint64_t address) {
-  Region* region = first_ending_above(address);
-  const size_t index = region - regions_.begin();
-  if (region == regions_.end() || region->range.begin >= address) return index;
-  Region upper = *region;
-  upper.range.begin = region->range.end = address;
-  regions_.insert_at(index + 1, upper);
-  return index + 1;
+RegionTable::Node* RegionTable::clear(Range range) {
+  Node* node = tree_.first_ending_above(range.begin);
+  if (node != nullptr && node->region.range.begin < range.begin) {
+    if (node->region.range.end > range.end) split(range.end);
+    node->region.range.end = range.begin;
+    node = node->above;
+  }
+  while (node != nullptr && node->region.range.end <= range.end) node = tree_.remove(node);
+  if (node != nullptr) node->region.range.begin = std::max(node->region.range.begin, range.end);
+  RegionTree::note_wider_gap(node);
+  return node;
 }
 
-// Joins what is alike among the regions from `first` to just before `last`, and their two neighbours.
-void RegionTable::merge(size_t first, size_t last) {
-  if (regions_.empty()) return;
-  Region* kept = regions_.begin() + (first == 0 ? 0 : first - 1);
-  Region* end = regions_.begin() + std::min(last + 1, regions_.size());
-  for (const Region* next = kept + 1; next < end; ++next) {
-    if (continues(*kept, *next)) {
-      kept->range.end = next->range.end;
-      kept->imitated |= next->imitated;
-    } else {
-      *++kept = *next;
-    }
-  }
-  regions_.erase_at(kept + 1 - regions_.begin(), end - regions_.begin());
+// If the two are alike.
+void RegionTable::absorb_below(Node* node) {
+  if (node == nullptr || node->below == nullptr || !continues(node->below->region, node->region)) return;
+  const Region& lower = node->below->region;
+  node->region.range.begin = lower.range.begin;
+  node->region.imitated |= lower.imitated;
+  tree_.remove(node->below);
 }
 
 void RegionTable::assign(const Region& region) {
   TRANSOM_ASSERT(!region.range.empty());
-  const size_t first = split(region.range.begin);
-  const size_t last = split(region.range.end);
-  if (first == last) {
-    regions_.insert_at(first, region);
-  } else {
-    regions_[first] = region;
-    regions_.erase_at(first + 1, last);
-  }
-  merge(first, first + 1);
+  // The argument may be one of the table's own.
+  const Region added = region;
+  Node* const above = clear(added.range);
+  absorb_below(tree_.insert_before(above, added));
+  absorb_below(above);
 }
 
 void RegionTable::erase(Range range) {
-  const size_t first = split(range.begin);
-  const size_t last = split(range.end);
-  regions_.erase_at(first, last);
+  if (!range.empty()) clear(range);
 }
 
 template <typename Change>
 void RegionTable::change_each(Range range, Change change) {
-  const size_t first = split(range.begin);
-  const size_t last = split(range.end);
-  for (size_t i = first; i < last; ++i) change(regions_[i]);
-  merge(first, last);
+  if (range.empty()) return;
+  Node* node = split(range.begin);
+  Node* const above = split(range.end);
+  for (; node != above; node = node->above) {
+    change(node->region);
+    absorb_below(node);
+  }
+  absorb_below(above);
 }
 
 void RegionTable::protect(Range range, int protection) {

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <random>
@@ -52,14 +53,14 @@ TEST_CASE("the table agrees with a plain array, and keeps no two regions that co
     }
 
     Model found;
-    size_t runs = 0;
+    ptrdiff_t runs = 0;
     for (uint64_t i = 0; i < kSize; ++i) {
       const Region* region = table.find(i);
       found[i] = region == nullptr ? kFree : region->protection;
       runs += model[i] != kFree && (i == 0 || model[i] != model[i - 1]) ? 1 : 0;
     }
     REQUIRE(found == model);
-    REQUIRE(table.from(0).size() == runs);
+    REQUIRE(std::ranges::distance(table.from(0)) == runs);
 
     const Range bounds = {1 + (random() % 16), kSize - (random() % 32)};
     const uint64_t size = 1 + (random() % 6);
@@ -68,6 +69,25 @@ TEST_CASE("the table agrees with a plain array, and keeps no two regions that co
     REQUIRE(table.find_gap(bounds, size, slack, alignment) ==
             highest_gap(model, bounds, size, slack, alignment));
   }
+}
+
+TEST_CASE("the tree stays shallow, and a failed search leaves it knowing that it has no such gap") {
+  constexpr uint64_t kCount = 1 << 16;
+  static RegionTree tree;
+  RegionTree::Node* lowest = nullptr;
+  for (uint64_t i = kCount; i > 0; --i) lowest = tree.insert_before(lowest, {{2 * i - 1, 2 * i}});
+  int deepest = 0;
+  const RegionTree::Node* root = nullptr;
+  for (const RegionTree::Node* node = lowest; node != nullptr; node = node->above) {
+    int depth = 0;
+    for (root = node; root->parent != nullptr; root = root->parent) ++depth;
+    deepest = std::max(deepest, depth);
+  }
+  CHECK(deepest < 64);
+  CHECK(tree.find_gap({{0, 2 * kCount}, 2, 0, 1}) == 0);
+  CHECK(root->gap_bound == 1);
+  tree.remove(tree.first_ending_above(1001));
+  CHECK(tree.find_gap({{0, 2 * kCount}, 2, 0, 1}) == 1001);
 }
 
 TEST_CASE("a run ends at a hole, an image or a missing permission") {
