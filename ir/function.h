@@ -84,6 +84,7 @@ struct Function {
   bool is_position_independent = false;
   // Ascending: the addresses of the guest instructions whose accesses have been seen to be misaligned.
   std::span<const uint64_t> misaligned_sites;
+  bool has_x86_floats = false;            // whether the host gives x86's NaNs, and flushes as x86 does
   std::vector<Instruction> instructions;  // the first stands for kNoValue
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // the order in which to place the blocks

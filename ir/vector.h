@@ -29,6 +29,16 @@ enum class Rounding : uint8_t { kNearest, kDown, kUp, kTowardsZero, kCurrent, kC
 static_assert(Rounding(0) == Rounding::kNearest && Rounding(1) == Rounding::kDown &&
               Rounding(2) == Rounding::kUp && Rounding(3) == Rounding::kTowardsZero);
 
+// What an op with kUnchecked puts right by itself. These bits lie above a Rounding.
+enum Repair : uint16_t {
+  kRepairNans = 1 << 8,
+  // While the host flushes: a result is tiny only if it is so once rounded, and a chosen denormal is flushed.
+  kRepairFlushing = 1 << 9,
+};
+
+// What FindInSet looks for.
+enum class SetSearch : uint8_t { kMember, kOther, kOtherOrEnd };
+
 inline constexpr unsigned kVectorBytes = 16;
 
 using Bytes = std::array<uint8_t, kVectorBytes>;
@@ -109,6 +119,7 @@ constexpr bool is_whole_load(const Instruction& instruction) {
 // Whether an op computes on floating-point numbers under MXCSR.
 constexpr bool is_float(Op op) { return has(op, kUnderMxcsr); }
 constexpr bool compares_floats(Op op) { return has(op, kComparison); }
+constexpr bool chooses_float(Op op) { return op == Op::kFloatMin || op == Op::kFloatMax; }
 
 constexpr bool reads_floats(Op op) { return is_float(op) || op == Op::kCompareFloat; }
 
@@ -143,7 +154,8 @@ constexpr unsigned result_bytes(const Instruction& instruction) {
     case Op::kVectorFromInteger:
     case Op::kFloatFromInteger: return instruction.size;
     case Op::kPhi: return instruction.size != 0 ? instruction.size : kVectorBytes;
-    case Op::kFloatFlush:
+    case Op::kFloatMin:
+    case Op::kFloatMax:
     case Op::kFloatRank: return kVectorBytes;
     case Op::kFloatWiden: return scalar ? 2 * instruction.size : kVectorBytes;
     case Op::kFloatNarrow: return (scalar ? instruction.size : kVectorBytes) / 2;

@@ -31,31 +31,16 @@ void emit_count_ones(Assembler& as, const Inst& inst) {
   as.fmov(general(inst.d, 4), scalar(work, 4));
 }
 
-// One round for each set bit of the mask, from the lowest; x30 is the packed side of the operation.
+// vixl lacks SVE2. NEON's registers are the low parts of SVE's.
 void emit_deposit_or_gather(Assembler& as, const Inst& inst) {
-  const bool deposits = inst.opcode == Opcode::kDeposit;
-  const vx::Register result = general(inst.d, 8);
-  const vx::Register source = general(inst.n, 8);
-  while_x16(as, [&](bool is_setup) {
-    if (is_setup) {
-      as.mov(vx::x16, general(inst.m, 8));
-      as.movz(result, 0);
-      return deposits ? as.mov(vx::x30, source) : as.movz(vx::x30, 1);
-    }
-    as.neg(vx::x17, vx::x16);
-    as.and_(vx::x17, vx::x17, vx::x16);
-    as.eor(vx::x16, vx::x16, vx::x17);
-    if (deposits) {
-      as.tbz(vx::x30, 0, 2);
-      as.orr(result, result, vx::x17);
-      as.lsr(vx::x30, vx::x30, 1);
-    } else {
-      as.and_(vx::x17, vx::x17, source);
-      as.cbz(vx::x17, 2);
-      as.orr(result, result, vx::x30);
-      as.lsl(vx::x30, vx::x30, 1);
-    }
-  });
+  constexpr uint32_t kBdep = 0x45c0'b400;
+  constexpr uint32_t kBext = 0x45c0'b000;
+  constexpr unsigned kBits = abi::kVectorScratch0;
+  constexpr unsigned kMask = abi::kVectorScratch1;
+  as.fmov(scalar(vector(kBits), 8), general(inst.n, 8));
+  as.fmov(scalar(vector(kMask), 8), general(inst.m, 8));
+  as.dci((inst.opcode == Opcode::kDeposit ? kBdep : kBext) | kMask << 16 | kBits << 5 | kBits);
+  as.fmov(general(inst.d, 8), scalar(vector(kBits), 8));
 }
 
 void emit_crc32c(Assembler& as, const Inst& inst) {

@@ -51,16 +51,17 @@ Inst example(Opcode opcode) {
   if (opcode == kCasPair) inst.d = inst.m = inst.a = vector(1);
   if (opcode == kStlur) inst.imm = 8;
   if (mnemonic(opcode).starts_with("aes") || opcode == kVSha256su0) inst.m = kNoReg;
-  if (is_vector) inst.amount = 1;
+  if (is_vector && !has(opcode, kMacro)) inst.amount = 1;
   if (mnemonic(opcode) == "fmul" && has(opcode, kMacro))
     inst.imm = abi::FloatOperation{.kind = abi::FloatOperation::kMultiply}.parameter();
   return inst;
 }
 
-// vixl knows no cryptographic instruction, so binutils names those.
+// vixl knows no cryptographic instruction and none of SVE2, so binutils names those.
 std::string text_of(uint32_t word, Opcode opcode) {
   std::string text = disassemble(word, 0);
-  if (!mnemonic(opcode).starts_with("aes") && !mnemonic(opcode).starts_with("sha")) return text;
+  const bool is_sve2 = opcode == kDeposit || opcode == kGather || opcode == kVFindInSet;
+  if (!is_sve2 && !mnemonic(opcode).starts_with("aes") && !mnemonic(opcode).starts_with("sha")) return text;
   const std::string path = std::string(std::getenv("TEST_TMPDIR")) + "/word";
   std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(&word), sizeof word);
   const std::string command =

@@ -232,7 +232,7 @@ struct Target {
 
   bool optimise_addresses = true;  // off only to measure that pass
 
-  [[nodiscard]] bool has(abi::FeatureLevel level) const { return variant.level >= level; }
+  [[nodiscard]] bool has(abi::FeatureLevel level) const { return abi::includes(variant.level, level); }
   [[nodiscard]] bool ordered() const { return variant.ordering != abi::Ordering::kSolo; }
   [[nodiscard]] bool hardware_tso() const { return variant.ordering == abi::Ordering::kHardwareTso; }
 };

@@ -48,8 +48,6 @@ class IntegerSelector {
       case Op::kReverseBits: return plain(kRbit);
       case Op::kReverseBytes: return plain(kRev);
       case Op::kCountOnes: return plain(kCountOnes);
-      case Op::kDeposit: return plain(kDeposit);
-      case Op::kGather: return plain(kGather);
       case Op::kCrc32c: return plain(kCrc32c);
       case Op::kSelect: return choose();
       case Op::kTest: return s_.flags.truth(a_, ir::Condition(i_.aux));

@@ -75,7 +75,7 @@ std::optional<abi::Variant> variant_in(std::string_view name) {
   if (letter == abi::kOrderingLetters.end()) return std::nullopt;
   const abi::Variant variant = {static_cast<abi::FeatureLevel>((name[kModuleNameLength + 1] - '0') & 15),
                                 static_cast<abi::Ordering>(letter - abi::kOrderingLetters.begin())};
-  if (variant.level > abi::FeatureLevel::kV85Ldapur || name_of(*module, variant) != name) return std::nullopt;
+  if (variant.level > abi::kLastLevel || name_of(*module, variant) != name) return std::nullopt;
   return variant;
 }
 

@@ -40,8 +40,8 @@ std::vector<abi::Variant> variants_for(abi::FeatureLevel level, const std::vecto
   for (const abi::Ordering ordering : orderings) {
     const bool acquires = ordering == abi::Ordering::kOrdered;
     variants.push_back({acquires ? level : solo_level(level), ordering});
-    if (acquires && for_fleet && level == abi::FeatureLevel::kV85)
-      variants.push_back({abi::FeatureLevel::kV85Ldapur, ordering});
+    if (acquires && for_fleet && abi::with_fast_ldapur(level) != level)
+      variants.push_back({abi::with_fast_ldapur(level), ordering});
   }
   return variants;
 }

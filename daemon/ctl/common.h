@@ -15,8 +15,8 @@
 namespace transom::ctl {
 
 // By abi::FeatureLevel.
-inline constexpr std::array<std::string_view, 5> kLevelNames = {"base", "crypto", "v8.2", "v8.5",
-                                                                "v8.5-ldapur"};
+inline constexpr std::array<std::string_view, 7> kLevelNames = {"base",        "crypto", "v8.2",       "v8.5",
+                                                                "v8.5-ldapur", "v8.7",   "v8.7-ldapur"};
 
 // By abi::Ordering.
 inline constexpr std::array<std::string_view, 3> kOrderingNames = {"solo", "ordered", "tso"};
@@ -28,10 +28,8 @@ std::optional<abi::FeatureLevel> host_level();
 // The level that the user gave, or else this machine's. Throws if there is neither.
 abi::FeatureLevel chosen_level(std::optional<abi::FeatureLevel> given);
 // That of all code but ordered code.
-constexpr abi::FeatureLevel solo_level(abi::FeatureLevel level) {
-  return std::min(level, abi::FeatureLevel::kV85);
-}
-// A fleet, which is given by its features, may have either kind of v8.5 core.
+constexpr abi::FeatureLevel solo_level(abi::FeatureLevel level) { return abi::without_fast_ldapur(level); }
+// A fleet, which is given by its features, may have cores with a fast `ldapur` and without.
 std::vector<abi::Variant> variants_for(abi::FeatureLevel level, const std::vector<abi::Ordering>& orderings,
                                        bool for_fleet);
 std::string name_of(abi::FeatureLevel level);

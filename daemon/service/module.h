@@ -77,8 +77,7 @@ class Module {
   std::optional<Source> source_;
   std::optional<frontend::GuestCode> code_;
   std::atomic<size_t> memory_ = 0;
-  std::array<Slot, abi::kOrderingLetters.size() * (static_cast<size_t>(abi::FeatureLevel::kV85Ldapur) + 1)>
-      slots_;
+  std::array<Slot, abi::kOrderingLetters.size() * (static_cast<size_t>(abi::kLastLevel) + 1)> slots_;
 };
 
 }  // namespace transom::service

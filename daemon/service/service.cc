@@ -19,8 +19,8 @@ constexpr uint64_t kAddressLimit = uint64_t{1} << 48;
 
 void check_request(const Incoming& incoming) {
   const abi::Request& request = incoming.request;
-  if (request.variant.level > abi::FeatureLevel::kV85Ldapur ||
-      request.variant.ordering > abi::Ordering::kHardwareTso || request.scope > abi::Scope::kInstruction) {
+  if (request.variant.level > abi::kLastLevel || request.variant.ordering > abi::Ordering::kHardwareTso ||
+      request.scope > abi::Scope::kInstruction) {
     throw cache::Refusal("unknown variant or scope");
   }
   if (request.address >= kAddressLimit || request.base >= kAddressLimit) {

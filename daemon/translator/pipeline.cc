@@ -15,6 +15,7 @@ Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
+  ir_.has_x86_floats = includes(variant.level, abi::FeatureLevel::kV87);
   ir_.is_position_independent = reader_.is_position_independent();
 }
 

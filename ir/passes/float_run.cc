@@ -30,8 +30,13 @@ bool may_spoil_quiet_nan(const Instruction& instruction) {
 
 }  // namespace
 
-FloatRun::FloatRun(Copier& code, uint32_t start, std::span<const Outlook> outlooks)
-    : code_(code), f_(code.f), outlooks_(outlooks), start_(start), first_(code.end_before()) {
+FloatRun::FloatRun(Copier& code, uint32_t start, std::span<const Outlook> outlooks, unsigned repairs)
+    : code_(code),
+      f_(code.f),
+      outlooks_(outlooks),
+      start_(start),
+      repairs_(repairs),
+      first_(code.end_before()) {
   notes_.push_back({});
 }
 
@@ -55,6 +60,10 @@ std::optional<uint32_t> FloatRun::extend() {
   f_.instructions.resize(best.appended);
   stores_.resize(best.stores);
   return best.end;
+}
+
+void FloatRun::extend_to(uint32_t end) {
+  for (uint32_t index = start_; index < end; ++index) add(index);
 }
 
 Value FloatRun::check_for_nans() {
@@ -166,7 +175,12 @@ bool FloatRun::add_computation(uint32_t index) {
   make_part_of_run(instruction, index);
   if (is_load(op)) instruction.replay = f_.may_replay;
   if (is_float(op)) instruction.aux |= kUnchecked;
+  if (is_arithmetic(op) || chooses_float(op) || op == Op::kFloatNarrow) instruction.imm |= repairs_;
   if (reads_floats(op) || op == Op::kShuffle) bypass_merges(f_, instruction, first_);
+  if (f_.has_x86_floats) {
+    notes_.push_back({});
+    return true;
+  }
   const uint8_t doubt = doubt_of_arguments(instruction);
   // Whichever quiet NaN they get, these raise the same flags.
   const bool is_indifferent = reads_floats(op) && doubt == instruction.size && op != Op::kFloatFromLanes;
@@ -181,8 +195,9 @@ bool FloatRun::add_computation(uint32_t index) {
     notes_.push_back({});
     return true;
   }
-  const bool keeps_lanes = op == Op::kFloatRound || (doubt > kOpaque && op == Op::kShuffle &&
-                                                     moves_lanes(pattern_of(f_, instruction), doubt));
+  const bool keeps_lanes =
+      op == Op::kFloatRound || chooses_float(op) ||
+      (doubt > kOpaque && op == Op::kShuffle && moves_lanes(pattern_of(f_, instruction), doubt));
   notes_.push_back({.doubt = keeps_lanes ? doubt : uint8_t{kOpaque}});
   return true;
 }
@@ -193,9 +208,8 @@ bool FloatRun::add(uint32_t index) {
   switch (instruction.op) {
     case Op::kStoreContext:
     case Op::kStoreFlags: return add_store(index);
-    // These matter only where the host raises a flag that fails the run.
-    case Op::kFloatRank:
-    case Op::kFloatFlush: code_.place(index, code_.place_of(instruction.args[0])); return true;
+    // This matters only where the host raises a flag that fails the run.
+    case Op::kFloatRank: code_.place(index, code_.place_of(instruction.args[0])); return true;
     case Op::kLoadContext:
       if (instruction.aux == kFlagsSlot) return false;
       if (pending_[instruction.aux] != kNoValue) {

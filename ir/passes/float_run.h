@@ -36,11 +36,16 @@ struct Outlook {
 
 class FloatRun {
  public:
-  FloatRun(Copier& code, uint32_t start, std::span<const Outlook> outlooks);
+  // `repairs` has the bits of Repair that its ops get.
+  FloatRun(Copier& code, uint32_t start, std::span<const Outlook> outlooks, unsigned repairs = 0);
 
   // Appends as long a run as pays, and gives its end in the old array. If none does, it appends nothing.
   std::optional<uint32_t> extend();
-  // Appends what is true if no result is a NaN, or gives kNoValue if a slow-path function need not ask.
+  // Appends a run whose end is known from extend().
+  void extend_to(uint32_t end);
+  // Takes back what was appended.
+  void discard() { f_.instructions.resize(first_); }
+  // Appends what is true if no result is a NaN, or gives kNoValue if there is no need to ask.
   Value check_for_nans();
   // Appends the stores to the context. Later passes drop those that others overwrite.
   void commit();
@@ -69,6 +74,7 @@ class FloatRun {
   Function& f_;
   std::span<const Outlook> outlooks_;
   uint32_t start_;
+  unsigned repairs_;
   Value first_;
   std::array<Value, kSlots> pending_ = {};
   std::array<bool, kSlots> waits_ = {};

@@ -2,7 +2,12 @@
 //
 //   ordinary function:  at an entry, if MXCSR is emulated:   Redo
 //                       a run;  if a result is a NaN:        Redo, from the start of the run
-//   slow-path function: a run;  if the host raised a flag:   the same instructions, in software
+//   slow-path function: if MXCSR is not emulated:            a run that repairs its NaNs
+//                       else a run;  on a trigger or a NaN:  a CAREFUL run, which repairs its flushing too
+//                       on a trigger after that:             the same instructions, in software
+//
+// What fails one run is likely to fail the next, so for a while the thread starts with the careful one. A host
+// with x86's floats needs no repairs. Code that is run only once has just the first attempt and the software.
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -16,6 +21,9 @@ namespace {
 
 // The commonest of the ops that no run can contain.
 constexpr OpSet kStopsRun([](Op op) { return has(op, kEnds) || op == Op::kStore || op == Op::kStoreVector; });
+
+// The last goes to software, which clears the host's flags. That is dear, so it must be rare.
+constexpr uint64_t kCarefulRuns = 1 << 15;
 
 bool depends_on_mxcsr(const Instruction& instruction) {
   return instruction.op == Op::kCompareFloat ||
@@ -129,12 +137,26 @@ class Speculator {
     parts_.push_back(id);
   }
 
-  // Ends the last part with a branch to a new part or to a fallback, which it gives.
-  BlockId fork(Value truth, bool falls_back_if) {
-    const BlockId usual = new_block(guest_);
-    const BlockId fallback = fallbacks_.emplace_back(new_block(guest_));
+  BlockId new_fallback(uint32_t predecessors = 1) {
+    return fallbacks_.emplace_back(new_block(guest_, predecessors));
+  }
+
+  void jump(BlockId from, BlockId to) {
+    emit(Op::kJump);
+    close(from, {to, kNoBlock});
+  }
+
+  void branch(BlockId from, Value truth, BlockId taken, BlockId otherwise) {
     emit(Op::kBranch, {truth});
-    close(usual_way_.back(), falls_back_if ? std::array{fallback, usual} : std::array{usual, fallback});
+    close(from, {taken, otherwise});
+  }
+
+  // Ends the last part with a branch to a new part or to a fallback, which it gives.
+  BlockId fork(Value truth, bool falls_back_if, BlockId fallback = kNoBlock) {
+    const BlockId usual = new_block(guest_);
+    if (fallback == kNoBlock) fallback = new_fallback(0);
+    ++f_.blocks[fallback].predecessors;
+    branch(usual_way_.back(), truth, falls_back_if ? fallback : usual, falls_back_if ? usual : fallback);
     usual_way_.push_back(usual);
     return fallback;
   }
@@ -147,20 +169,81 @@ class Speculator {
     close(fallback);
   }
 
-  void finish_on_slow_path(FloatRun& run, uint32_t start, uint32_t end, int32_t next) {
+  // The instructions of one run, in the old array, and the block where its forms meet.
+  struct Stretch {
+    uint32_t start;
+    uint32_t end;
+    BlockId join;
+  };
+
+  void finish(BlockId part, const Stretch& stretch) {
+    ++f_.blocks[stretch.join].predecessors;
+    jump(part, stretch.join);
+  }
+
+  // Gives the fallback that is taken if it fails.
+  BlockId attempt_unchecked(const Stretch& stretch) {
+    FloatRun run(code_, stretch.start, outlooks_);
+    run.extend_to(stretch.end);
     const Value exact = run.check_for_nans();
     const Value events = emit(Op::kFloatEvents);
-    const BlockId fallback = exact == kNoValue
-                                 ? fork(events, true)
-                                 : fork(emit(Op::kSelect, {events, f_.add_constant(0), exact}), false);
-    const BlockId join = new_block(next, 2);
+    // Only a head can be reached in two ways, and no value flows into one.
+    const bool branches_twice = exact != kNoValue && outlooks_[stretch.start].can_end;
+    const BlockId failed = exact == kNoValue || branches_twice
+                               ? fork(events, true)
+                               : fork(emit(Op::kSelect, {events, f_.add_constant(0), exact}), false);
+    if (branches_twice) fork(exact, false, failed);
     run.commit();
-    emit(Op::kJump);
-    close(usual_way_.back(), {join, kNoBlock});
-    for (uint32_t index = start; index < end; ++index) code_.copy(index);
-    emit(Op::kJump);
-    close(fallback, {join, kNoBlock});
-    usual_way_.push_back(join);
+    finish(usual_way_.back(), stretch);
+    return failed;
+  }
+
+  void compute_unemulated(BlockId part, const Stretch& stretch) {
+    FloatRun run(code_, stretch.start, outlooks_, kRepairNans);
+    run.extend_to(stretch.end);
+    run.commit();
+    finish(part, stretch);
+  }
+
+  void attempt_carefully(BlockId part, const Stretch& stretch, BlockId failed) {
+    FloatRun run(code_, stretch.start, outlooks_, kRepairNans | kRepairFlushing);
+    run.extend_to(stretch.end);
+    const BlockId passed = new_fallback();
+    branch(part, emit(Op::kFloatEvents, {}, 1), failed, passed);
+    run.commit();
+    finish(passed, stretch);
+  }
+
+  void compute_in_software(BlockId part, const Stretch& stretch) {
+    for (uint32_t index = stretch.start; index < stretch.end; ++index) code_.copy(index);
+    finish(part, stretch);
+  }
+
+  void add_slow_path_forms(const Stretch& stretch) {
+    if (!f_.may_replay || !outlooks_[stretch.start].can_end)
+      return compute_in_software(attempt_unchecked(stretch), stretch);
+    const Value careful_runs = emit(Op::kLoadCarefulRuns);
+    const BlockId skipped = fork(careful_runs, true, new_block(guest_, 0));
+    const BlockId failed = attempt_unchecked(stretch);
+    if (f_.has_x86_floats) {
+      compute_unemulated(fallbacks_.emplace_back(skipped), stretch);
+      return compute_in_software(failed, stretch);
+    }
+    const BlockId careful = new_block(guest_, 2);
+    const BlockId software = new_block(guest_, 2);
+    emit(Op::kStoreCarefulRuns, {f_.add_constant(kCarefulRuns)});
+    jump(failed, careful);
+
+    fallbacks_.push_back(skipped);
+    const BlockId counting = new_fallback();
+    const BlockId unemulated = new_block(guest_);
+    branch(skipped, emit(Op::kExtract, {careful_runs}, 31, 1), unemulated, counting);
+    const Value fewer = emit(Op::kSub, {careful_runs, f_.add_constant(1)});
+    emit(Op::kStoreCarefulRuns, {fewer});
+    branch(counting, fewer, careful, software);
+    attempt_carefully(fallbacks_.emplace_back(careful), stretch, software);
+    compute_unemulated(fallbacks_.emplace_back(unemulated), stretch);
+    compute_in_software(fallbacks_.emplace_back(software), stretch);
   }
 
   // Appends the run that starts here, if one pays, with its check. Gives its end in the old array.
@@ -170,10 +253,14 @@ class Speculator {
     if (!end) return std::nullopt;
     guest_ = code_.old[start].guest;
     if (f_.is_slow_path) {
+      run.discard();
       const Instruction& next = code_.old[*end];
-      finish_on_slow_path(run, start, *end, next.is_first ? next.guest : f_.blocks[whole_.successors[0]].guest);
+      const BlockId join = new_block(next.is_first ? next.guest : f_.blocks[whole_.successors[0]].guest, 0);
+      add_slow_path_forms({start, *end, join});
+      usual_way_.push_back(join);
     } else {
-      redo(fork(run.check_for_nans(), false), code_.old[start].live_flags);
+      const Value exact = run.check_for_nans();
+      if (exact != kNoValue) redo(fork(exact, false), code_.old[start].live_flags);
       run.commit();
     }
     return end;

@@ -15,16 +15,27 @@ TEST_CASE_FIXTURE(VectorCode, "a chain of arithmetic is checked once, before it 
   CHECK(all(Op::kRedo, function.blocks[body()].successors[1]).size() == 1);
 }
 
-TEST_CASE_FIXTURE(VectorCode, "a slow-path function falls back on a copy, and never leaves") {
+TEST_CASE_FIXTURE(VectorCode, "a slow-path function has a form for each need, and never leaves") {
   function.is_slow_path = true;
+  using Form = std::pair<bool, uint64_t>;  // whether on the host, and with which repairs
+  std::vector<Form> expected = {
+      {true, 0}, {true, kRepairNans | kRepairFlushing}, {true, kRepairNans}, {false, 0}};
+  SUBCASE("on most hosts") {}
+  SUBCASE("with x86's floats") {
+    function.has_x86_floats = true;
+    expected.erase(expected.begin() + 1);
+  }
   for (int i = 0; i < 4; ++i) update(vector_slot(0), Op::kFloatAdd, 16 * i);
   optimise();
-  CHECK(body() == 0);
-  CHECK(all(Op::kFloatEvents).size() == 1);
-  CHECK(all(Op::kStoreContext).empty());
-  const std::vector<Instruction> fallback = all(Op::kFloatAdd, function.blocks[0].successors[0]);
-  CHECK(fallback.size() == 4);
-  for (const Instruction& sum : fallback) CHECK((sum.aux & kUnchecked) == 0);
+  std::vector<Form> forms;
+  for (const BlockId id : function.layout) {
+    CHECK(all(Op::kRedo, id).empty());
+    const std::vector<Instruction> sums = all(Op::kFloatAdd, id);
+    if (sums.empty()) continue;
+    CHECK(sums.size() == 4);
+    forms.emplace_back((sums[0].aux & kUnchecked) != 0, sums[0].imm);
+  }
+  CHECK(std::ranges::is_permutation(forms, expected));
 }
 
 TEST_CASE_FIXTURE(VectorCode, "arithmetic stays checked where a wrong NaN could be seen") {

@@ -32,6 +32,8 @@ uint16_t zero_bytes(const Function& function, const Instruction& instruction, Of
       [[fallthrough]];
     case Op::kVOr: return of_argument(0) & of_argument(1);
     case Op::kVSelect: return (of_argument(0) | of_argument(1)) & of_argument(2);
+    case Op::kFloatMin:
+    case Op::kFloatMax: return takes_scalars(instruction) ? of_argument(1) & ~low_bits(instruction.size) : 0;
     default: return ~low_bits(result_bytes(instruction));
   }
 }

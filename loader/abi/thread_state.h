@@ -58,13 +58,23 @@ struct ThreadState {
   bool mxcsr_is_emulated = false;
   uint8_t fpsr_triggers = kFpsrInvalid;
   uint8_t float_raised = 0;  // by the instruction that is being computed in software
+  uint8_t careful_fpsr_triggers = 0;
 
   Stubs stubs = {};
   uint64_t saved_link = 0;  // x30 during a helper
+  // How many more runs of slow-path arithmetic skip the unchecked attempt. Negative unless MXCSR is emulated.
+  int32_t careful_runs = -1;
+  bool has_afp = false;
+  bool has_sve2 = false;
   Vector operands[4] = {};  // a helper's arguments and results
   X87State x87;
   Vector spills[kSpillSlots] = {};
   alignas(16) std::array<VectorConstant, kVectorConstants.size()> vector_constants = kVectorConstants;
+
+  // What the guest sees.
+  [[nodiscard]] uint32_t current_mxcsr(uint32_t fpsr) const {
+    return mxcsr_is_emulated ? mxcsr : mxcsr | mxcsr_flags_from_fpsr(fpsr);
+  }
 };
 
 }  // namespace transom::abi

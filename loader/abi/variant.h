@@ -14,7 +14,28 @@ enum class FeatureLevel : uint8_t {
   // The same features, on a core that runs `ldapur` as fast as `ldapr`: Neoverse N2, Apple M1. Only
   // Ordering::kOrdered has this level.
   kV85Ldapur,
+  kV87,        // kV85 and AFP, with which floating point is x86's: Neoverse V3
+  kV87Ldapur,  // likewise, with a fast `ldapur`: Neoverse N3
 };
+inline constexpr FeatureLevel kLastLevel = FeatureLevel::kV87Ldapur;
+
+// For a level that has no such twin, the level itself.
+constexpr FeatureLevel with_fast_ldapur(FeatureLevel level) {
+  using enum FeatureLevel;
+  return level == kV85 ? kV85Ldapur : level == kV87 ? kV87Ldapur : level;
+}
+constexpr FeatureLevel without_fast_ldapur(FeatureLevel level) {
+  using enum FeatureLevel;
+  return level == kV85Ldapur ? kV85 : level == kV87Ldapur ? kV87 : level;
+}
+
+// ORDER: a level has the features of all those before it, except for a fast `ldapur`.
+constexpr bool includes(FeatureLevel level, FeatureLevel wanted) {
+  return level >= wanted && (wanted == without_fast_ldapur(wanted) || level != without_fast_ldapur(level));
+}
+static_assert(includes(FeatureLevel::kV87, FeatureLevel::kV85) &&
+              includes(FeatureLevel::kV87Ldapur, FeatureLevel::kV85Ldapur) &&
+              !includes(FeatureLevel::kV87, FeatureLevel::kV85Ldapur));
 
 enum class Ordering : uint8_t {
   kSolo,         // plain loads and stores: exact while nothing else can touch the process's memory

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "loader/abi/helpers.h"
+#include "loader/abi/host_level.h"
 #include "loader/abi/mxcsr.h"
 #include "loader/helpers/soft_float.h"
 
@@ -12,24 +13,35 @@ namespace {
 // All of the flags are in `mxcsr` afterwards.
 void set_flags(abi::ThreadState& state, uint32_t mxcsr) {
   state.mxcsr = mxcsr;
-  state.fpsr_triggers = abi::fpsr_triggers(mxcsr);
+  state.fpsr_triggers = abi::fpsr_triggers(mxcsr, state.has_afp);
+  state.careful_runs = state.mxcsr_is_emulated ? 0 : -1;
+  if (state.mxcsr_is_emulated) state.careful_fpsr_triggers = abi::careful_fpsr_triggers(mxcsr);
   asm volatile("msr fpsr, xzr");
 }
 
+void set_fpcr(uint64_t fpcr) { asm volatile("msr fpcr, %0" : : "r"(fpcr)); }
+
 }  // namespace
+
+void adopt_host_features(abi::ThreadState& state, uint64_t hwcap, uint64_t hwcap2) {
+  state.has_sve2 = abi::has_sve2(hwcap, hwcap2);
+  if (abi::host_level(hwcap, hwcap2) != abi::FeatureLevel::kV87) return;
+  state.has_afp = true;
+  set_fpcr(abi::fpcr_from_mxcsr(state.mxcsr, true));
+  set_flags(state, state.mxcsr);
+}
 
 uint32_t read_mxcsr(const abi::ThreadState& state) {
   uint64_t fpsr = 0;
   asm volatile("mrs %0, fpsr" : "=r"(fpsr));
-  return abi::current_mxcsr(state.mxcsr, static_cast<uint32_t>(fpsr));
+  return state.current_mxcsr(static_cast<uint32_t>(fpsr));
 }
 
 void write_mxcsr(abi::ThreadState& state, uint32_t mxcsr) {
   // Writing FPCR drains the pipeline.
-  if (const uint64_t fpcr = abi::fpcr_from_mxcsr(mxcsr); fpcr != abi::fpcr_from_mxcsr(state.mxcsr)) {
-    asm volatile("msr fpcr, %0" : : "r"(fpcr));
-  }
-  state.mxcsr_is_emulated = abi::needs_emulation(mxcsr);
+  const uint32_t fpcr = abi::fpcr_from_mxcsr(mxcsr, state.has_afp);
+  if (fpcr != abi::fpcr_from_mxcsr(state.mxcsr, state.has_afp)) set_fpcr(fpcr);
+  state.mxcsr_is_emulated = abi::needs_emulation(mxcsr, state.has_afp);
   set_flags(state, mxcsr);
 }
 

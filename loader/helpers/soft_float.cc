@@ -69,9 +69,8 @@ class Lane {
       case FloatOperation::kFromInteger: return x87::encode(from_integer(operands[0]), target_);
       case FloatOperation::kToInteger:
         return x87::to_integer(context_, operand(operands[0]), result_bits(operation_), context_.rounding());
-      case FloatOperation::kFlush:
-        return operand(operands[0]).is_zero() ? operands[0] & uint64_t{1} << x87::sign_position(source_)
-                                              : operands[0];
+      case FloatOperation::kMinimum: return extremum(operands[0], operands[1], x87::Relation::kLess);
+      case FloatOperation::kMaximum: return extremum(operands[0], operands[1], x87::Relation::kGreater);
       case FloatOperation::kRank: return x87::encode(rank(operand(operands[0]), operand(operands[1])), target_);
       default: return x87::encode(arithmetic(operands, negate_addend), target_);
     }
@@ -86,6 +85,13 @@ class Lane {
   Extended from_integer(uint64_t bits) {
     return rounded(
         x87::from_integer(operation_.wide_integer ? static_cast<int64_t>(bits) : static_cast<int32_t>(bits)));
+  }
+
+  // The second operand, unless the first is strictly better.
+  uint64_t extremum(uint64_t a, uint64_t b, x87::Relation better) {
+    const uint64_t chosen =
+        x87::compare(context_, operand(a), operand(b), x87::Comparison::kSignalling) == better ? a : b;
+    return operand(chosen).is_zero() ? chosen & uint64_t{1} << x87::sign_position(source_) : chosen;
   }
 
   Extended rank(Extended a, Extended b) {

@@ -93,7 +93,7 @@ bool left_alone(const Thread& thread, const Interrupted& before) {
          std::memcmp(now.gpr, before.registers.gpr, sizeof now.gpr) == 0 &&
          std::memcmp(vectors, before.vectors, sizeof vectors) == 0 &&
          std::memcmp(&thread.state, &state, offsetof(abi::ThreadState, mxcsr)) == 0 &&
-         thread.state.mxcsr == abi::current_mxcsr(state.mxcsr, before.fpsr) &&
+         thread.state.mxcsr == state.current_mxcsr(before.fpsr) &&
          std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
 }
 

@@ -1,4 +1,5 @@
 #include "loader/runtime/thread.h"
+#include "loader/helpers/float_unit.h"
 
 #include <sched.h>
 
@@ -110,6 +111,7 @@ void start_main_thread(ThreadEntry entry, void* argument) {
                         .system_call = to_address(transom_system_call_stub),
                         .helper = to_address(transom_helper_stub),
                         .link = to_address(transom_link_stub)};
+  helpers::adopt_host_features(thread.state, host.hwcap, host.hwcap2);
   thread.set_rflags(0);
   transom_start_thread(thread, argument, entry);
 }

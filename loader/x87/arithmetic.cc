@@ -117,7 +117,7 @@ Wide exact_root(Finite value) {
   const Uint128 square = join(value.significand, 0) >> (value.exponent & 1 ? 0 : 1);
   const uint64_t root = integer_root(square);
   const Uint128 rest = square - Uint128{root} * root;
-  return {join(root, tail(rest != 0, rest > root)), value.exponent >> 1};
+  return {join(root, abi::tail<uint64_t>(rest != 0, rest > root)), value.exponent >> 1};
 }
 
 Extended round_to_integer(Context& context, Extended a) {

@@ -4,38 +4,32 @@
 
 #include <utility>
 
+#include "loader/abi/long_arithmetic.h"
 #include "loader/x87/rounding.h"
 
 namespace transom::x87 {
 
+constexpr Wide scaled(const abi::Unrounded<uint64_t>& result, int32_t exponent, bool negative) {
+  return {join(result.significand.high, result.significand.low), exponent + static_cast<int32_t>(result.scale),
+          negative};
+}
+
 // The significand is zero if the two cancel.
 inline Wide exact_sum(Finite a, Finite b) {
   if (a.exponent < b.exponent || (a.exponent == b.exponent && a.significand < b.significand)) std::swap(a, b);
-  const uint32_t distance = a.exponent - b.exponent;
-  const Uint128 larger = join(a.significand, 0);
-  const Uint128 smaller = distance < 64 ? join(b.significand >> distance, b.significand << 1 << (63 - distance))
-                                        : shift_right_sticky(b.significand, distance - 64);
-  if (a.negative != b.negative) return normalize(larger - smaller, a.exponent, a.negative);
-  const Uint128 sum = larger + smaller;
-  if (high_half(sum) >= a.significand) return {sum, a.exponent, a.negative};
-  return {join(kIntegerBit, sum & 1) | sum >> 1, a.exponent + 1, a.negative};
+  return scaled(abi::add_significands<uint64_t>(a.significand, b.significand, a.exponent - b.exponent,
+                                                a.negative != b.negative ? UINT64_MAX : 0),
+                a.exponent, a.negative);
 }
 
 inline Wide exact_product(Finite a, Finite b) {
-  const Uint128 product = Uint128{a.significand} * b.significand;
-  const bool full = (product >> 127) != 0;
-  return {full ? product : product << 1, a.exponent + b.exponent + full, a.negative != b.negative};
+  return scaled(abi::multiply_significands(a.significand, b.significand), a.exponent + b.exponent,
+                a.negative != b.negative);
 }
 
-// The bits after a quotient or a root matter only as none, under a half or over it: a tie cannot occur.
-inline uint64_t tail(bool inexact, bool over_half) { return (over_half ? kIntegerBit : 0) | (inexact ? 1 : 0); }
-
 inline Wide exact_quotient(Finite a, Finite b) {
-  const bool below_one = a.significand < b.significand;
-  const Uint128 dividend = below_one ? join(a.significand, 0) : join(a.significand, 0) >> 1;
-  const auto [quotient, remainder] = divide_normalized(dividend, b.significand);
-  return {join(quotient, tail(remainder != 0, remainder > b.significand - remainder)),
-          a.exponent - b.exponent - below_one, a.negative != b.negative};
+  return scaled(abi::divide_significands(a.significand, b.significand), a.exponent - b.exponent,
+                a.negative != b.negative);
 }
 
 }  // namespace transom::x87

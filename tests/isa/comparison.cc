@@ -75,7 +75,8 @@ std::optional<Mismatch> compare_samples(const Result& traced, const Result& tran
 
 }  // namespace
 
-std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, const Result& translated) {
+std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, const Result& translated,
+                                const Target& target) {
   if (!native.failure.empty())
     return Mismatch{0, snippet.inputs.size(), ~0ULL, 0, "  natively, " + native.failure + '\n'};
   if (!translated.failure.empty())
@@ -85,8 +86,10 @@ std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, co
   for (size_t i = 0; i < snippet.inputs.size(); ++i) {
     State expected = native.output(snippet, i);
     State actual = translated.output(snippet, i);
+    const std::array whole_mxcsr = {expected.mxcsr, actual.mxcsr};
     erase_undefined(snippet, snippet.inputs[i], expected);
     erase_undefined(snippet, snippet.inputs[i], actual);
+    if (target.with_afp) std::tie(expected.mxcsr, actual.mxcsr) = std::tuple_cat(whole_mxcsr);
     forgive_approximation(snippet, expected, actual);
     if (expected == actual) continue;
     if (!mismatch)
@@ -103,7 +106,7 @@ std::vector<std::optional<Mismatch>> run_and_compare(const std::vector<Snippet>&
   const std::vector<Result> translated = batch.run_translated(machine, target);
   std::vector<std::optional<Mismatch>> mismatches;
   for (size_t i = 0; i < snippets.size(); ++i)
-    mismatches.push_back(compare(snippets[i], native[i], translated[i]));
+    mismatches.push_back(compare(snippets[i], native[i], translated[i], target));
   if (!target.interrupted) return mismatches;
   const std::vector<Result> traced = batch.trace_natively();
   for (size_t i = 0; i < snippets.size(); ++i) {

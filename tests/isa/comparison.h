@@ -19,7 +19,8 @@ struct Mismatch {
   std::string explanation;  // of the first case
 };
 
-std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, const Result& translated);
+std::optional<Mismatch> compare(const Snippet& snippet, const Result& native, const Result& translated,
+                                const Target& target);
 
 // Makes a program again, at `address` and without some of its statements.
 using Rewriter = std::function<Program(uint64_t address, const std::set<uint64_t>& omitted)>;

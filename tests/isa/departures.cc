@@ -51,7 +51,7 @@ bool has_masked_invalid_product(const Instruction& instruction, State& input, si
 }  // namespace
 
 void erase_departures(const Instruction& instruction, State input, State& output) {
-  if (abi::needs_emulation(input.mxcsr)) return;
+  if (abi::needs_emulation(input.mxcsr, false)) return;
   const bool loads_mxcsr = instruction.is({MNEMONIC(LDMXCSR), MNEMONIC(VLDMXCSR), MNEMONIC(FXRSTOR),
                                            MNEMONIC(FXRSTOR64), MNEMONIC(XRSTOR), MNEMONIC(XRSTOR64)});
   if (!loads_mxcsr) output.mxcsr &= input.mxcsr | ~abi::kMxcsrDenormal;
@@ -66,7 +66,7 @@ void erase_departures(const Instruction& instruction, State input, State& output
 }
 
 void avoid_departures(State& input) {
-  if (!abi::needs_emulation(input.mxcsr))
+  if (!abi::needs_emulation(input.mxcsr, false))
     input.mxcsr |= abi::kMxcsrInvalid | abi::kMxcsrDenormal | abi::kMxcsrUnderflow;
 }
 

@@ -12,6 +12,7 @@ int main(int argc, char** argv) try {
   bool whole_module = false;
   bool interrupted = false;
   bool with_sve = false;
+  bool with_afp = false;
   bool record = false;
 
   std::map<std::string, test::Core> core_names;
@@ -36,6 +37,7 @@ int main(int argc, char** argv) try {
   app.add_flag("--whole-module", whole_module, "Run from the module's image");
   app.add_flag("--interrupted", interrupted, "Run under a fast timer, and check what its handler finds");
   app.add_flag("--sve", with_sve, "Give the host SVE and SME");
+  app.add_flag("--afp", with_afp, "And expect AFP, which needs QEMU 10, to leave MXCSR no departure");
   app.add_flag("!--no-singles", campaign.singles, "Only programs");
   app.add_flag("!--no-listings", campaign.listings, "Leave IR and host code out of reports");
   app.add_flag("!--no-page-faults", campaign.hazards.page_faults);
@@ -56,9 +58,9 @@ int main(int argc, char** argv) try {
   campaign.targets.clear();
   for (const test::Core core : cores) {
     for (const abi::Ordering ordering : orderings) {
-      campaign.targets.push_back({core, ordering, whole_module, interrupted, with_sve});
+      campaign.targets.push_back({core, ordering, whole_module, interrupted, with_sve || with_afp, with_afp});
       if (everywhere && !whole_module)
-        campaign.targets.push_back({core, ordering, true, interrupted, with_sve});
+        campaign.targets.push_back({core, ordering, true, interrupted, with_sve || with_afp, with_afp});
     }
   }
   const isa::Findings findings = isa::compare_with_processor(campaign, stdout);

@@ -31,7 +31,7 @@ void check_translates(const Code& bytes, Random& random) {
 
   translator::Request request = {.variant = {}, .wanted = wanted};
   request.variant.level =
-      static_cast<abi::FeatureLevel>(random.below(static_cast<unsigned>(abi::FeatureLevel::kV85Ldapur) + 1));
+      static_cast<abi::FeatureLevel>(random.below(static_cast<unsigned>(abi::kLastLevel) + 1));
   request.variant.ordering =
       random.pick({abi::Ordering::kSolo, abi::Ordering::kOrdered, abi::Ordering::kHardwareTso});
   if (random.one_in(2))

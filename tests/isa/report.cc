@@ -78,9 +78,11 @@ struct TranslatorInput {
       functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);
     }
     for (const auto& [slot, expected] : snippet.slots) code.likely_pointers.push_back({slot, expected});
-    request = {.variant = {kLevels[static_cast<size_t>(target.core)], target.ordering},
-               .tier = target.whole_module ? translator::Tier::kThorough : translator::Tier::kQuick,
-               .wanted = functions};
+    request = {
+        .variant = {target.with_afp ? abi::FeatureLevel::kV87 : kLevels[static_cast<size_t>(target.core)],
+                    target.ordering},
+        .tier = target.whole_module ? translator::Tier::kThorough : translator::Tier::kQuick,
+        .wanted = functions};
   }
 
   std::vector<uint8_t> bytes;

@@ -17,6 +17,7 @@ struct Target {
   bool whole_module = false;  // run from the module's image, rather than from functions translated on demand
   bool interrupted = false;   // by a timer, on any host instruction
   bool with_sve = false;
+  bool with_afp = false;  // as QEMU 10 has it beside SVE; then MXCSR has no departure
 };
 
 // A snippet's rip, and a hash of its registers and memory there.

@@ -35,6 +35,37 @@ TEST_CASE("a gather that faults has loaded the lanes below") {
   CHECK(sse_output_of("faulting_gather") == "signal 11: loaded 10 11, mask 0 0 -1\n10 11 12 13\n");
 }
 
+// On each kind of host that has its own way. With QEMU 10 the last has AFP too.
+void check_awkward(const std::string& name, const std::string& expected) {
+  for (const auto& [core, with_sve] : {std::pair{Core::kCortexA53, false}, {Core::kNeoverseN2, true}}) {
+    Command command = {{runfile("tests/processor/awkward"), name}};
+    command.core = core;
+    command.with_sve = with_sve;
+    CHECK(check_same_as_native(command).out == expected);
+  }
+}
+
+TEST_CASE("NaNs and tiny results are exact while flags stay set, in each mode of flushing") {
+  check_awkward("floats",
+                "49b6aea8fbf1774b\n679fb2e17478e318\n6da073b53835da8e\nae88793ddddaf4b6\n51da839a693bbe51\n");
+}
+
+TEST_CASE("a repeated comparison stops at the element that ends it, even at the end of memory") {
+  check_awkward("searches", "0 wrong\n");
+}
+
+TEST_CASE("a search for a byte of a set stops at either string's end") {
+  check_awkward("sets", "6ca0787625f849a7\n");
+}
+
+TEST_CASE("a gather with a full mask takes signed indices at any scale") {
+  check_awkward("gathers", "a575b7b9ae6d9884\n");
+}
+
+TEST_CASE("x87 arithmetic carries, cancels and raises flags exactly") {
+  check_awkward("long_doubles", "f1158fcecdf09436\n");
+}
+
 TEST_CASE("long double has 64 bits of precision and follows the rounding mode") {
   CHECK(output_of("long_double") ==
         "0xa.aaaaaaaaaaaaaabp-5 0.333333333333333333342\n"

@@ -6,7 +6,7 @@ _transom_options() { "$@" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[
 _transomctl() {
   local current=$2 previous=$3 words
   if [[ $previous == --level ]]; then
-    words="base crypto v8.2 v8.5 v8.5-ldapur"
+    words="base crypto v8.2 v8.5 v8.5-ldapur v8.7 v8.7-ldapur"
   elif [[ $previous == --only ]]; then
     words="solo ordered tso"
   elif [[ $current == -* ]]; then

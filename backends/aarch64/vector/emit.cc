@@ -1,5 +1,6 @@
 // The forms of vector_opcodes.def: each lays out an instruction's operands for the function that writes it.
 #include "backends/aarch64/vector/macros.h"
+#include "backends/aarch64/vector/sve.h"
 #include "ir/vector.h"
 #include "loader/abi/vector_constants.h"
 

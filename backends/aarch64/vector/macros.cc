@@ -1,7 +1,7 @@
 // Floating-point arithmetic with x86's results.
 //
-// Unless MXCSR is emulated, the host's result is right if it is no NaN. If it is one, a helper computes it
-// again from the operands.
+// Unless MXCSR is emulated, the host's result is right if it is no NaN. If it is one, a cold path selects
+// x86's.
 #include "backends/aarch64/vector/macros.h"
 
 #include <algorithm>
@@ -36,19 +36,26 @@ class Arithmetic {
     keep_operands();
     switch (operation_.kind) {
       case FloatOperation::kAdd: add(original); break;
-      case FloatOperation::kMultiply: as_.fmul(floats(i_.d), floats(original.n), floats(original.m)); break;
+      case FloatOperation::kMultiply:
+        as_.fmul(floats(i_.d), floats(scaled(kWork, original.n)), floats(original.m));
+        break;
       case FloatOperation::kDivide: as_.fdiv(floats(i_.d), floats(original.n), floats(original.m)); break;
       case FloatOperation::kSquareRoot: as_.fsqrt(floats(i_.d), floats(original.n)); break;
-      default: operation_.is_scalar ? multiply_add_scalar(original) : multiply_add_lanes(original.a); break;
+      default:
+        operation_.is_scalar ? multiply_add_scalar(is_scaled() ? i_ : original)
+                             : multiply_add_lanes(original.a);
     }
+    unscale(i_.size);
     if (!is_checked()) return;
     has(i_.opcode, kSetsNzcv) ? check_in_flags() : check_in_registers();
   }
 
  private:
-  [[nodiscard]] vx::VRegister floats(Reg reg) const {
-    return operation_.is_scalar ? scalar(reg, i_.size) : lanes(reg, i_.size);
+  [[nodiscard]] vx::VRegister floats(Reg reg, unsigned size) const {
+    return operation_.is_scalar ? scalar(reg, size) : lanes(reg, size);
   }
+  [[nodiscard]] vx::VRegister floats(Reg reg) const { return floats(reg, i_.size); }
+  [[nodiscard]] bool is_scaled() const { return i_.amount != 0; }
   [[nodiscard]] bool is_checked() const { return i_.opcode != Opcode::kVArithmeticUnchecked; }
   [[nodiscard]] bool negates_all() const { return operation_.negate_even && operation_.negate_odd; }
   [[nodiscard]] bool alternates() const { return operation_.negate_even != operation_.negate_odd; }
@@ -61,6 +68,20 @@ class Arithmetic {
     for (Reg* operand : {&i_.n, &i_.m, &i_.a}) {
       if (*operand == i_.d) *operand = kKept;
     }
+  }
+
+  // The host flushes a result that is tiny before it is rounded, and x86 one that is so afterwards. So the
+  // result is rounded at twice its size, and only halving it, which is exact, can tell the two apart.
+  Reg scaled(Reg result, Reg source) {
+    if (!is_scaled()) return source;
+    as_.fadd(floats(result), floats(source), floats(source));
+    return result;
+  }
+
+  void unscale(unsigned size) {
+    if (!is_scaled()) return;
+    size == 4 ? as_.fmov(floats(kWork, size), 0.5F) : as_.fmov(floats(kWork, size), 0.5);
+    as_.fmul(floats(i_.d, size), floats(i_.d, size), floats(kWork, size));
   }
 
   void negate_alternately(Reg result, Reg source) {
@@ -78,14 +99,16 @@ class Arithmetic {
     as_.fadd(floats(i_.d), floats(original.n), floats(alternates() ? kWork : original.m));
   }
 
-  void multiply_add_scalar(const Inst& original) {
+  void multiply_add_scalar(const Inst& operands) {
     constexpr std::array kForms = {&Assembler::fmadd, &Assembler::fmsub, &Assembler::fnmsub,
                                    &Assembler::fnmadd};
-    (as_.*kForms[2 * negates_all() + operation_.negate_product])(floats(i_.d), floats(original.n),
-                                                                 floats(original.m), floats(original.a));
+    const Reg addend = scaled(i_.d, operands.a);
+    (as_.*kForms[2 * negates_all() + operation_.negate_product])(
+        floats(i_.d), floats(scaled(kWork, operands.n)), floats(operands.m), floats(addend));
   }
 
   void multiply_add_lanes(Reg addend) {
+    addend = scaled(i_.d, addend);
     if (negates_all()) {
       as_.fneg(floats(i_.d), floats(addend));
     } else if (alternates()) {
@@ -93,17 +116,20 @@ class Arithmetic {
     } else if (i_.d != addend) {
       as_.mov(bytes(i_.d), bytes(addend));
     }
-    if (operation_.negate_product) return as_.fmls(floats(i_.d), floats(i_.n), floats(i_.m));
-    as_.fmla(floats(i_.d), floats(i_.n), floats(i_.m));
+    const Reg factor = scaled(kWork, i_.n);
+    if (operation_.negate_product) return as_.fmls(floats(i_.d), floats(factor), floats(i_.m));
+    as_.fmla(floats(i_.d), floats(factor), floats(i_.m));
   }
 
   // The host narrows NaNs as x86 does.
   void narrow() {
+    const Reg source = scaled(kWork, i_.n);
     if (operation_.is_scalar) {
-      as_.fcvt(scalar(i_.d, i_.size / 2), floats(i_.n));
+      as_.fcvt(scalar(i_.d, i_.size / 2), floats(source));
     } else {
-      with_rounding([&] { as_.fcvtn(lanes(i_.d, i_.size / 2, true), floats(i_.n)); });
+      with_rounding([&] { as_.fcvtn(lanes(i_.d, i_.size / 2, true), floats(source)); });
     }
+    unscale(i_.size / 2);
   }
 
   // Writing FPCR is slow, and seldom needed.
@@ -137,18 +163,34 @@ class Arithmetic {
   void check_in_flags() {
     const vx::VRegister result = summary();
     as_.fcmp(result, result);
-    recompute_if({.opcode = Opcode::kBCond, .cond = Cond::kVs});
+    repair_if({.opcode = Opcode::kBCond, .cond = Cond::kVs});
   }
 
   void check_in_registers() {
     const vx::VRegister result = summary();
     as_.fcmeq(scalar(kWork, i_.size), result, result);
     as_.fmov(vx::w16, scalar(kWork, 4));
-    recompute_if({.opcode = Opcode::kCbz, .size = 4, .n = gpr(abi::kScratch0)});
+    repair_if({.opcode = Opcode::kCbz, .size = 4, .n = gpr(abi::kScratch0)});
   }
 
-  void recompute_if(const Inst& branch) {
-    as_.cold_path(branch, [&as = as_, inst = i_] { emit_in_software(as, inst); });
+  void repair_if(const Inst& branch) {
+    as_.cold_path(branch, [copy = *this] { copy.repair_nans(); });
+  }
+
+  // x86's result is the first operand that is a NaN, made quiet. If none is, it is the host's with the sign
+  // set.
+  void repair_nans() const {
+    as_.fcmeq(floats(kWork), floats(i_.d), floats(i_.d));
+    as_.not_(bytes(kWork), bytes(kWork));
+    as_.shl(lanes(kWork, i_.size), lanes(kWork, i_.size), (8 * i_.size) - 1);
+    as_.orr(bytes(i_.d), bytes(i_.d), bytes(kWork));
+    for (const Reg operand : {i_.a, i_.m, i_.n}) {
+      if (operand == kNoReg) continue;
+      as_.fcmeq(floats(kWork), floats(operand), floats(operand));
+      as_.bif(bytes(i_.d), bytes(operand), bytes(kWork));
+    }
+    // This also clears the rest of a scalar.
+    as_.fmax(floats(i_.d), floats(i_.d), floats(i_.d));
   }
 
   Assembler& as_;

@@ -67,6 +67,10 @@ class LaneSelector {
         return s_.code.emit(sum);
       }
       case Op::kAligned: return aligned();
+      case Op::kDeposit: return permute_bits(kDeposit);
+      case Op::kGather: return permute_bits(kGather);
+      case Op::kLoadLanes: return load_lanes();
+      case Op::kFindInSet: return find_in_set();
       case Op::kVSelect: return tied(kVSelect, a_, b_, c_);
       case Op::kVAddAcross: return plain(i_.size == 8 ? kVAddHalves : kVAddv, a_);
       case Op::kVWiden: return plain(by_half(kVUxtl, kVUxtl2), a_);
@@ -125,6 +129,31 @@ class LaneSelector {
     const Reg address = s_.values.use_not_zero_register(a_);
     const auto shift = static_cast<uint8_t>(56 - std::countr_zero(i_.aux));
     return s_.code.cached({.opcode = kAdd, .amount = shift, .n = address, .m = address});
+  }
+
+  Reg permute_bits(Opcode opcode) {
+    const std::array regs = {use(a_), use(b_)};
+    return s_.code.emit({.opcode = opcode, .d = s_.code.new_gpr(), .n = regs[0], .m = regs[1]});
+  }
+
+  // A guest's signal handler would not keep the predicate, so the load is no boundary.
+  Reg load_lanes() {
+    const std::array regs = {s_.values.use_not_zero_register(a_), use(b_)};
+    const uint8_t point = s_.state_point(i_) | kMidway;
+    s_.code.emit({.opcode = kVAllLanes});
+    return define_vector(s_, {.opcode = kVLoadLanes,
+                              .size = i_.size,
+                              .amount = static_cast<uint8_t>(i_.imm),
+                              .point = point,
+                              .n = regs[0],
+                              .m = regs[1]});
+  }
+
+  Reg find_in_set() {
+    const std::array regs = {use(a_), use(b_)};
+    s_.flags.clobber();
+    return s_.code.emit(
+        {.opcode = kVFindInSet, .amount = i_.aux, .d = s_.code.new_gpr(), .n = regs[0], .m = regs[1]});
   }
 
   Reg from_integer() {

@@ -11,6 +11,8 @@ namespace {
 using abi::FloatOperation;
 using enum Opcode;
 
+constexpr int64_t kCarefulRuns = offsetof(abi::ThreadState, careful_runs);
+
 bool needs_nzcv(const ir::Instruction& instruction) {
   return (instruction.live_flags & ~(ir::kParity | ir::kAdjust)) != 0;
 }
@@ -33,7 +35,8 @@ FloatOperation::Kind kind_of(Op op) {
     case Op::kFloatMulAdd: return FloatOperation::kMultiplyAdd;
     case Op::kFloatSqrt: return FloatOperation::kSquareRoot;
     case Op::kFloatRank: return FloatOperation::kRank;
-    case Op::kFloatFlush: return FloatOperation::kFlush;
+    case Op::kFloatMin: return FloatOperation::kMinimum;
+    case Op::kFloatMax: return FloatOperation::kMaximum;
     case Op::kFloatRound: return FloatOperation::kRound;
     case Op::kFloatWiden: return FloatOperation::kWiden;
     case Op::kFloatNarrow: return FloatOperation::kNarrow;
@@ -59,6 +62,7 @@ class FloatSelector {
   FloatSelector(Selection& s, const ir::Instruction& instruction)
       : s_(s),
         i_(instruction),
+        options_(instruction.aux),
         scalar_(has(ir::kScalar) || instruction.op == Op::kFloatToInteger ||
                 instruction.op == Op::kFloatFromInteger || instruction.op == Op::kFloatIsExact) {
     for (unsigned i = 0; i < args_.size() && i_.args[i] != ir::kNoValue; ++i)
@@ -70,11 +74,17 @@ class FloatSelector {
     if (ir::is_computed_in_software(s_.values.source(), i_)) return in_software();
     switch (i_.op) {
       case Op::kFloatAdd:
+        if (has(ir::kNegateEven) != has(ir::kNegateOdd)) negate_numbers_of(args_[1]);
+        return arithmetic();
       case Op::kFloatMul:
       case Op::kFloatDiv:
       case Op::kFloatSqrt:
       case Op::kFloatNarrow: return arithmetic();
-      case Op::kFloatMulAdd: return multiply_add();
+      case Op::kFloatMulAdd:
+        if (has(ir::kNegateLast) && !scalar_) negate_numbers_of(args_[2]);
+        return multiply_add();
+      case Op::kFloatMin:
+      case Op::kFloatMax: return extremum();
       case Op::kFloatEqual: return define(kVFcmeq, a, b);
       case Op::kFloatGreater: return define(kVFcmgt, a, b);
       case Op::kFloatNotLess: return define(kVFcmge, a, b);
@@ -99,9 +109,16 @@ class FloatSelector {
         return b != kNoReg ? define(kVFmax, a, b) : define(i_.size == 4 ? kVFmaxv : kVFmaxHalves, a);
       case Op::kFloatIsExact: return is_exact();
       case Op::kFloatEvents: {
-        const std::array both = {state_byte(offsetof(abi::ThreadState, fpsr_triggers)), status()};
+        const std::array both = {state_byte(i_.aux == 0 ? offsetof(abi::ThreadState, fpsr_triggers)
+                                                        : offsetof(abi::ThreadState, careful_fpsr_triggers)),
+                                 status()};
         return s_.code.emit({.opcode = kAnd, .d = s_.code.new_gpr(), .n = both[0], .m = both[1]});
       }
+      case Op::kLoadCarefulRuns:
+        return s_.code.emit(
+            {.opcode = kLdr, .size = 4, .d = s_.code.new_gpr(), .n = kStateReg, .imm = kCarefulRuns});
+      case Op::kStoreCarefulRuns:
+        return s_.code.emit({.opcode = kStr, .size = 4, .n = kStateReg, .a = a, .imm = kCarefulRuns});
       case Op::kMxcsrIsEmulated: return state_byte(offsetof(abi::ThreadState, mxcsr_is_emulated));
       case Op::kFloatConclude:
         s_.code.emit({.opcode = kCallHelper, .imm = static_cast<int64_t>(abi::Helper::kConcludeFloats)});
@@ -112,7 +129,11 @@ class FloatSelector {
   }
 
  private:
-  [[nodiscard]] bool has(ir::VectorOption option) const { return (i_.aux & option) != 0; }
+  [[nodiscard]] bool has(ir::VectorOption option) const { return (options_ & option) != 0; }
+  [[nodiscard]] bool repairs(ir::Repair repair) const { return (i_.imm & repair) != 0; }
+  [[nodiscard]] bool is_checked() const {
+    return !s_.values.source().has_x86_floats && (!has(ir::kUnchecked) || repairs(ir::kRepairNans));
+  }
   [[nodiscard]] uint8_t integer_size() const { return i_.imm; }
 
   Reg define(Opcode opcode, Reg n, Reg m = kNoReg, Reg a = kNoReg) {
@@ -125,7 +146,7 @@ class FloatSelector {
     return s_.code.emit({.opcode = kLdr, .size = 1, .d = s_.code.new_gpr(), .n = kStateReg, .imm = offset});
   }
 
-  Reg by_operation(Opcode opcode) {
+  Reg by_operation(Opcode opcode, bool is_scaled = false) {
     FloatOperation operation = {.kind = kind_of(i_.op),
                                 .size_log2 = static_cast<uint16_t>(std::countr_zero(i_.size)),
                                 .is_scalar = scalar_,
@@ -135,11 +156,16 @@ class FloatSelector {
                                 .negate_product = has(ir::kNegateProduct),
                                 .negate_even = has(ir::kNegateEven),
                                 .negate_odd = has(ir::kNegateOdd)};
-    if (i_.op == Op::kFloatNarrow || i_.op == Op::kFloatRound) operation.rounding = i_.imm;
+    if (i_.op == Op::kFloatNarrow || i_.op == Op::kFloatRound) operation.rounding = i_.imm % ir::kRepairNans;
     if (has(ir::kTruncate)) operation.rounding = static_cast<uint16_t>(ir::Rounding::kTowardsZero);
     const auto [n, m, a] = args_;
-    return define_vector(
-        s_, {.opcode = opcode, .size = i_.size, .n = n, .m = m, .a = a, .imm = operation.parameter()});
+    return define_vector(s_, {.opcode = opcode,
+                              .size = i_.size,
+                              .amount = is_scaled,
+                              .n = n,
+                              .m = m,
+                              .a = a,
+                              .imm = operation.parameter()});
   }
 
   Reg in_software() {
@@ -150,17 +176,46 @@ class FloatSelector {
                : result;
   }
 
+  // Where nothing checks for NaNs, they must keep their signs. A vector `fneg` changes them, at least in QEMU.
+  void negate_numbers_of(Reg& operand) {
+    if (!s_.values.source().has_x86_floats) return;
+    const uint64_t even = has(ir::kNegateEven) ? ir::sign_bit(i_.size) : 0;
+    const uint64_t odd = has(ir::kNegateOdd) ? ir::sign_bit(i_.size) : 0;
+    const ir::Halves signs =
+        i_.size == 8 ? ir::Halves{even, odd} : ir::Halves{even | odd << 32, even | odd << 32};
+    const uint64_t limit = ir::repeat(i_.size, i_.size == 4 ? 0xffULL << 24 : 0x7ffULL << 53);
+    const Reg doubled = define(kVAdd, operand, operand);
+    const Reg is_nan = define(kVCmhi, doubled, select_vector_constant(s_, {limit, limit}));
+    operand = define(kVEor, operand, define(kVBic, select_vector_constant(s_, signs), is_nan));
+    options_ &= ~ir::kNegateLast;
+  }
+
   Reg arithmetic() {
-    if (has(ir::kUnchecked) || i_.op == Op::kFloatNarrow) return by_operation(kVArithmeticUnchecked);
-    if (needs_nzcv(i_)) return by_operation(kVArithmeticKeepingNzcv);
+    // No other op can round up to the least normal number, and the host flushes no half.
+    const bool is_scaled =
+        repairs(ir::kRepairFlushing) &&
+        (i_.op == Op::kFloatMul || i_.op == Op::kFloatMulAdd || (i_.op == Op::kFloatNarrow && i_.size == 8));
+    if (!is_checked() || i_.op == Op::kFloatNarrow) return by_operation(kVArithmeticUnchecked, is_scaled);
+    if (needs_nzcv(i_)) return by_operation(kVArithmeticKeepingNzcv, is_scaled);
     s_.flags.clobber();
-    return by_operation(kVArithmetic);
+    return by_operation(kVArithmetic, is_scaled);
+  }
+
+  Reg extremum() {
+    const auto [a, b, unused] = args_;
+    const bool is_maximum = i_.op == Op::kFloatMax;
+    if (s_.values.source().has_x86_floats) return define(is_maximum ? kVFmaxX86 : kVFminX86, a, b);
+    const Reg chosen = define(kVSelect, a, b, is_maximum ? define(kVFcmgt, a, b) : define(kVFcmgt, b, a));
+    if (!repairs(ir::kRepairFlushing)) return chosen;
+    const Reg is_zero = define(kVFcmeq, chosen, select_vector_constant(s_, ir::kAllZeros));
+    return define(kVBic, chosen,
+                  define_vector(s_, {.opcode = kVUshr, .size = i_.size, .amount = 1, .n = is_zero}));
   }
 
   // Where the addend is not needed again, the allocator can make the result in its place.
   Reg multiply_add() {
     const auto [a, b, c] = args_;
-    if (!has(ir::kUnchecked) || scalar_ || has(ir::kNegateEven) != has(ir::kNegateOdd)) return arithmetic();
+    if (is_checked() || scalar_ || has(ir::kNegateEven) != has(ir::kNegateOdd)) return arithmetic();
     return define(has(ir::kNegateProduct) ? kVFmls : kVFmla, a, b,
                   has(ir::kNegateEven) ? define(kVFneg, c) : c);
   }
@@ -203,6 +258,7 @@ class FloatSelector {
 
   Selection& s_;
   const ir::Instruction& i_;
+  uint8_t options_;
   bool scalar_;
   std::array<Reg, 3> args_ = {};
 };

@@ -1,7 +1,10 @@
 // Testing, counting and moving bits: the bt family, the scans, BMI1, BMI2 and crc32.
 #include <bit>
 
+#include <bit>
+
 #include "daemon/opdispatcher/integer/integer.h"
+#include "daemon/opdispatcher/two_ways.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -136,9 +139,66 @@ void bextr(Dispatcher& d) {
   finish_bmi(d, keep_low(d, size, shifted, d.extract(control, 8, 8)), no_carry);
 }
 
+// Gives the parity of a word's bits up to each place, and then keeps every second of its set bits.
+class ParityScan {
+ public:
+  ParityScan(Dispatcher& d, unsigned size, Value bits)
+      : d_(d),
+        size_(size),
+        multiplies_(includes(d.variant().level, abi::FeatureLevel::kCrypto)),
+        bits_(multiplies_ ? d.emit(Op::kVectorFromInteger, size, {bits}) : bits) {}
+
+  Value next() {
+    if (multiplies_) {
+      const Value ones = d_.constant(~uint64_t{0});
+      const Value parities =
+          d_.emit(Op::kVMulCarryless, 8, {bits_, d_.emit(Op::kVectorConstant, ir::kVectorBytes, {ones, ones})});
+      bits_ = d_.emit(Op::kVAndNot, ir::kVectorBytes, {bits_, parities});
+      return d_.emit(Op::kExtractLane, size_, {parities});
+    }
+    Value parities = bits_;
+    for (unsigned span = 1; span < 8 * size_; span *= 2)
+      parities = d_.bit_xor(size_, parities, d_.shl(size_, parities, d_.constant(span)));
+    bits_ = d_.bit_and(size_, bits_, d_.bit_not(size_, parities));
+    return parities;
+  }
+
+ private:
+  Dispatcher& d_;
+  unsigned size_;
+  bool multiplies_;
+  Value bits_;
+};
+
+// A bit moves as far as the mask has zeros below it. Step i moves the bits whose distance has bit i set.
+Value permute_in_steps(Dispatcher& d, Op op, unsigned size, Value bits, Value mask) {
+  const unsigned steps = std::countr_zero(8 * size);
+  ParityScan zeros_below(d, size, d.shl(size, d.bit_not(size, mask), d.constant(1)));
+  std::array<Value, 6> moves = {};
+  for (unsigned i = 0; i < steps; ++i) moves[i] = zeros_below.next();
+  if (op == Op::kGather) {
+    bits = d.bit_and(size, bits, mask);
+    for (unsigned i = 0; i < steps; ++i) {
+      const Value moving = d.bit_and(size, bits, moves[i]);
+      const Value staying = d.bit_xor(size, bits, moving);
+      bits = d.bit_or(size, staying, d.shr(size, moving, d.constant(1U << i)));
+    }
+    return bits;
+  }
+  for (unsigned i = steps; i-- > 0;) {
+    const Value changes = d.bit_xor(size, bits, d.shl(size, bits, d.constant(1U << i)));
+    bits = d.bit_xor(size, bits, d.bit_and(size, changes, moves[i]));
+  }
+  return d.bit_and(size, bits, mask);
+}
+
 template <Op op>
 void under_mask(Dispatcher& d) {
-  d.write(0, d.emit(op, 8, {d.read(1), d.read_unsigned(d.operand(2))}));
+  const Value mask = d.read_unsigned(d.operand(2));
+  const Value bits = d.read(1);
+  with_sve2_or_without(
+      d, [&] { d.write(0, d.emit(op, 8, {bits, mask})); },
+      [&] { d.write(0, permute_in_steps(d, op, d.operand(0).size, bits, mask)); });
 }
 
 void crc32(Dispatcher& d) { d.write(0, d.emit(Op::kCrc32c, d.operand(1).size, {d.read(0), d.read(1)})); }

@@ -1,5 +1,7 @@
 // Multiplication and division.
 #include "daemon/opdispatcher/integer/integer.h"
+#include "daemon/opdispatcher/term.h"
+#include "loader/abi/long_arithmetic.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -99,6 +101,24 @@ bool is_high_half_redundant(const Dispatcher& d, bool is_signed) {
   return d[high].op == Op::kConstant && d[high].imm == 0;
 }
 
+void divide_unsigned_long(Dispatcher& d, Value high, Value low, Value divisor) {
+  d.trap_if(d.compare(Condition::kAboveOrEqual, 8, high, divisor), abi::Trap::kDivideError);
+  const abi::Division<Term> division = abi::divide_long<Term>({high, low}, divisor);
+  const Value quotient = division.quotient.emit(d);
+  finish_division(d, 8, quotient, division.remainder.emit(d));
+}
+
+// Compilers never divide so, and it is not worth its length in line.
+void divide_signed_long(Dispatcher& d, Value high, Value low, Value divisor) {
+  d.store_state(8, Dispatcher::helper_word(0), low);
+  d.store_state(8, Dispatcher::helper_word(1), high);
+  d.store_state(8, Dispatcher::helper_word(2), divisor);
+  d.call_helper(abi::Helper::kDivide, 1);
+  d.trap_if(d.load_state(8, Dispatcher::helper_word(2)), abi::Trap::kDivideError);
+  const Value quotient = d.load_state(8, Dispatcher::helper_word(0));
+  finish_division(d, 8, quotient, d.load_state(8, Dispatcher::helper_word(1)));
+}
+
 void divide_double_word(Dispatcher& d, bool is_signed, Value divisor) {
   const Value low = d.gpr(kRax);
   if (is_high_half_redundant(d, is_signed)) return divide_word(d, 8, is_signed, low, divisor);
@@ -109,13 +129,7 @@ void divide_double_word(Dispatcher& d, bool is_signed, Value divisor) {
   d.branch(is_signed ? d.bit_xor(8, high, d.sar(8, low, d.constant(63))) : high, full, narrow);
 
   d.begin_block(full);
-  d.store_state(8, Dispatcher::helper_word(0), low);
-  d.store_state(8, Dispatcher::helper_word(1), high);
-  d.store_state(8, Dispatcher::helper_word(2), divisor);
-  d.call_helper(abi::Helper::kDivide, is_signed ? 1 : 0);
-  d.trap_if(d.load_state(8, Dispatcher::helper_word(2)), abi::Trap::kDivideError);
-  const Value quotient = d.load_state(8, Dispatcher::helper_word(0));
-  finish_division(d, 8, quotient, d.load_state(8, Dispatcher::helper_word(1)));
+  is_signed ? divide_signed_long(d, high, low, divisor) : divide_unsigned_long(d, high, low, divisor);
   d.jump(done);
 
   d.begin_block(narrow);

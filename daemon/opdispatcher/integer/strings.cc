@@ -30,8 +30,10 @@ class StringInstruction {
     const bool writes = kind_ == kMovs || kind_ == kStos;
     if (writes) d_.emit(Op::kFence, 0);
     const BlockId elements = d_.new_block();
-    if (writes && address_size_ == 8 && d_.instruction().segment == frontend::SegmentBase::kNone)
-      chunks(elements);
+    if (address_size_ == 8 && d_.instruction().segment == frontend::SegmentBase::kNone) {
+      if (writes) chunks(elements);
+      if (can_skip_words()) skip_words(elements);
+    }
     d_.jump(elements);
     element_loop(elements, writes ? Access::kString : Access::kShared);
     if (writes) d_.emit(Op::kFence, 0);
@@ -108,8 +110,7 @@ class StringInstruction {
     begin_loop(head);
     continue_unless(is_zero(d_, d_.shr(8, d_.gpr(kRcx), d_.constant(std::countr_zero(count))), 8), done);
     std::array<Value, kLargeChunk / 8> words = {};
-    const Value pattern =
-        d_.mul(8, d_.zero_extend(d_.gpr(kRax), size_), d_.constant(~uint64_t{0} / ir::low_bits(8 * size_)));
+    const Value pattern = repeated_accumulator();
     for (int64_t i = 0; i < bytes / 8; ++i) {
       words[i] = kind_ == kStos ? pattern : d_.load(8, d_.offset(d_.gpr(kRsi), 8 * i), Access::kString);
     }
@@ -119,6 +120,48 @@ class StringInstruction {
     advance(kRcx, d_.constant(-count));
     d_.jump(head);
     begin_loop(done);
+  }
+
+  Value in_each_element(uint64_t element) { return d_.constant(ir::repeat(size_, element)); }
+  Value repeated_accumulator() { return d_.mul(8, d_.zero_extend(d_.gpr(kRax), size_), in_each_element(1)); }
+
+  [[nodiscard]] bool can_skip_words() const {
+    return (kind_ == kCmps || kind_ == kScas) && size_ < 8 && d_.may_replay();
+  }
+
+  // A word may reach past the element that ends the search, so a fault is replayed element by element.
+  Value load_word(unsigned pointer) {
+    const Value word = d_.load(8, d_.gpr(pointer), Access::kString);
+    d_.replay_on_fault(word);
+    return word;
+  }
+
+  // Passes over the words in which no element ends a search. It leaves an element, which sets the flags.
+  void skip_words(BlockId elements) {
+    const uint64_t count = 8 / size_;
+    const auto is_short = [&] {
+      return d_.compare(Condition::kBelowOrEqual, 8, d_.gpr(kRcx), d_.constant(count));
+    };
+    const BlockId head = d_.new_block();
+    const BlockId done = d_.new_block();
+    continue_unless(top_bit(d_, d_.load_context(ir::kDirectionSlot), 8), elements);
+    continue_unless(is_short(), elements);
+    d_.emit(Op::kFence, 0);
+    d_.jump(head);
+    begin_loop(head);
+    const Value first = kind_ == kCmps ? load_word(kRsi) : repeated_accumulator();
+    Value ends = d_.bit_xor(8, first, load_word(kRdi));
+    if (!d_.instruction().repeat) {
+      // Only an element that is zero starts a borrow.
+      const Value borrows = d_.sub(8, ends, in_each_element(1));
+      ends = d_.bit_and(8, d_.bit_and(8, borrows, d_.bit_not(8, ends)), in_each_element(ir::sign_bit(size_)));
+    }
+    continue_unless(ends, done);
+    advance_pointers(d_.constant(8));
+    advance(kRcx, d_.constant(-count));
+    d_.branch(is_short(), done, head);
+    begin_loop(done);
+    d_.emit(Op::kFence, 0);
   }
 
   Dispatcher& d_;

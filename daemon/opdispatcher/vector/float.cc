@@ -29,14 +29,6 @@ Pair comparable(Vectors& v, Value a, Value b, bool signals) {
   return {float_op(v, kFloatRank, {a, b}, options), float_op(v, kFloatRank, {b, a}, options)};
 }
 
-// The second source, unless the first is strictly better.
-template <bool kIsMaximum>
-Value extremum(Vectors& v, Value a, Value b) {
-  const Pair ranks = comparable(v, a, b, true);
-  const Value chosen = v(kVSelect, {float_op(v, kFloatGreater, {ranks[!kIsMaximum], ranks[kIsMaximum]}), a, b});
-  return v.d.is_slow_path() ? float_op(v, kFloatFlush, {chosen}) : chosen;
-}
-
 Value without_denormals(Vectors& v, Value singles) {
   const Value tiny = v(kVEqual, {v(kVShr, {v(kVAdd, {singles, singles})}, 24), v.zero()});
   return v(kVAndNot, {singles, v(kVShr, {tiny}, 1)});
@@ -79,7 +71,13 @@ enum Relation : uint8_t {
 
 Value ordered(Vectors& v, Value a, Value b, bool signals) {
   const Op op = signals ? kFloatNotLess : kFloatEqual;
-  return v(kVAnd, {float_op(v, op, {a, a}), float_op(v, op, {b, b})});
+  if (!includes(v.d.variant().level, abi::FeatureLevel::kV87))
+    return v(kVAnd, {float_op(v, op, {a, a}), float_op(v, op, {b, b})});
+  // This host reports denormals, and one that faces a NaN must not be reported.
+  float_op(v, op, {a, b});
+  const Value infinity = v.splat(v.size, v.size == 4 ? 0xffULL << 24 : 0x7ffULL << 53);
+  const auto is_nan = [&](Value lanes) { return v(kVAbove, {v(kVAdd, {lanes, lanes}), infinity}); };
+  return v.complement(v(kVOr, {is_nan(a), is_nan(b)}));
 }
 
 Value holds(Vectors& v, Relation relation, Value a, Value b, bool signals) {
@@ -174,8 +172,8 @@ constexpr Row kRows[] = {
     ALL_SHAPES(SUB, binary, op_of_two, kFloatAdd, kNegateLast),
     ALL_SHAPES(MUL, binary, op_of_two, kFloatMul, 0),
     ALL_SHAPES(DIV, binary, op_of_two, kFloatDiv, 0),
-    ALL_SHAPES(MIN, binary, extremum<false>, kNop, 0),
-    ALL_SHAPES(MAX, binary, extremum<true>, kNop, 0),
+    ALL_SHAPES(MIN, binary, op_of_two, kFloatMin, 0),
+    ALL_SHAPES(MAX, binary, op_of_two, kFloatMax, 0),
     ALL_SHAPES(CMP, binary, compare, kNop, 0),
     ALL_SHAPES(SQRT, unary, op_of_one, kFloatSqrt, 0),
     ALL_SHAPES(ROUND, unary, round, kNop, 0),

@@ -10,8 +10,8 @@ const RowTable& rows() {
   static const RowTable kRows = [] {
     using namespace vector;
     RowTable table = {};
-    for (const auto family : {conversion_rows(), crypto_rows(), float_rows(), integer_rows(), mask_rows(),
-                              move_rows(), mxcsr_rows(), shuffle_rows(), string_rows()}) {
+    for (const auto family : {conversion_rows(), crypto_rows(), float_rows(), gather_rows(), integer_rows(),
+                              mask_rows(), move_rows(), mxcsr_rows(), shuffle_rows(), string_rows()}) {
       for (const Row& row : family) table[row.legacy] = table[row.vex] = &row;
     }
     return table;

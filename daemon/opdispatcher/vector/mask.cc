@@ -1,6 +1,5 @@
-// Instructions that read masks: tests, sign bits, masked moves and gathers.
-#include <algorithm>
-
+// Instructions that read masks: tests, sign bits and masked moves.
+#include "daemon/opdispatcher/vector/masked_lanes.h"
 #include "daemon/opdispatcher/vector/vectors.h"
 
 namespace transom::opdispatcher::vector {
@@ -34,27 +33,12 @@ void test(Vectors& v) {
   v.set_flags_if_zero(common, any(kVAndNot));
 }
 
-// Lanes are numbered through both halves.
-Value lane_of(Vectors& v, unsigned size, Pair halves, unsigned lane) {
-  const unsigned count = kVectorBytes / size;
-  return v.emit(kExtractLane, size, {halves[lane / count]}, lane % count);
-}
-
-// A lane that is masked off must not fault, so its access goes to scratch memory.
-Value masked_address(Vectors& v, Pair mask, unsigned lane, Value address) {
-  return v.emit(kSelect, 8,
-                {lane_of(v, v.size, mask, lane), address,
-                 v.emit(kStateAddress, 8, {v.d.constant(Dispatcher::helper_word(0))})});
-}
-
-template <typename AddressOf>
-Pair load_lanes(Vectors& v, Pair mask, unsigned count, AddressOf address_of, bool replays = false) {
+Pair load_lanes(Vectors& v, Pair mask, Value address) {
   Pair loaded = {v.zero(), v.zero()};
-  for (unsigned lane = 0; lane < count; ++lane) {
+  for (unsigned lane = 0; lane < v.halves() * v.lanes(); ++lane) {
     Value& half = loaded[lane / v.lanes()];
-    const Value element = v.d.load(v.size, masked_address(v, mask, lane, address_of(lane)));
-    if (replays) v.d.replay_on_fault(element);
-    half = v(kInsertLane, {half, element}, lane % v.lanes());
+    const Value source = masked_address(v, mask, lane, v.d.offset(address, int64_t{lane} * v.size));
+    half = v(kInsertLane, {half, v.d.load(v.size, source)}, lane % v.lanes());
   }
   return loaded;
 }
@@ -86,8 +70,7 @@ void masked_move(Vectors& v) {
   if (stores) {
     store_lanes(v, mask, address, v.read_halves(v.second()));
   } else {
-    const Pair loaded = load_lanes(v, mask, v.halves() * v.lanes(),
-                                   [&](unsigned lane) { return d.offset(address, int64_t{lane} * v.size); });
+    const Pair loaded = load_lanes(v, mask, address);
     v.write(v.each_half([&](unsigned half) { return v(kVAnd, {loaded[half], mask[half]}); }));
   }
   d.jump(done);
@@ -96,47 +79,6 @@ void masked_move(Vectors& v) {
   v.write(v.read_halves(v.second()));
   d.jump(done);
   d.begin_join(done);
-}
-
-void set_lane(Vectors& v, const Operand& target, unsigned lane, Value value) {
-  const ir::Slot slot = lane < v.lanes() ? ir::vector_slot(target.number) : ir::upper_slot(target.number);
-  v.d.store_context(slot, v(kInsertLane, {v.d.load_context(slot), value}, lane % v.lanes()));
-}
-
-// The row's options are the size of an index.
-void gather(Vectors& v) {
-  Dispatcher& d = v.d;
-  const Operand& memory = d.operand(1);
-  const unsigned index_size = v.row.options;
-  const unsigned count = v.halves() * kVectorBytes / std::max(v.size, index_size);
-  const Pair indices = {v.xmm(memory.index),
-                        memory.wide ? d.load_context(ir::upper_slot(memory.index)) : kNoValue};
-  const Pair mask = read_mask(v, d.operand(2));
-  Operand without_index = memory;
-  without_index.index = frontend::kNoRegister;
-  const Value base = d.effective_address(without_index);
-
-  const auto address_of = [&](unsigned lane) {
-    const Value index = d.sign_extend(lane_of(v, index_size, indices, lane), index_size);
-    return d.linear_address(d.add(8, base, d.shl(8, index, d.constant(memory.scale_log2))));
-  };
-
-  // A fault must find the lanes below it done, which only its replay takes the time for.
-  const Pair before = v.read_halves(v.destination());
-  for (unsigned lane = 0; lane < count && !d.may_replay(); ++lane) {
-    d.begin_guest_instruction(d.instruction().address);
-    const Value element = d.load(v.size, masked_address(v, mask, lane, address_of(lane)));
-    set_lane(v, v.destination(), lane,
-             v.emit(kSelect, 8, {lane_of(v, v.size, mask, lane), element, lane_of(v, v.size, before, lane)}));
-    set_lane(v, d.operand(2), lane, d.constant(0));
-  }
-  const Pair loaded =
-      d.may_replay() ? load_lanes(v, mask, count, address_of, true) : v.read_halves(v.destination());
-  v.write(v.each_half([&](unsigned half) {
-    const Value merged = v(kVSelect, {mask[half], loaded[half], before[half]});
-    return count * v.size < kVectorBytes ? v.keep_low(8, merged) : merged;
-  }));
-  v.write(d.operand(2), {v.zero(), v.zero()});
 }
 
 constexpr Row kRows[] = {
@@ -153,15 +95,6 @@ constexpr Row kRows[] = {
     {ONLY(VMASKMOVPD), masked_move, 8},
     {ONLY(VPMASKMOVD), masked_move, 4},
     {ONLY(VPMASKMOVQ), masked_move, 8},
-
-    {ONLY(VPGATHERDD), gather, 4, kNop, 4},
-    {ONLY(VPGATHERDQ), gather, 8, kNop, 4},
-    {ONLY(VPGATHERQD), gather, 4, kNop, 8},
-    {ONLY(VPGATHERQQ), gather, 8, kNop, 8},
-    {ONLY(VGATHERDPS), gather, 4, kNop, 4},
-    {ONLY(VGATHERDPD), gather, 8, kNop, 4},
-    {ONLY(VGATHERQPS), gather, 4, kNop, 8},
-    {ONLY(VGATHERQPD), gather, 8, kNop, 8},
 };
 
 }  // namespace

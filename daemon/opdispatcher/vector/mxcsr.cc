@@ -30,15 +30,27 @@ Value read_mxcsr(Dispatcher& d) {
   for (const uint32_t flags : {abi::kFpsrInvalid, abi::kFpsrOtherFlags}) {
     mxcsr = d.bit_or(4, mxcsr, d.shl(4, d.bit_and(4, status, d.constant(flags)), d.constant(shift++)));
   }
-  return mxcsr;
+  if (!includes(d.variant().level, abi::FeatureLevel::kV87)) return mxcsr;
+  const Value denormal = d.bit_and(4, status, d.constant(abi::kFpsrDenormal));
+  return d.bit_or(4, mxcsr, d.shr(4, denormal, d.constant(abi::kFpsrDenormalDistance)));
 }
 
 void write_mxcsr(Dispatcher& d, Value mxcsr) {
-  // Most loads restore what was saved, unchanged.
+  // Most loads restore what was saved, unchanged. Most others change only flags.
   const Value changes = d.bit_xor(4, mxcsr, read_mxcsr(d));
   d.when(changes, [&] {
-    d.store_state(8, Dispatcher::helper_word(0), mxcsr);
-    d.call_helper(abi::Helper::kLoadMxcsr);
+    const Value controls = d.bit_and(4, changes, d.constant(~abi::kMxcsrFlags));
+    // An emulated MXCSR has triggers that depend on its flags.
+    d.either(
+        d.bit_or(4, controls, d.emit(Op::kMxcsrIsEmulated, 8)),
+        [&] {
+          d.store_state(8, Dispatcher::helper_word(0), mxcsr);
+          d.call_helper(abi::Helper::kLoadMxcsr);
+        },
+        [&] {
+          d.store_state(4, kStored, mxcsr);
+          d.emit(Op::kWriteFloatStatus, 8, {d.constant(0)});
+        });
   });
 }
 

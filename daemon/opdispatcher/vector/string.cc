@@ -1,4 +1,5 @@
 // SSE4.2's string comparisons. The first operand is a set, some ranges or a needle; the second is the text.
+#include "daemon/opdispatcher/two_ways.h"
 #include "daemon/opdispatcher/vector/vectors.h"
 #include "loader/abi/vector_constants.h"
 
@@ -15,21 +16,41 @@ enum Control : uint8_t {
   kLastOrLanes = 1 << 6,  // the last match for an index; whole lanes for a mask
 };
 
+enum Aggregation : uint8_t { kInSet, kInRanges, kSameInPlace, kNeedle };
+
+Aggregation aggregation_of(const Vectors& v) { return Aggregation(v.immediate() >> 2 & 3); }
+
 struct String {
   Value characters;
   Value length;
   Value valid;  // a mask of the lanes below the length
 };
 
+struct Findings {
+  Value first_matches;
+  Value pattern_ends;
+  Value text_ends;
+  Value any_matches;  // as a carry flag
+};
+
+void set_flags(Dispatcher& d, const Findings& findings) {
+  const Value one = d.constant(1);
+  d.store_flags(ir::kParity | ir::kAdjust, d.emit(kParityFlags, 4, {one, one}));
+  d.store_flags(ir::kCarry, findings.any_matches);
+  d.store_flag(ir::kOverflow, findings.first_matches);
+  d.store_flag(ir::kSign, findings.pattern_ends);
+  d.store_flag(ir::kZero, findings.text_ends);
+}
+
 class Comparison {
  public:
-  explicit Comparison(Vectors& v)
+  Comparison(Vectors& v, Value pattern, Value text)
       : v_(v),
         d_(v.d),
         size_(has(kWords) ? 2 : 1),
         count_(kVectorBytes / size_),
-        pattern_(read(0, abi::kRax)),
-        text_(read(1, abi::kRdx)) {}
+        pattern_(measure(pattern, abi::kRax)),
+        text_(measure(text, abi::kRdx)) {}
 
   void finish() {
     Value matches = aggregate();
@@ -42,12 +63,10 @@ class Comparison {
     } else {
       d_.set_gpr(abi::kRcx, 4, has(kLastOrLanes) ? last_set(bits) : first_set(bits));
     }
-    const Value one = d_.constant(1);
-    d_.store_flags(ir::kParity | ir::kAdjust, d_.emit(kParityFlags, 4, {one, one}));
-    d_.store_flag(ir::kOverflow, d_.bit_and(4, bits, one));
-    d_.store_flag(ir::kSign, d_.compare(Condition::kBelow, 4, pattern_.length, d_.constant(count_)));
-    d_.store_flag(ir::kZero, d_.compare(Condition::kBelow, 4, text_.length, d_.constant(count_)));
-    d_.store_flag(ir::kCarry, d_.compare(Condition::kNotEqual, 4, bits, d_.constant(0)));
+    set_flags(d_, {.first_matches = d_.bit_and(4, bits, d_.constant(1)),
+                   .pattern_ends = d_.compare(Condition::kBelow, 4, pattern_.length, d_.constant(count_)),
+                   .text_ends = d_.compare(Condition::kBelow, 4, text_.length, d_.constant(count_)),
+                   .any_matches = d_.emit(kSubFlags, 4, {d_.constant(0), bits})});
   }
 
  private:
@@ -73,8 +92,7 @@ class Comparison {
     return d_.select(8, d_.compare(Condition::kBelow, 8, magnitude, limit), magnitude, limit);
   }
 
-  String read(unsigned operand, abi::Gpr length_register) {
-    const Value characters = v_.read(d_.operand(operand));
+  String measure(Value characters, abi::Gpr length_register) {
     const Value length = (v_.row.options & kExplicitLengths) != 0
                              ? explicit_length(length_register)
                              : first_set(v_.mask_bits(size_, {op(kVEqual, {characters, v_.zero()})}));
@@ -84,10 +102,10 @@ class Comparison {
   }
 
   Value aggregate() {
-    switch (v_.immediate() >> 2 & 3) {
-      case 0: return in_set();
-      case 1: return in_ranges();
-      case 2: return same_in_place();
+    switch (aggregation_of(v_)) {
+      case kInSet: return in_set();
+      case kInRanges: return in_ranges();
+      case kSameInPlace: return same_in_place();
       default: return starts_of_needle();
     }
   }
@@ -137,7 +155,33 @@ class Comparison {
   String text_;
 };
 
-void compare_strings(Vectors& v) { Comparison(v).finish(); }
+// What strspn, strcspn and strpbrk ask.
+void find_in_set(Vectors& v, Value set, Value text) {
+  using enum ir::SetSearch;
+  Dispatcher& d = v.d;
+  const ir::SetSearch search = (v.immediate() & kNegated) == 0     ? kMember
+                               : (v.immediate() & kOnlyValid) != 0 ? kOther
+                                                                   : kOtherOrEnd;
+  const Value index = v.emit(kFindInSet, 1, {text, set}, static_cast<unsigned>(search));
+  const auto ends = [&](Value string) {
+    const Value least = v.emit(kExtractLane, 4, {v.emit(kVMinAcross, 1, {string})});
+    return d.compare(Condition::kEqual, 4, least, d.constant(0));
+  };
+  d.set_gpr(abi::kRcx, 8, index);
+  set_flags(d, {.first_matches = d.compare(Condition::kEqual, 4, index, d.constant(0)),
+                .pattern_ends = ends(set),
+                .text_ends = ends(text),
+                .any_matches = d.emit(kSubFlags, 4, {index, d.constant(kVectorBytes)})});
+}
+
+void compare_strings(Vectors& v) {
+  const Value pattern = v.read(v.d.operand(0));
+  const Value text = v.read(v.d.operand(1));
+  const auto in_general = [&] { Comparison(v, pattern, text).finish(); };
+  if (v.row.options != 0 || aggregation_of(v) != kInSet || (v.immediate() & (kWords | kLastOrLanes)) != 0)
+    return in_general();
+  with_sve2_or_without(v.d, [&] { find_in_set(v, pattern, text); }, in_general);
+}
 
 constexpr Row kRows[] = {
     {BOTH(PCMPISTRI), compare_strings},

@@ -36,6 +36,7 @@ struct Row {
 std::span<const Row> conversion_rows();
 std::span<const Row> crypto_rows();
 std::span<const Row> float_rows();
+std::span<const Row> gather_rows();
 std::span<const Row> integer_rows();
 std::span<const Row> mask_rows();
 std::span<const Row> move_rows();

@@ -1,63 +1,55 @@
-// 80-bit arithmetic as IR, for the usual case: ordinary numbers, rounded to the nearest of 64 bits. Anything
-// else gives up, by a branch to a block that must start afresh.
-//
-// Arguments come in braced lists, which run in order, so calls may nest.
+// 80-bit numbers as IR, for the usual case: ordinary ones, rounded to the nearest of 64 bits. Anything else
+// gives up, by a branch to a block that must start afresh. The arithmetic itself is the loader's too: see
+// loader/abi/long_arithmetic.h.
 #pragma once
 
 #include "daemon/opdispatcher/dispatcher.h"
+#include "daemon/opdispatcher/term.h"
+#include "loader/abi/long_arithmetic.h"
 
 namespace transom::opdispatcher::x87 {
 
 struct Number {
-  Value significand = ir::kNoValue;
-  Value head = ir::kNoValue;  // the sign and the exponent; bits from 16 up may be anything
+  Term significand;
+  Term head;  // the sign and the exponent; bits from 16 up may be anything
   // Known to be zero, or normal and within 2^±8192. No operation on two of those can wrap the exponent.
   bool is_ordinary = false;
 };
 
 class QuickArithmetic {
  public:
-  // `status` is the unit's status word. A result may be inexact only if that flag is set already.
-  QuickArithmetic(Dispatcher& d, ir::BlockId fallback, Value status);
+  QuickArithmetic(Dispatcher& d, ir::BlockId fallback) : d_(d), fallback_(fallback) {}
 
-  Value operator()(Op op, std::array<Value, 3> args) { return d_.emit(op, 8, args); }
-  Value k(uint64_t number) { return d_.constant(number); }
-  void give_up_if(Value truth);
+  void give_up_if(const Term& truth);
   void require_ordinary(Number& number);
 
-  Number from_float(Value bits, unsigned size);
-  Number from_integer(Value integer);
-  Number negated(const Number& number);
-  Number absolute(const Number& number);
+  Number from_float(const Term& bits, unsigned size);
+  static Number from_integer(const Term& integer);
+  static Number negated(const Number& number);
+  static Number absolute(const Number& number);
 
   // These take ordinary numbers.
   Number add(const Number& a, const Number& b);
   Number multiply(const Number& a, const Number& b);
   Number divide(const Number& a, const Number& b);
-  Value to_float(const Number& number, unsigned size);
+  Term to_float(const Number& number, unsigned size);
   // 0 for less, 1 for equal and 2 for greater.
-  Value compare(const Number& a, const Number& b);
+  static Term compare(const Number& a, const Number& b);
 
+  // Whether any result may be inexact. Nothing here sets that flag.
+  [[nodiscard]] bool has_rounded() const { return has_rounded_; }
   // 1 if the last result grew in magnitude by rounding, else 0.
-  [[nodiscard]] Value rounded_up() const { return rounded_up_; }
+  [[nodiscard]] Term rounded_up() const { return rounded_up_; }
 
  private:
-  struct Wide {
-    Value high;
-    Value low;
-  };
-
-  Value sign_of(Value head);
-  Value exponent_of(const Number& number);
-  Value is_smaller(const Number& a, const Number& b);
-  Wide shift_right_sticky(Value significand, Value count);
-  Value round(Wide exact);
-  Number finish(Wide exact, Value head);
+  void require_top_bit(const Term& word);
+  Term round(const abi::Long<Term>& exact);
+  Number finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero);
 
   Dispatcher& d_;
   ir::BlockId fallback_;
-  Value must_be_exact_;  // all ones, or zero
-  Value rounded_up_ = ir::kNoValue;
+  bool has_rounded_ = false;
+  Term rounded_up_;
 };
 
 }  // namespace transom::opdispatcher::x87

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
 
 #include "daemon/opdispatcher/x87/quick_arithmetic.h"
@@ -89,7 +90,7 @@ class Run {
   Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback)
       : d_(d),
         start_(first.address),
-        e_(d, fallback, d.load_state(2, kStatus)),
+        e_(d, fallback),
         first_top_(d.extract(d.load_state(2, kStatus), abi::kX87TopShift, 3)) {}
 
   void add(const Instruction& instruction) {
@@ -98,19 +99,18 @@ class Run {
     const Form form = form_of(instruction);
     if (form.step == Step::kStore) return store(form);
     const abi::X87Opcode opcode = opcode_of(instruction);
-    if (form.step != Step::kCompare) rounded_up_ = e_.k(0);
+    if (form.step != Step::kCompare) rounded_up_ = Term(0);
     switch (form.step) {
       case Step::kArithmetic: arithmetic(form, opcode); break;
       case Step::kCompare: {
         const std::array both = {ordinary(0), ordinary(opcode.index())};
-        relation_ = e_.compare(both[0], both[1]);
+        relation_ = QuickArithmetic::compare(both[0], both[1]);
         break;
       }
       case Step::kPush: push(memory() != nullptr ? load(form) : get(opcode.index())); break;
       case Step::kPushConstant:
-        push(opcode.implicit_form() == abi::X87ImplicitForm::kFld1
-                 ? Number{e_.k(uint64_t{1} << 63), e_.k(0x3fff), true}
-                 : Number{e_.k(0), e_.k(0), true});
+        push(opcode.implicit_form() == abi::X87ImplicitForm::kFld1 ? Number{uint64_t{1} << 63, 0x3fff, true}
+                                                                   : Number{0, 0, true});
         break;
       case Step::kCopy: set(opcode.index(), Number(get(0))); break;
       case Step::kExchange: {
@@ -120,8 +120,8 @@ class Run {
         break;
       }
       default:
-        set(0,
-            opcode.implicit_form() == abi::X87ImplicitForm::kFchs ? e_.negated(get(0)) : e_.absolute(get(0)));
+        set(0, opcode.implicit_form() == abi::X87ImplicitForm::kFchs ? QuickArithmetic::negated(get(0))
+                                                                     : QuickArithmetic::absolute(get(0)));
     }
     complete(form);
   }
@@ -138,8 +138,8 @@ class Run {
   Value address_of_register(unsigned number) {
     Value& address = addresses_[number];
     if (address == ir::kNoValue) {
-      const Value physical = e_(kAnd, {d_.offset(first_top_, number), e_.k(7)});
-      address = e_(kStateAddress, {e_(kShl, {physical, e_.k(std::countr_zero(sizeof(abi::X87Register)))})});
+      const Term physical = (first_top_ + number) & 7;
+      address = d_.emit(kStateAddress, 8, {(physical << std::countr_zero(sizeof(abi::X87Register))).emit(d_)});
     }
     return address;
   }
@@ -163,14 +163,14 @@ class Run {
   Number& get(unsigned index) {
     const unsigned number = number_of(index);
     expect(number, true);
-    Number& value = values_[number];
-    if (value.head == ir::kNoValue) {
+    std::optional<Number>& value = values_[number];
+    if (!value) {
       const Value address = address_of_register(number);
       // Two words can be loaded as one pair.
       value = {d_.emit(kLoadState, 8, {address}, 0, kRegisters),
                d_.emit(kLoadState, 8, {address}, 0, kRegisters + 8)};
     }
-    return value;
+    return *value;
   }
 
   Number ordinary(unsigned index) {
@@ -196,7 +196,7 @@ class Run {
     const Value address = d_.address_of(source);
     const auto replayed = [&](Value load) { return d_.replay_on_fault(load), load; };
     if (source.size == 10) return {replayed(d_.load(8, address)), replayed(d_.load(2, d_.offset(address, 8)))};
-    if (form.is_integer) return e_.from_integer(replayed(d_.read_signed(source)));
+    if (form.is_integer) return QuickArithmetic::from_integer(replayed(d_.read_signed(source)));
     return e_.from_float(replayed(d_.load(source.size, address)), source.size);
   }
 
@@ -205,8 +205,8 @@ class Run {
     switch (operation) {
       case Operation::kAdd: return e_.add(top, other);
       case Operation::kMultiply: return e_.multiply(top, other);
-      case Operation::kSubtract: return e_.add(top, e_.negated(other));
-      case Operation::kSubtractReversed: return e_.add(other, e_.negated(top));
+      case Operation::kSubtract: return e_.add(top, QuickArithmetic::negated(other));
+      case Operation::kSubtractReversed: return e_.add(other, QuickArithmetic::negated(top));
       case Operation::kDivide: return e_.divide(top, other);
       default: return e_.divide(other, top);
     }
@@ -224,16 +224,16 @@ class Run {
     const Operand& target = *memory();
     if (target.size == 10) {
       // Once half is written, earlier loads must not be replayed.
-      const Number value = get(0);
+      const std::array parts = {get(0).significand.emit(d_), get(0).head.emit(d_)};
       check_unit();
       commit();
       d_.begin(d_.instruction());
       const Value address = d_.address_of(target);
-      d_.store(8, address, value.significand);
-      d_.store(2, d_.offset(address, 8), value.head);
-      rounded_up_ = e_.k(0);
+      d_.store(8, address, parts[0]);
+      d_.store(2, d_.offset(address, 8), parts[1]);
+      rounded_up_ = Term(0);
     } else {
-      const Value bits = e_.to_float(ordinary(0), target.size);
+      const Value bits = e_.to_float(ordinary(0), target.size).emit(d_);
       check_unit();
       d_.replay_on_fault(d_.emit(kStore, target.size, {d_.address_of(target), bits}));
       rounded_up_ = e_.rounded_up();
@@ -251,13 +251,17 @@ class Run {
   }
 
   void check_unit() {
-    constexpr uint64_t kThatMatter = uint64_t{abi::kX87ErrorSummary} << 16 | 0xf3f;
+    // Moves and comparisons are the same in any mode. To round, the inexact flag must be set already.
+    constexpr uint64_t kInexact = uint64_t{abi::kX87Inexact} << 16;
+    constexpr uint64_t kPending = uint64_t{abi::kX87ErrorSummary} << 16;
     summary_ = d_.load_state(8, kSummary);
-    const Value tags = d_.extract(summary_, 32, 8);
-    first_tags_ = e_(kShr, {e_(kOr, {tags, e_(kShl, {tags, e_.k(8)})}), first_top_});
-    const Value wrong_mode = e_(kAnd, {e_(kXor, {summary_, e_.k(abi::kX87InitialControl)}), e_.k(kThatMatter)});
-    const Value wrong_tags = e_(kAnd, {e_(kXor, {first_tags_, e_.k(expected_in_use_)}), e_.k(expected_)});
-    e_.give_up_if(is_stack_fault_ ? e_.k(1) : e_(kOr, {wrong_mode, wrong_tags}));
+    const Term tags = d_.extract(summary_, 32, 8);
+    first_tags_ = (tags | tags << 8) >> first_top_;
+    const Term wrong_mode = e_.has_rounded() ? (Term(summary_) ^ (kInexact | abi::kX87InitialControl)) &
+                                                   (kPending | kInexact | 0xf3f)
+                                             : Term(summary_) & kPending;
+    const Term wrong_tags = (first_tags_ ^ expected_in_use_) & expected_;
+    e_.give_up_if(is_stack_fault_ ? Term(1) : wrong_mode | wrong_tags);
   }
 
   void commit() {
@@ -265,33 +269,36 @@ class Run {
     for (unsigned left = std::exchange(changed_, 0); left != 0; left &= left - 1) {
       const unsigned number = std::countr_zero(left);
       const Value address = address_of_register(number);
-      d_.emit(kStoreState, 8, {values_[number].significand, address}, 0, kRegisters);
-      d_.emit(kStoreState, 2, {values_[number].head, address}, 0, kRegisters + 8);
+      const Number& value = values_[number].value();
+      d_.emit(kStoreState, 8, {value.significand.emit(d_), address}, 0, kRegisters);
+      d_.emit(kStoreState, 2, {value.head.emit(d_), address}, 0, kRegisters + 8);
     }
-    Value summary = d_.insert(summary_, e_.k(opcode_of(*last_).bits), 48, 16);
-    if (top_ != 0) summary = d_.insert(summary, d_.offset(first_top_, top_), 16 + abi::kX87TopShift, 3);
-    if (rounded_up_ != ir::kNoValue)
-      summary = d_.insert(summary, rounded_up_, 16 + std::countr_zero(abi::kX87C1), 1);
+    Value summary = summary_;
+    const auto set_field = [&](const Term& field, unsigned first_bit, unsigned bits) {
+      summary = d_.insert(summary, field.emit(d_), first_bit, bits);
+    };
+    set_field(opcode_of(*last_).bits, 48, 16);
+    if (top_ != 0) set_field(first_top_ + top_, 16 + abi::kX87TopShift, 3);
+    if (rounded_up_) set_field(*rounded_up_, 16 + std::countr_zero(abi::kX87C1), 1);
     if (known_ != expected_ || in_use_ != expected_in_use_) {
-      const Value tags = e_(kOr, {e_(kAnd, {first_tags_, e_.k(~known_ & 0xff)}), e_.k(in_use_)});
-      const Value turned = e_(kShl, {tags, first_top_});
-      summary = d_.insert(summary, e_(kOr, {turned, e_(kShr, {turned, e_.k(8)})}), 32, 8);
+      const Term turned = ((first_tags_ & (~known_ & 0xff)) | in_use_) << first_top_;
+      set_field(turned | turned >> 8, 32, 8);
     }
     d_.store_state(8, kSummary, summary);
     d_.store_state(8, kLastInstruction, d_.guest_address(last_->address));
     if (last_operand_ != ir::kNoValue) d_.store_state(8, kLastOperand, last_operand_);
-    if (const Value relation = std::exchange(relation_, ir::kNoValue); relation != ir::kNoValue) {
-      d_.set_other_compare_flags(e_.k(1));
-      d_.store_flags(ir::kCarry | ir::kZero, e_(kSubFlags, {relation, e_.k(1)}));
+    if (const std::optional<Term> relation = std::exchange(relation_, std::nullopt)) {
+      d_.set_other_compare_flags(d_.constant(1));
+      d_.store_flags(ir::kCarry | ir::kZero, d_.emit(kSubFlags, 8, {relation->emit(d_), d_.constant(1)}));
     }
   }
 
   Dispatcher& d_;
   uint64_t start_;
   QuickArithmetic e_;
-  Value first_top_;
+  Term first_top_;
   unsigned top_ = 0;
-  std::array<Number, 8> values_ = {};
+  std::array<std::optional<Number>, 8> values_ = {};
   std::array<Value, 8> addresses_ = {};
   // A bit for each register.
   unsigned expected_ = 0;  // its first tag matters
@@ -303,47 +310,90 @@ class Run {
 
   const Instruction* last_ = nullptr;
   Value last_operand_ = ir::kNoValue;
-  Value rounded_up_ = ir::kNoValue;
-  Value relation_ = ir::kNoValue;
+  std::optional<Term> rounded_up_;
+  std::optional<Term> relation_;
   Value summary_ = ir::kNoValue;  // see abi::kX87SummaryOffset
-  Value first_tags_ = ir::kNoValue;
+  Term first_tags_;
 };
+
+// Whether an instruction only computes from general registers into one, and so can wait until a run is over.
+bool can_wait(const Instruction& instruction) {
+  constexpr std::array kMnemonics = {
+      ZYDIS_MNEMONIC_ADD, ZYDIS_MNEMONIC_SUB,  ZYDIS_MNEMONIC_INC, ZYDIS_MNEMONIC_DEC, ZYDIS_MNEMONIC_MOV,
+      ZYDIS_MNEMONIC_CMP, ZYDIS_MNEMONIC_TEST, ZYDIS_MNEMONIC_XOR, ZYDIS_MNEMONIC_AND, ZYDIS_MNEMONIC_LEA};
+  return std::ranges::count(kMnemonics, instruction.mnemonic) != 0 &&
+         instruction.operands[0].kind == OperandKind::kGpr &&
+         std::ranges::all_of(std::span(instruction.operands).first(instruction.operand_count),
+                             [&](const Operand& operand) {
+                               return operand.kind == OperandKind::kGpr || operand.is_immediate() ||
+                                      instruction.mnemonic == ZYDIS_MNEMONIC_LEA;
+                             });
+}
+
+// The first and the last of a run's instructions are x87 ones.
+std::span<const Instruction> run_at_start(std::span<const Instruction> instructions) {
+  size_t count = 0;
+  uint32_t waiting = 0;  // the registers that waiting instructions may write
+  const auto waits = [&](unsigned number) {
+    return number != frontend::kNoRegister && (waiting >> number & 1) != 0;
+  };
+  for (size_t i = 0; i < std::min(instructions.size(), kLongestRun); ++i) {
+    const Instruction& instruction = instructions[i];
+    if (count != 0 && can_wait(instruction)) {
+      waiting |= 1U << instruction.operands[0].number;
+      continue;
+    }
+    const Step step = form_of(instruction).step;
+    if (step == Step::kNone) break;
+    const Operand* memory = memory_operand_of(instruction);
+    if (memory != nullptr && !memory->rip_relative && (waits(memory->number) || waits(memory->index))) break;
+    // A comparison sets flags, and a fault of a ten-byte store is not replayed.
+    if (waiting != 0 && (step == Step::kCompare || (step == Step::kStore && memory->size == 10))) break;
+    count = i + 1;
+    if (step == Step::kStore) break;
+  }
+  return instructions.first(count);
+}
 
 }  // namespace
 
 size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLookahead& flags) {
-  size_t count = 0;
-  bool computes = false;
-  for (const Instruction& instruction : instructions.first(std::min(instructions.size(), kLongestRun))) {
-    const Step step = form_of(instruction).step;
-    if (step == Step::kNone) break;
-    ++count;
-    computes |= step == Step::kArithmetic;
-    if (step == Step::kStore) break;
-  }
-  if (count == 0 || !d.may_replay()) return 0;
-  instructions = instructions.first(count);
+  instructions = run_at_start(instructions);
+  if (instructions.empty() || !d.may_replay()) return 0;
   const Instruction& first = instructions.front();
+  const auto redo = [&] { d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address)); };
+  const auto computes = [](const Instruction& instruction) {
+    return form_of(instruction).step == Step::kArithmetic;
+  };
   d.begin(first);
-  if (!d.is_slow_path()) {
-    if (!computes) return 0;
-    d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address));
-    return count;
+  if (!d.is_slow_path() && std::ranges::any_of(instructions, computes)) {
+    redo();
+    return instructions.size();
   }
 
   const ir::BlockId fallback = d.new_block();
   const ir::BlockId done = d.new_block();
   Run run(d, first, fallback);
-  for (const Instruction& instruction : instructions) run.add(instruction);
+  for (const Instruction& instruction : instructions) {
+    if (is_escape(instruction)) run.add(instruction);
+  }
   run.finish();
+  for (const Instruction& instruction : instructions) {
+    if (!is_escape(instruction)) d.dispatch(instruction, {});
+  }
   d.jump(done);
 
   d.begin(first);
   d.begin_block(fallback);
-  for (const Instruction& instruction : instructions) d.dispatch(instruction, {});
-  d.jump(done);
+  if (d.is_slow_path()) {
+    for (const Instruction& instruction : instructions) d.dispatch(instruction, {});
+    d.jump(done);
+  } else {
+    redo();
+  }
+  d.begin(instructions.back());
   d.begin_join(done);
-  return count;
+  return instructions.size();
 }
 
 }  // namespace transom::opdispatcher::x87

@@ -2,8 +2,10 @@
 // registers, and the unit is checked and updated once. Whatever is unusual takes them one by one through the
 // loader's helpers.
 //
-// Runs are large, and most are never reached. So only slow-path code has them, and other code goes there when
-// it comes to x87 arithmetic.
+// Simple integer instructions among them wait until the run is over.
+//
+// Runs with arithmetic are large, and most are never reached. So only slow-path code has them, or the way
+// through the helpers, and other code goes there when it needs either.
 #pragma once
 
 #include <span>

@@ -15,6 +15,7 @@ inline constexpr size_t kControl = kUnit + offsetof(abi::X87State, control);
 inline constexpr size_t kStatus = kUnit + offsetof(abi::X87State, status);
 inline constexpr size_t kInUse = kUnit + offsetof(abi::X87State, in_use);
 inline constexpr size_t kSummary = kUnit + abi::kX87SummaryOffset;
+inline constexpr size_t kLastOpcode = kUnit + offsetof(abi::X87State, last_opcode);
 inline constexpr size_t kLastInstruction = kUnit + offsetof(abi::X87State, last_instruction);
 inline constexpr size_t kLastOperand = kUnit + offsetof(abi::X87State, last_operand);
 inline constexpr size_t kImage = kUnit + offsetof(abi::X87State, image);

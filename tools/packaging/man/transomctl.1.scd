@@ -54,7 +54,7 @@ what is current. It fails if a module's translation does not fit its image, or i
 	Accept plain HTTP, or any certificate, from the registry.
 
 *--level* _LEVEL_
-	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5*, *v8.5-ldapur*, *v8.7* or *v8.7-ldapur*. The default is this machine's.
 
 *--only* _ORDERING_
 	Translate only for single-threaded processes (*solo*), threaded ones (*ordered*), or threaded ones on a processor
@@ -117,7 +117,7 @@ Store the cache's translations of a container image in its registry, with *skope
 and of each level's artifact. Run *prewarm --image* first.
 
 *--level* _LEVEL_
-	Only for *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is each that the cache has.
+	Only for *base*, *crypto*, *v8.2*, *v8.5*, *v8.5-ldapur*, *v8.7* or *v8.7-ldapur*. The default is each that the cache has.
 
 *--repository* _NAME_
 	Where the translations are kept. The default is the image's repository.
@@ -135,7 +135,7 @@ sound, and what it lacks is translated as it runs.
 	Accept only this artifact. Repeat it for each level.
 
 *--level* _LEVEL_
-	For *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+	For *base*, *crypto*, *v8.2*, *v8.5*, *v8.5-ldapur*, *v8.7* or *v8.7-ldapur*. The default is this machine's.
 
 *--config* _FILE_
 	Read the *registry* lines from _FILE_.
@@ -162,7 +162,7 @@ by default the entry point.
 	Show the intermediate representation before or after this pass. *transomctl inspect --help* lists the passes.
 
 *--level* _LEVEL_
-	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5* or *v8.5-ldapur*. The default is this machine's.
+	The Arm features to use: *base*, *crypto*, *v8.2*, *v8.5*, *v8.5-ldapur*, *v8.7* or *v8.7-ldapur*. The default is this machine's.
 
 *--ordered*
 	Show the code that a threaded process runs.
