@@ -9,6 +9,7 @@ using frontend::Flow;
 using ir::FlagMask;
 
 FlagMask FlagLookahead::live_at(uint64_t address) {
+  if (!looks_) return ir::kAllFlags;
   return known_.at(reader_, address, [&] {
     unsigned budget = 48;  // instructions; nearly every function sets the flags sooner
     return scan(address, ir::kAllFlags, budget);

@@ -12,7 +12,8 @@ namespace transom::opdispatcher {
 // and the optimiser's liveness analysis over the result.
 class FlagLookahead {
  public:
-  explicit FlagLookahead(frontend::CodeReader& reader) : reader_(reader) {}
+  // Unless it `looks`, every flag is live everywhere.
+  explicit FlagLookahead(frontend::CodeReader& reader, bool looks = true) : reader_(reader), looks_(looks) {}
 
   // The flags that the code at an address may read before it sets them.
   ir::FlagMask live_at(uint64_t address);
@@ -27,6 +28,7 @@ class FlagLookahead {
   Use use_by(const frontend::Instruction& instruction);
 
   frontend::CodeReader& reader_;
+  bool looks_;
   ir::Function lifted_;
   frontend::Findings<ir::FlagMask> known_;
 };

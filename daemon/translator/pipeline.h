@@ -28,11 +28,12 @@ class Pipeline {
 
  private:
   frontend::CodeReader reader_;
-  opdispatcher::FlagLookahead flags_{reader_};
-  opdispatcher::Callees callees_{reader_, flags_};
   abi::Variant variant_;
   abi::Scope scope_;
   Tier tier_;
+  // A debugger sees every flag after a single step.
+  opdispatcher::FlagLookahead flags_{reader_, scope_ != abi::Scope::kInstruction};
+  opdispatcher::Callees callees_{reader_, flags_};
   uint64_t guest_size_ = 0;  // of the functions so far
   frontend::GuestFunction guest_;
   ir::Function ir_;

@@ -14,10 +14,12 @@ inline constexpr uint64_t kParityFlag = 1 << 2;
 inline constexpr uint64_t kAdjustFlag = 1 << 4;
 inline constexpr uint64_t kZeroFlag = 1 << 6;
 inline constexpr uint64_t kSignFlag = 1 << 7;
+inline constexpr uint64_t kTrapFlag = 1 << 8;
 inline constexpr uint64_t kDirectionFlag = 1 << 10;
 inline constexpr uint64_t kOverflowFlag = 1 << 11;
 inline constexpr uint64_t kAlwaysSetFlags = 0x202;  // the reserved bit 1, and IF
-inline constexpr uint64_t kInertFlags = 0x24'4000;  // NT, AC and ID: popf may change them, to no effect
+// TF, NT, AC and ID, which popf may change. Only the loader acts on the first, and nothing on the others.
+inline constexpr uint64_t kInertFlags = 0x24'4100;
 
 inline constexpr uint64_t kHostN = 1U << 31;
 inline constexpr uint64_t kHostZ = 1U << 30;

@@ -86,15 +86,16 @@ inline constexpr uint64_t kLookupTableSize = sizeof(LookupSlot) << kLookupIndexB
 // caused it. Numbers from 0x100 up are the loader's own.
 enum class Trap : uint16_t {
   kInvalidOpcode = 1,  // #UD: ud2, or an instruction that the guest processor lacks
-  kBreakpoint,         // #BP: int3 or int 3; the state point is already past the instruction
+  kBreakpoint,         // #BP: int3 or int 3; its length is in the first word of ThreadState::operands
   kDebug,              // #DB: int1; likewise
   kDivideError,        // #DE
   kGeneralProtection,  // #GP: hlt, in, out, cli, reserved MXCSR bits
   kX87Exception,       // #MF
   kSimdException,      // #XM
   kTruncatedCode,      // the instruction runs past the end of the executable bytes
-  kOverflow,           // #OF: int 4; the state point is already past the instruction
+  kOverflow,           // #OF: int 4; likewise
   kSelectorFault,      // #GP with the error code that is in the first word of ThreadState::operands
+  kSetsTrapFlag,       // popf or iret is about to set TF; the loader sets it, and steps the instruction
 };
 
 }  // namespace transom::abi

@@ -64,6 +64,8 @@ long sys_signalfd(int fd, Address mask, uint64_t mask_size);
 
 // waiting.cc
 long sys_pause();
+long sys_nanosleep(Address time, Address left);
+long sys_clock_nanosleep(int clock, int flags, Address time, Address left);
 long sys_poll(Address fds, unsigned count, int milliseconds);
 long sys_ppoll(Address fds, unsigned count, Address timeout, Address mask, uint64_t mask_size);
 long sys_select(int count, Address readable, Address writable, Address exceptional, Address timeout);
@@ -114,6 +116,10 @@ long sys_mseal(Address address, uint64_t size, uint64_t flags);
 // children.cc
 long sys_wait4(int process, Address status, int options, Address usage);
 long sys_waitid(int kind, int id, Address info, int options, Address usage);
+
+// ptrace/
+long sys_ptrace(long request, int id, uint64_t address, uint64_t data);
+long sys_restart_syscall();
 
 // clone.cc
 long sys_fork();

@@ -9,6 +9,8 @@
 #include "loader/linux/host_call.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
+#include "loader/linux/ptrace/tracee.h"
+#include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/seccomp/seccomp.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/os.h"
@@ -27,7 +29,9 @@ struct Request {
   Address tls = 0;
 
   // The thread pointer and the handlers are the loader's to manage.
-  [[nodiscard]] uint64_t host_flags() const { return flags & ~(CLONE_SETTLS | CLONE_CLEAR_SIGHAND); }
+  [[nodiscard]] uint64_t host_flags() const {
+    return (flags & ~(CLONE_SETTLS | CLONE_CLEAR_SIGHAND)) | ptrace::flag_for_child(thread_data(), flags);
+  }
 
   void apply_to(Thread& child) const {
     if (stack != 0) child.registers.gpr[abi::kRsp] = stack;
@@ -36,6 +40,7 @@ struct Request {
         (flags & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) != 0 ? child_tid : 0;
     thread_data(child).robust_list = 0;
     inherit_interceptors(thread_data(), thread_data(child));
+    ptrace::inherit_tracer(thread_data(), child, flags);
   }
 };
 
@@ -50,8 +55,9 @@ long fork_process(const Request& request, HostClone host_clone) {
     const runtime::ForkLock core(true);
     result = host_clone();
   }
-  if (result != 0) return result;
+  if (result != 0) return ptrace::stop_after_clone(thread, request.flags, result);
   runtime::forget_other_threads();
+  if (ptrace::has_tracees) ptrace::forget_tracees();
   memory::forget_withheld();
   request.apply_to(thread);
   cache::held().shared = (request.flags & CLONE_FILES) != 0;
@@ -124,7 +130,7 @@ long start_thread(const Request& request) {
     release_data(*child);
     runtime::destroy_thread(child);
   }
-  return result;
+  return ptrace::stop_after_clone(parent, request.flags, result);
 }
 
 long admit(const Request& request) {
@@ -195,6 +201,7 @@ long sys_clone3(Address arguments, uint64_t size) {
   if (const long error = admit(request)) return error;
   clone_args host = guest;
   host.flags &= ~(CLONE_SETTLS | CLONE_CLEAR_SIGHAND);
+  host.flags |= ptrace::flag_for_child(thread_data(), request.flags);
   host.stack = host.stack_size = 0;
   return fork_process(request, [&] { return host_call(SYS_clone3, &host, sizeof host); });
 }

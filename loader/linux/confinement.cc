@@ -9,6 +9,7 @@
 #include "loader/base/syscall.h"
 #include "loader/cache/access.h"
 #include "loader/linux/calls.h"
+#include "loader/linux/signals.h"
 
 namespace transom::os {
 namespace {
@@ -70,7 +71,9 @@ long sys_prlimit64(int process, int resource, Address limit, Address old_limit) 
     if (wanted && resource == RLIMIT_NOFILE) cache::prepare_for_descriptor_limit(wanted->rlim_max);
   }
   if (limit != 0 && resource == RLIMIT_STACK) memory::stacks_may_grow = true;
-  return sys(SYS_prlimit64, process, resource, limit, old_limit);
+  const long result = sys(SYS_prlimit64, process, resource, limit, old_limit);
+  if (limit != 0 && resource == RLIMIT_CORE) catch_core_signals(*thread_data().signals.actions);
+  return result;
 }
 
 }  // namespace transom::os

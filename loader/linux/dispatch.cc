@@ -9,6 +9,7 @@
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/procfs.h"
+#include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seals.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/syscall_table.h"
@@ -115,6 +116,7 @@ bool should_repeat(Thread& thread, long result) {
 [[gnu::always_inline]] inline void finish(Thread& thread, long result) {
   if (result < 0) [[unlikely]] {
     if (result == kNoResult) runtime::resume_after_signal(thread);
+    if (ptrace::is_diverted(result)) return ptrace::finish_traced_call(thread, result);
     if (should_repeat(thread, result)) {
       thread.registers.rip -= kSyscallInstructionSize;
       return;

@@ -11,6 +11,7 @@
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/procfs.h"
+#include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/handover.h"
 #include "loader/runtime/os.h"
@@ -19,6 +20,9 @@
 namespace transom::os {
 
 long host_exec(int directory, const char* path, uint64_t argv, uint64_t envp, int flags) {
+  if (thread_data().trace.owes_traceme) {
+    if (const long error = ptrace::pay_traceme(runtime::current_thread())) return error;
+  }
   const SignalHandover handover(thread_data().signals);
   // qemu-user 7 has no execveat.
   if (directory == AT_FDCWD && flags == 0) return host_call(SYS_execve, path, argv, envp);

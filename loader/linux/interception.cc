@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "loader/linux/arguments.h"
+#include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seccomp/seccomp.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/strace.h"
@@ -36,13 +37,13 @@ void intercept_call(Thread& thread) {
   // Until the call is made, rax holds the result that it has if it is skipped.
   data.call_number = static_cast<int64_t>(std::exchange(rax, -ENOSYS));
   if (is_intercepted(data, kUserDispatch) && dispatches_to_user(thread)) return;
-
+  if (ptrace::is_traced(data) && !ptrace::stop_at_call_entry(thread)) return;
   const bool permitted = !is_intercepted(data, kSeccomp) || seccomp_permits(thread, thread.registers.rip);
-  if (!permitted || static_cast<int>(data.call_number) == -1) return;
-  rax = data.call_number;
-  const long result = perform_and_print(thread);
-
-  finish_call(thread, result);
+  const bool is_made = permitted && static_cast<int>(data.call_number) != -1;
+  if (is_made) rax = data.call_number;
+  const long result = is_made ? perform_and_print(thread) : static_cast<long>(rax);
+  if (ptrace::is_traced(data)) return ptrace::finish_traced_call(thread, result);
+  if (is_made) finish_call(thread, result);
 }
 
 void trap_call(Thread& thread, int code, int detail, uint64_t instruction_pointer) {

@@ -10,6 +10,7 @@
 #include "loader/cache/access.h"
 #include "loader/cache/own_descriptors.h"
 #include "loader/linux/proc_contents.h"
+#include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/published.h"
 #include "loader/linux/watches.h"
 #include "loader/memory/memory.h"
@@ -67,6 +68,7 @@ bool is_own(const Name& name, std::string_view wanted) {
     return opened.get();
   });
   if (own ? is_own(name, "") : name.view() == "/proc") return file;
+  if (file == ProcFile::kMemory && name.view().starts_with("/proc/")) return file;
   const bool foreign = file == ProcFile::kExecutable && name.view().starts_with("/proc/");
   return foreign ? ProcFile::kOthersExecutable : ProcFile::kOther;
 }
@@ -204,10 +206,15 @@ void note_memory_write(uint32_t number, const Arguments& words, long result) {
   const std::string_view name = kSyscalls[number].name;
   const bool at_offset = name.starts_with("pwrite");
   const int fd = static_cast<int>(words[0]);
-  if ((!at_offset && !name.starts_with("write")) || !is_own(name_of(fd), "/mem")) return;
+  if (!at_offset && !name.starts_with("write")) return;
+  const Name file = name_of(fd);
+  const char* folder = after_prefix(file.c_str(), "/proc/");
+  if (folder == nullptr || !file.view().ends_with("/mem")) return;
   const uint64_t end =
       at_offset && words[3] != UINT64_MAX ? words[3] + result : sys(SYS_lseek, fd, 0, SEEK_CUR);
-  memory::code_changed({end - result, end});
+  if (is_own(file, "/mem")) return memory::code_changed({end - result, end});
+  if (const std::optional<uint64_t> process = parse_decimal({folder, std::string_view(folder).find('/')}))
+    ptrace::note_remote_write(static_cast<int>(*process), {end - result, end});
 }
 
 }  // namespace transom::os

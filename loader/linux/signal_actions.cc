@@ -3,7 +3,9 @@
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
 #include "loader/linux/calls.h"
+#include "loader/linux/coredump/core_dump.h"
 #include "loader/linux/signals.h"
+#include "loader/runtime/pause.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -23,12 +25,15 @@ long host_sigaction(int signal, const SignalAction* action, SignalAction* old = 
   return sys(SYS_rt_sigaction, signal, action, old, sizeof(SignalSet));
 }
 
-SignalAction host_action(int signal, const SignalAction& guest) {
+SignalAction host_action(const ActionTable& table, int signal, const SignalAction& guest) {
   const uint64_t flags = guest.flags & kHostFlags;
   const bool reserved = (set_of(signal) & kReserved) != 0;
+  const bool caught = guest.handler == SignalAction::kDefault && (table.caught & set_of(signal)) != 0;
+  const uint64_t handler = to_address(caught && signal == SIGCHLD ? handle_child_signal : handle_host_signal);
   // The frame's flags and the mask do not depend on the handler: see is_lost_handler.
-  return {.handler = guest.has_handler() || reserved ? to_address(handle_host_signal) : guest.handler,
-          .flags = SA_SIGINFO | SA_ONSTACK | (reserved && !guest.has_handler() ? SA_RESTART : flags),
+  return {.handler = guest.has_handler() || reserved || caught ? handler : guest.handler,
+          .flags =
+              SA_SIGINFO | SA_ONSTACK | flags | (caught || (reserved && !guest.has_handler()) ? SA_RESTART : 0),
           .mask = reserved ? kAllSignals : ~(set_of(SIGSEGV) | set_of(SIGBUS))};
 }
 
@@ -36,10 +41,10 @@ SignalAction host_action(int signal, const SignalAction& guest) {
 SignalAction exchange(ActionTable& table, int signal, const SignalAction* wanted) {
   SignalAction& slot = table.actions[signal - 1];
   const bool known = (table.known & set_of(signal)) != 0;
-  const SignalAction host = wanted != nullptr ? host_action(signal, *wanted) : SignalAction{};
+  const SignalAction host = wanted != nullptr ? host_action(table, signal, *wanted) : SignalAction{};
   // Even an unchanged SIG_IGN or SIG_DFL must reach the kernel, which discards pending signals for it.
   const bool changes = wanted != nullptr && !(slot.has_handler() && wanted->has_handler() &&
-                                              host_action(signal, slot).flags == host.flags);
+                                              host_action(table, signal, slot).flags == host.flags);
   if (changes || !known) {
     SignalAction inherited;
     host_sigaction(signal, changes ? &host : nullptr, known ? nullptr : &inherited);
@@ -49,13 +54,27 @@ SignalAction exchange(ActionTable& table, int signal, const SignalAction* wanted
   return wanted != nullptr ? std::exchange(slot, *wanted) : slot;
 }
 
+void catch_defaults(SignalActions& actions, SignalSet signals, bool catches) {
+  const auto table = actions.table.lock();
+  const SignalSet changed = signals & (catches ? ~table->caught : table->caught);
+  table->caught ^= changed;
+  for (SignalSet left = changed; left != 0; left &= left - 1) {
+    const int signal = first_of(left);
+    const SignalAction assumed = table->actions[signal - 1];
+    if (assumed.handler != SignalAction::kDefault) continue;
+    // This may be the first news of one that the process inherited as ignored.
+    if (const SignalAction old = exchange(*table, signal, &assumed); old.handler != assumed.handler)
+      exchange(*table, signal, &old);
+  }
+}
+
 }  // namespace
 
 SignalActions* start_actions() {
   first_actions.users = 2;  // so that it is never released
   const auto table = first_actions.table.lock();
   for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
-    const SignalAction host = host_action(signal, {});
+    const SignalAction host = host_action(*table, signal, {});
     SignalAction inherited;
     host_sigaction(signal, &host, &inherited);
     table->actions[signal - 1].handler = inherited.handler;
@@ -110,18 +129,37 @@ void expose_ignored(SignalActions& actions, bool exposed) {
   for (const int signal : {SIGTRAP, SIGBUS, SIGSEGV}) {
     const SignalAction& guest = table->actions[signal - 1];
     if (guest.handler != SignalAction::kIgnore) continue;
-    const SignalAction host = exposed ? SignalAction{SignalAction::kIgnore} : host_action(signal, guest);
+    const SignalAction host =
+        exposed ? SignalAction{SignalAction::kIgnore} : host_action(*table, signal, guest);
     host_sigaction(signal, &host);
   }
 }
 
+void catch_core_signals(SignalActions& actions) {
+  if (coredump::size_limit() != 0) catch_defaults(actions, coredump::kSignals & ~kReserved, true);
+}
+
+void catch_child_signal(SignalActions& actions, bool catches) {
+  catch_defaults(actions, set_of(SIGCHLD), catches);
+}
+
 void die_of(int signal) {
+  siginfo_t info = {};
+  info.si_signo = signal;
+  info.si_code = SI_KERNEL;
+  die_of(info);
+}
+
+void die_of(const siginfo_t& info) {
+  const int signal = info.si_signo;
   runtime::before_exit();
+  if ((set_of(signal) & coredump::kSignals) != 0) coredump::dump(runtime::current_thread(), info);
   const SignalAction fatal;
   host_sigaction(signal, &fatal);
   const SignalSet others = ~set_of(signal);
   sys(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof others);
-  sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), signal);
+  // A tracer has been told already.
+  requeue(runtime::loaders_own_signal(signal, runtime::Sender::kOwnProcess));
   // The first process of a pid namespace cannot signal itself to death.
   exit_process(128 + signal);
 }

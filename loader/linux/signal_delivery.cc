@@ -1,7 +1,11 @@
 // From the host's handler to the guest's, and back.
 #include "loader/linux/calls.h"
+#include "loader/linux/coredump/core_dump.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/invalid_instruction.h"
+#include "loader/linux/ptrace/protocol.h"
+#include "loader/linux/ptrace/tracee.h"
+#include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/signal_frame.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/host_signals.h"
@@ -25,14 +29,13 @@ void install_host_stack(const Thread& thread) {
 bool enter_handler(Thread& thread, const siginfo_t& info, const SignalAction& action, bool after_fault) {
   SignalState& signals = thread_data(thread).signals;
   const SignalSet later_mask = signals.mask_is_temporary ? signals.lasting_mask : signals.mask;
+  if (thread_data(thread).trace.call >= 0) ptrace::settle_call(thread, &action);
+  thread_data(thread).time_left.forget();
   if (!push_frame(thread, info, action, later_mask, after_fault)) return false;
   signals.mask_is_temporary = false;
   signals.mask |= action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : set_of(info.si_signo));
   return true;
 }
-
-// What the thread itself caused can be neither blocked nor ignored. Returns false if it must die instead.
-bool force(Thread& thread, const siginfo_t& info, bool after_fault);
 
 void punish_bad_frame(Thread& thread) {
   siginfo_t info = {};
@@ -42,12 +45,17 @@ void punish_bad_frame(Thread& thread) {
 }
 
 void run_handler(Thread& thread, const siginfo_t& info, const SignalAction& action, bool after_fault) {
-  if (enter_handler(thread, info, action, after_fault)) return;
+  if (enter_handler(thread, info, action, after_fault)) {
+    if (thread.is_stepped) ptrace::stop_in_handler(thread);
+    return;
+  }
   if (info.si_signo == SIGSEGV) die_of(SIGSEGV);
   punish_bad_frame(thread);
 }
 
-bool force(Thread& thread, const siginfo_t& info, bool after_fault) {
+// What the thread itself caused can be neither blocked nor ignored. Returns false if it must die instead.
+bool force(Thread& thread, siginfo_t& info, bool after_fault) {
+  if (ptrace::is_traced(thread_data(thread)) && !ptrace::stop_for_fault(thread, info)) return true;
   SignalState& signals = thread_data(thread).signals;
   if ((signals.mask & set_of(info.si_signo)) != 0) return false;
   const SignalAction action = take_action(*signals.actions, info.si_signo);
@@ -66,6 +74,10 @@ void deliver_held(Thread& thread, SignalState& signals) {
   const SignalAction action = blocked ? SignalAction{} : take_action(*signals.actions, info.si_signo);
   if (action.has_handler()) {
     run_handler(thread, info, action, false);
+  } else if (!blocked && action.handler == SignalAction::kDefault &&
+             (set_of(info.si_signo) & coredump::kSignals) != 0) {
+    // The first process of a PID namespace is spared. See catch_core_signals.
+    if (sys(SYS_getpid) != 1) die_of(info);
   } else {
     requeue(info);
   }
@@ -75,7 +87,7 @@ void deliver_held(Thread& thread, SignalState& signals) {
 void deliver_deferred(Thread& thread, SignalState& signals, int signal) {
   const siginfo_t info = take_deferred(signals, signal);
   const SignalAction action = take_action(*signals.actions, signal);
-  if (action.handler == SignalAction::kDefault) die_of(signal);
+  if (action.handler == SignalAction::kDefault) die_of(info);
   if (action.has_handler()) run_handler(thread, info, action, false);
 }
 
@@ -85,10 +97,24 @@ void record(SignalState& signals, const siginfo_t& info, ucontext_t& context) {
     signals.held = info;
     signals.holding = true;
     context.uc_sigmask.__val[0] = ~kReserved;
-  } else if ((signals.deferred & signal) == 0) {
-    deferred_slot(signals, info.si_signo) = info;
-    signals.deferred |= signal;
+  } else {
+    defer(signals, info);
   }
+}
+
+void interrupt(Thread& thread, ucontext_t& context) {
+  auto& pc = context.uc_mcontext.pc;
+  thread.signal_pending = 1;
+  if (Range{to_address(transom_host_call_check), to_address(transom_host_call_done)}.contains(pc))
+    pc = to_address(transom_host_call_restart);
+  runtime::interrupt(context);
+}
+
+[[gnu::cold]] void run_errands(Thread& thread) {
+  const uint32_t errands = thread_data(thread).errands.exchange(0);
+  if ((errands & kJoinDump) != 0) coredump::join_dump(thread);
+  if ((errands & kServeTracees) != 0) ptrace::serve_tracees();
+  if ((errands & kVisitTracer) != 0) ptrace::visit_tracer(thread);
 }
 
 // qemu-user reads a signal's action again as it builds the frame. If another thread has set SIG_IGN or SIG_DFL
@@ -100,7 +126,8 @@ bool is_lost_handler(const Thread& thread, const mcontext_t& machine) {
 }  // namespace
 
 void force_signal(Thread& thread, const siginfo_t& info) {
-  if (!force(thread, info, false)) die_of(info.si_signo);
+  siginfo_t given = info;
+  if (!force(thread, given, false)) die_of(given);
 }
 
 void handle_host_signal(int signal, siginfo_t* info, void* context) {
@@ -111,18 +138,28 @@ void handle_host_signal(int signal, siginfo_t* info, void* context) {
     pc = to_address(handle_host_signal);
     return;
   }
-  const Range before_call = {to_address(transom_host_call_check), to_address(transom_host_call_done)};
   // A guest may queue a signal to itself that claims to come from a fault.
-  const bool sent =
-      info->si_code <= 0 || pc == before_call.end || (signal == SIGBUS && info->si_code == BUS_MCEERR_AO);
+  const bool sent = info->si_code <= 0 || pc == to_address(transom_host_call_done) ||
+                    (signal == SIGBUS && info->si_code == BUS_MCEERR_AO);
   if ((set_of(signal) & kReserved) != 0 && !sent) {
-    runtime::handle_fault(*info, interrupted);
-    return;
+    // The tracer has gone.
+    if (pc == to_address(transom_tracer_trap)) return static_cast<void>(pc += sizeof(uint32_t));
+    return runtime::handle_fault(*info, interrupted);
+  }
+  if (runtime::is_from(*info, runtime::Sender::kTracer)) {
+    thread_data(thread).errands |= kVisitTracer;
+    interrupted.uc_sigmask.__val[0] = ~kReserved;
   }
   if (!runtime::is_summons(*info)) record(thread_data(thread).signals, *info, interrupted);
-  thread.signal_pending = 1;
-  if (before_call.contains(pc)) pc = to_address(transom_host_call_restart);
-  runtime::interrupt(interrupted);
+  if (signal == SIGCHLD && ptrace::has_tracees) thread_data(thread).errands |= kServeTracees;
+  interrupt(thread, interrupted);
+}
+
+void handle_child_signal(int /*signal*/, siginfo_t* /*info*/, void* context) {
+  Thread& thread = runtime::current_thread();
+  if (thread_data(thread).trace.awaits_any_tracee) return;
+  thread_data(thread).errands |= kServeTracees;
+  interrupt(thread, *static_cast<ucontext_t*>(context));
 }
 
 void start_process(Thread& thread, std::optional<SignalSet> mask) {
@@ -134,6 +171,7 @@ void start_process(Thread& thread, std::optional<SignalSet> mask) {
   } else {
     sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &kReserved, &signals.mask, sizeof kReserved);
   }
+  catch_core_signals(*signals.actions);
 }
 
 void start_thread_signals(Thread& thread) {
@@ -154,13 +192,21 @@ bool woken_for_nothing(Thread& thread) {
 }
 
 void deliver_signals(Thread& thread) {
-  SignalState& signals = thread_data(thread).signals;
+  ThreadData& data = thread_data(thread);
+  SignalState& signals = data.signals;
   do {
     thread.signal_pending = 0;
     if (signals.holding) deliver_held(thread, signals);
     while (const SignalSet ready = signals.deferred & ~signals.mask) {
       deliver_deferred(thread, signals, first_of(ready));
     }
+    if (data.errands.load(std::memory_order_relaxed) != 0) {
+      run_errands(thread);
+      // A tracer may have let a signal through.
+      thread.signal_pending = 1;
+      continue;
+    }
+    if (data.trace.call >= 0) ptrace::settle_call(thread, nullptr);
     if (std::exchange(signals.mask_is_temporary, false)) {
       signals.mask = signals.lasting_mask;
       release_deferred(thread, signals.mask);
@@ -181,7 +227,7 @@ void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
                                    fault.trap_number == kOverflowTrap;
   if (force(thread, info, !is_past_instruction)) return;
   if (fault.signal == SIGILL) report_invalid_instruction(thread.registers.rip);
-  die_of(fault.signal);
+  die_of(info);
 }
 
 long sys_rt_sigreturn() {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "loader/helpers/float_unit.h"
+#include "loader/linux/user_registers.h"
 #include "loader/x87/xsave.h"
 
 namespace transom::os {
@@ -59,10 +60,8 @@ struct Extension {
 };
 
 bool save_vector_state(const Thread& thread, uint64_t address) {
-  abi::Vector xmm[abi::kGuestRegisters];
-  runtime::read_vector_registers(xmm);
   abi::XsaveArea area;
-  x87::save(thread.state, xmm, helpers::read_mxcsr(thread.state), area);
+  read_vector_state(thread, area);
   const Extension extension = {kFirstMagic, sizeof area + sizeof kSecondMagic, abi::kAllComponents, sizeof area,
                                0};
   std::memcpy(area.legacy.software, &extension, sizeof extension);
@@ -96,12 +95,7 @@ bool restore_vector_state(Thread& thread, uint64_t address) {
     std::memset(rest, 0, sizeof area - sizeof area.legacy);
     area.components = extension.components = abi::kX87Component | abi::kSseComponent;
   }
-  abi::Vector xmm[abi::kGuestRegisters];
-  uint32_t mxcsr = 0;
-  if (!x87::restore(area, extension.components, thread.state, xmm, mxcsr)) return false;
-  runtime::write_vector_registers(xmm);
-  helpers::write_mxcsr(thread.state, mxcsr);
-  return true;
+  return write_vector_state(thread, area, extension.components);
 }
 
 }  // namespace
@@ -151,6 +145,7 @@ bool push_frame(Thread& thread, const siginfo_t& info, const SignalAction& actio
   gpr[kRsp] = address;
   thread.registers.rip = action.handler;
   thread.state.direction = 1;
+  thread.state.inert_flags &= ~abi::kTrapFlag;
   return true;
 }
 

@@ -28,6 +28,12 @@ siginfo_t& deferred_slot(SignalState& signals, int signal) {
   return signals.deferred_info[signal == SIGTRAP ? 0 : signal == SIGBUS ? 1 : 2];
 }
 
+void defer(SignalState& signals, const siginfo_t& info) {
+  if ((signals.deferred & set_of(info.si_signo)) != 0) return;
+  deferred_slot(signals, info.si_signo) = info;
+  signals.deferred |= set_of(info.si_signo);
+}
+
 siginfo_t take_deferred(SignalState& signals, int signal) {
   const siginfo_t info = deferred_slot(signals, signal);
   signals.deferred &= ~set_of(signal);

@@ -41,7 +41,8 @@ struct SignalAction {
 };
 
 struct ActionTable {
-  SignalSet known = 0;  // the others are as the process inherited them, and the host has not been asked yet
+  SignalSet known = 0;   // the others are as the process inherited them, and the host has not been asked yet
+  SignalSet caught = 0;  // those whose default action the host leaves to the loader
   SignalAction actions[kSignalCount];
 };
 
@@ -60,7 +61,12 @@ SignalAction action_of(SignalActions& actions, int signal);
 SignalAction take_action(SignalActions& actions, int signal);
 // Has the host ignore the reserved signals that the guest ignores, or handle them again.
 void expose_ignored(SignalActions& actions, bool exposed);
+// If RLIMIT_CORE allows a core, has the host leave to the loader the default actions that dump one.
+void catch_core_signals(SignalActions& actions);
+// Likewise for SIGCHLD, which tells a tracer of a stop that may need it. Or else no longer.
+void catch_child_signal(SignalActions& actions, bool catches);
 [[noreturn]] void die_of(int signal);
+[[noreturn]] void die_of(const siginfo_t& info);
 
 // signal_masks.cc
 
@@ -69,6 +75,7 @@ void expose_ignored(SignalActions& actions, bool exposed);
 bool update_host_mask(const SignalState& signals);
 
 siginfo_t& deferred_slot(SignalState& signals, int signal);
+void defer(SignalState& signals, const siginfo_t& info);
 siginfo_t take_deferred(SignalState& signals, int signal);
 // Puts a signal back in the kernel's queue for this thread.
 void requeue(const siginfo_t& info);
@@ -87,7 +94,8 @@ long wait_under_mask(uint64_t address, uint64_t size, Wait wait) {
   runtime::Thread& thread = runtime::current_thread();
   const SignalSet host_mask = *mask & ~kReserved;
   const long result = release_deferred(thread, *mask) ? -EINTR : wait(&host_mask);
-  if (result == -EINTR) deliver_under(thread, *mask);
+  if (ptrace::is_diverted(result)) thread.signal_pending = 1;
+  if (result == -EINTR || ptrace::is_diverted(result)) deliver_under(thread, *mask);
   return result;
 }
 
@@ -114,7 +122,17 @@ void disarm_stack(AlternateStack& stack);
 
 // signal_delivery.cc
 
+// What a thread does in deliver_signals, beside delivering them.
+enum Errand : uint8_t { kVisitTracer = 1 << 0, kServeTracees = 1 << 1, kJoinDump = 1 << 2 };
+
+inline void send_on_errand(runtime::Thread& thread, Errand errand) {
+  thread_data(thread).errands |= errand;
+  thread.signal_pending = 1;
+}
+
 void handle_host_signal(int signal, siginfo_t* info, void* context);
+// For a SIGCHLD that the guest has no handler for.
+void handle_child_signal(int signal, siginfo_t* info, void* context);
 // As for a fault: enters the guest's handler, or if the signal is blocked or has none, ends the process.
 void force_signal(runtime::Thread& thread, const siginfo_t& info);
 // In a new thread, whose mask is already in its SignalState.

@@ -8,6 +8,8 @@
 #include <cstdint>
 
 #include "loader/base/array.h"
+#include "loader/linux/ptrace/trace_state.h"
+#include "loader/linux/time_left.h"
 #include "loader/runtime/thread.h"
 
 namespace transom::os {
@@ -15,6 +17,10 @@ namespace transom::os {
 using SignalSet = uint64_t;
 
 struct SignalActions;
+
+namespace coredump {
+struct ThreadImage;
+}
 
 // x86-64's stack_t.
 struct AlternateStack {
@@ -68,6 +74,10 @@ struct ThreadData {
   int64_t call_number;  // the kernel's orig_rax, during an intercepted call: -1 skips it
   SeccompState seccomp;
   UserDispatch user_dispatch;
+  std::atomic<uint32_t> errands;  // see signals.h
+  TimeLeft time_left;
+  ptrace::TraceState trace;
+  std::atomic<coredump::ThreadImage*> core_image;
   // See kernel_writes.h.
   std::atomic<bool> in_call;
   std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends

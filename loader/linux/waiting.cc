@@ -54,13 +54,42 @@ long wait_for_events(long number, int epoll, Address events, int capacity, uint6
   return count;
 }
 
+// Runs sleep(time, left).
+template <typename Sleep>
+long sleep_for(Address time, Address left, Sleep sleep) {
+  runtime::Thread& thread = runtime::current_thread();
+  TimeLeft& kept = thread_data(thread).time_left;
+  const Address own = to_address(&kept.time);
+  const long result = sleep(kept.is_of_call(thread) ? own : time, left != 0 ? left : own);
+  if (result == kRestart) return result;
+  kept.note_result(thread, result);
+  if (left != 0 && kept.is_of_call(thread)) kept.time = read_guest<timespec>(left).value_or(timespec{});
+  return result;
+}
+
 }  // namespace
+
+long sys_nanosleep(Address time, Address left) {
+  return sleep_for(time, left, [](Address from, Address to) { return host_call(SYS_nanosleep, from, to); });
+}
+
+long sys_clock_nanosleep(int clock, int flags, Address time, Address left) {
+  const auto sleep = [&](Address from, Address to) {
+    return host_call(SYS_clock_nanosleep, clock, flags, from, to);
+  };
+  return (flags & TIMER_ABSTIME) != 0 ? sleep(time, left) : sleep_for(time, left, sleep);
+}
 
 long sys_pause() { return host_call(SYS_ppoll, nullptr, 0, nullptr, nullptr); }
 
 long sys_poll(Address fds, unsigned count, int milliseconds) {
-  timespec timeout = {milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
-  return host_call(SYS_ppoll, fds, count, milliseconds < 0 ? nullptr : &timeout, nullptr);
+  if (milliseconds < 0) return host_call(SYS_ppoll, fds, count, nullptr, nullptr);
+  runtime::Thread& thread = runtime::current_thread();
+  TimeLeft& left = thread_data(thread).time_left;
+  if (!left.is_of_call(thread)) left.time = {milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
+  const long result = host_call(SYS_ppoll, fds, count, &left.time, nullptr);
+  if (result != kRestart) left.note_result(thread, result);
+  return result;
 }
 
 long sys_ppoll(Address fds, unsigned count, Address timeout, Address mask, uint64_t mask_size) {

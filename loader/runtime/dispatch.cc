@@ -56,6 +56,11 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
 [[noreturn]] void resume_with(Thread& thread, Scope scope) {
   // The stack is abandoned, and no destructor runs.
   TRANSOM_ASSERT(!code::process_memory.is_held_by_caller());
+  SingleStep& step = thread.internals->single_step;
+  if (step.is_under_way()) [[unlikely]] {
+    thread.reader.leave_guest();
+    step.finish(thread);
+  }
   for (;; scope = Scope::kFunctions) {
     // Any other scope runs an instruction again that may have stored in part, so signals wait for it.
     const bool runs_again = scope != Scope::kFunctions;
@@ -63,6 +68,11 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
     if (signal_pending(thread) && !runs_again) {
       os::deliver_signals(thread);
       continue;
+    }
+    const bool single_steps = thread.single_steps();
+    if (single_steps) [[unlikely]] {
+      if (SingleStep::make_system_call(thread)) continue;
+      scope = Scope::kInstruction;
     }
     forget_if_stale(thread);
     const uint64_t rip = thread.registers.rip;
@@ -76,7 +86,9 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
       thread.return_pair[0] = abi::kNoGuestAddress;
       thread.return_pair[1] = 0;
       uint64_t host_address = entry & ~uint64_t{Entry::kKind};
-      if (runs_again) thread.internals->stepping.false_boundary = host_address = past_gate(host_address, rip);
+      if (scope != Scope::kFunctions)
+        thread.internals->stepping.false_boundary = host_address = past_gate(host_address, rip);
+      if (single_steps) step.begin(thread, host_address);
       transom_enter_guest(thread, host_address);
     }
   }
@@ -129,8 +141,8 @@ void resume(Thread& thread) { resume_with(thread, Scope::kFunctions); }
 
 void resume_after_signal(Thread& thread) {
   const Interrupted& before = thread.internals->interrupted;
-  if (before.valid && !signal_pending(thread) && left_alone(thread, before) && thread.reader.enter_guest() &&
-      before.epoch == thread.reader.seen_epoch) {
+  if (before.valid && !signal_pending(thread) && !thread.single_steps() && left_alone(thread, before) &&
+      thread.reader.enter_guest() && before.epoch == thread.reader.seen_epoch) {
     transom_restore_interrupted(before.vectors, before.fpsr);
   }
   resume(thread);
@@ -139,6 +151,8 @@ void resume_after_signal(Thread& thread) {
 void continue_after_handler(Thread& thread) {
   thread.reader.leave_guest();
   ThreadInternals& internals = *thread.internals;
+  if (internals.single_step.is_under_way())
+    internals.single_step.note_return(thread, internals.fault || internals.scope != Scope::kFunctions);
   if (const std::optional<GuestFault> fault = std::exchange(internals.fault, std::nullopt)) {
     os::raise_fault(thread,
                     internals.fault_is_of_access ? refined_by_instruction(*fault, thread.registers) : *fault);
@@ -153,6 +167,8 @@ extern "C" uint64_t transom_miss(Thread& thread, Miss miss) {
   count(statistics.lookup_misses);
   const uint64_t target = thread.registers.rip;
   if (miss == Miss::kRedo) thread.registers.rip ^= REDO_TAG;
+  // A single step has ended here, and the next will not need a whole function.
+  if (signal_pending(thread)) resume(thread);
   const uint64_t entry =
       code::find_entry(thread.registers.rip, miss == Miss::kRedo ? Scope::kFloatSlowPath : Scope::kFunctions);
   reenter_or_resume(thread, entry);

@@ -114,21 +114,35 @@ void take_trap(code::ProcessMemory& memory, HostContext& context, const code::Si
     return;
   }
   const auto trap = static_cast<abi::Trap>(number);
-  context.internals().fault = trap_fault(memory.space, trap, site.point->rip, context.thread().state);
+  if (trap == abi::Trap::kSetsTrapFlag) {
+    context.thread().state.inert_flags |= abi::kTrapFlag;
+    context.internals().single_step.spare_next();
+    return leave_to_run(context, *site.point, Scope::kInstruction);
+  }
+  code::GuestPoint point = *site.point;
+  if (trap == abi::Trap::kBreakpoint || trap == abi::Trap::kDebug || trap == abi::Trap::kOverflow)
+    point.rip += context.thread().state.operands[0].low;
+  context.internals().fault = trap_fault(memory.space, trap, point.rip, context.thread().state);
   context.internals().fault_is_of_access = false;
   // The rest of the instruction may be there next time.
   if (trap == abi::Trap::kTruncatedCode) memory.generated.discard({site.point->rip, site.point->rip + 1});
-  context.leave_guest(*site.point);
+  context.leave_guest(point);
 }
 
 void steer(code::ProcessMemory& memory, HostContext& context) {
   while (const std::optional<code::Site> site = step_to_boundary(memory, context)) {
-    if (code::is_brk(instruction_at(context.pc()))) {
+    SingleStep& step = context.internals().single_step;
+    if (step.has_left(*site)) {
+      step.note_boundary();
+      context.leave_guest(*site->point);
+    } else if (code::is_brk(instruction_at(context.pc()))) {
       // It belongs to an instruction that has begun, so it comes before the signal.
       context.internals().stepping.exclusive = false;
       take_trap(memory, context, *site);
     } else if (context.internals().stepping.exclusive) {
       return conclude(memory, context, *site, finish_exclusive(memory, context));
+    } else if (step.holds(*site)) {
+      context.internals().stepping.false_boundary = context.pc();
     } else if (site->in_gate) {
       context.leave_guest(*site->point);
     } else {

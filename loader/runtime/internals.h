@@ -6,6 +6,7 @@
 #include "loader/abi/variant.h"
 #include "loader/base/array.h"
 #include "loader/cache/access.h"
+#include "loader/runtime/single_step.h"
 #include "loader/runtime/stub_layout.h"
 #include "loader/runtime/thread.h"
 
@@ -76,6 +77,7 @@ struct ThreadInternals {
   bool summoned = false;  // for whoever pauses the others
 
   Stepping stepping;
+  SingleStep single_step;
   // While a host signal handler makes the guest's access itself: where to note a fault.
   std::optional<FailedAccess>* failed_access = nullptr;
   // Left by a host signal handler, for when it has returned.

@@ -24,6 +24,20 @@ void pause_other_threads(const code::Readers& readers);
 // After that: returns once each other thread's system call has ended or sleeps, or after about two seconds.
 void await_calls_under_way(const code::Readers& readers);
 
+// Summons a thread of this process even out of a system call, which it then makes again.
+void wake(const Thread& thread);
+int id_of(const Thread& thread);
+
+// The letter in a /proc/PID/stat file, or 0.
+char scheduling_state(const char* path);
+
+// Signals that a loader sends, and that no tracer shows to its guest.
+enum class Sender : uint8_t { kOwnProcess, kTracer };
+siginfo_t loaders_own_signal(int signal, Sender sender);
+bool is_from(const siginfo_t& info, Sender sender);
+inline bool is_loaders_own(const siginfo_t& info) {
+  return is_from(info, Sender::kOwnProcess) || is_from(info, Sender::kTracer);
+}
 bool is_summons(const siginfo_t& info);
 
 // How a thread that counts as in the guest, such as one in a host signal handler, takes the lock.

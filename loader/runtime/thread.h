@@ -47,9 +47,11 @@ struct Thread {
   code::Reader reader;
   Range signal_stack;           // for the host's sigaltstack
   bool borrows_memory = false;  // see create_vfork_child
+  bool is_stepped = false;      // by a tracer
   ThreadInternals* internals = nullptr;
   os::ThreadData* os_data = nullptr;
 
+  [[nodiscard]] bool single_steps() const { return is_stepped || (state.inert_flags & abi::kTrapFlag) != 0; }
   [[nodiscard]] uint64_t rflags() const {
     return abi::to_rflags(registers.flags) | (state.direction < 0 ? abi::kDirectionFlag : 0) |
            state.inert_flags | abi::kAlwaysSetFlags;
@@ -111,6 +113,9 @@ void forget_other_threads();
 
 // The same, for sigreturn: it is quicker if the handler left the guest as the signal found it.
 [[noreturn]] void resume_after_signal(Thread& thread);
+
+// The SIGTRAP that ends a single step, with this si_code.
+void raise_step_trap(Thread& thread, int code);
 
 // xmm0-xmm15, which are live in the host's registers.
 void read_vector_registers(abi::Vector (&vectors)[abi::kGuestRegisters]);

@@ -24,12 +24,16 @@ long host_map(uint64_t address, uint64_t size, const Source& source, int where) 
 }  // namespace
 
 void Space::lay_out() {
-  const uint64_t half = std::min(std::bit_floor(host.stack), uint64_t{1} << 47);
+  constexpr uint64_t kGuestSpace = uint64_t{1} << 47;
+  const uint64_t half = std::min(std::bit_floor(host.stack), kGuestSpace);
   // The kernel has drawn the loader's own address at random, unless the user asked it not to.
   const uint64_t random = align_down(to_address(this) * 16 % (half / 256), 64 * kKiB);
+  // Sanitizers insist on x86-64's own layout. A host with just as many addresses keeps the loader near their
+  // end.
+  const uint64_t end = half == kGuestSpace / 2 ? kGuestSpace - (128 * kGiB) : half;
   // The stack's first megabyte lies in no whole 2 MiB of its mapping, which Linux before 6.7 would fill at a
   // touch.
-  top = align_down(half - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
+  top = align_down(end - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
   const uint64_t stack_room = std::min(half / 16, 64 * kGiB);
   area = {4 * kGiB, top - stack_room};
   cursor = area.end;

@@ -2,7 +2,8 @@
 // mappings and the table in step, and knows nothing of code.
 //
 // The loader chooses guest addresses itself, from the lower half of the host's: that keeps them under 2^47,
-// apart from its own memory, and lets it leave room below each module with no system call.
+// apart from its own memory, and lets it leave room below each module with no system call. A host with 47 bits
+// has no half to spare.
 #pragma once
 
 #include <sys/mman.h>

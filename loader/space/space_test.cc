@@ -286,6 +286,13 @@ TEST_CASE("a host page denies what all its guest pages deny") {
   CHECK_FALSE(read_guest<uint8_t>(begin));
 }
 
+TEST_CASE("in 47 bits, the guest has the layout that sanitizers insist on, below the host's own memory") {
+  host.stack = (uint64_t{1} << 47) - kMiB;
+  Space fresh;
+  fresh.lay_out();
+  CHECK(Range{0x7f80'0000'0000, host.stack - (64 * kGiB)}.contains(fresh.top));
+}
+
 TEST_CASE("in 39 bits, mappings fill the lower half and then the rest, and a hint beyond them is passed over") {
   for (const uint64_t page_size : {4 * kKiB, 64 * kKiB}) {
     const Kernel kernel(page_size, 39);

@@ -56,8 +56,8 @@ void popf(Dispatcher& d) {
   const unsigned size = d.instruction().operand_size;
   const Value top = d.gpr(abi::kRsp);
   const Value word = d.load(size, top, ir::Access::kStack);
-  d.set_gpr(abi::kRsp, 8, d.offset(top, size));
   set_rflags(d, size, word);
+  d.set_gpr(abi::kRsp, 8, d.offset(top, size));
 }
 
 template <uint64_t bit>
@@ -100,6 +100,8 @@ Value branch_condition(Dispatcher& d) {
 }
 
 void set_rflags(Dispatcher& d, unsigned size, Value word) {
+  const Value changed = d.bit_xor(4, word, d.load_state(4, kInertFlagsOffset));
+  d.trap_if(d.bit_and(4, d.bit_and(4, changed, word), d.constant(abi::kTrapFlag)), abi::Trap::kSetsTrapFlag);
   d.store_state(size, kInertFlagsOffset, d.bit_and(4, word, d.constant(abi::kInertFlags)));
   const Value down = d.emit(Op::kExtractSigned, 8, {word}, std::countr_zero(abi::kDirectionFlag), 1);
   d.store_context(ir::kDirectionSlot, d.bit_or(8, down, d.constant(1)));

@@ -117,8 +117,8 @@ void interrupt_return(Dispatcher& d) {
   const Value stack = stack_slot(d, 3);
   load_segment(d, kCs, stack_slot(d, 1));
   load_segment(d, kSs, stack_slot(d, 4));
-  d.set_gpr(kRsp, 8, stack);
   set_rflags(d, d.instruction().operand_size, flags);
+  d.set_gpr(kRsp, 8, stack);
   d.emit(Op::kFence, 0);  // it serialises
   go_to(d, target);
 }

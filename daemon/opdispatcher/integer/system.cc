@@ -22,9 +22,10 @@ void fault(Dispatcher& d) {
   d.trap(trap);
 }
 
+// The state point must not be past the instruction, since a thread may be resumed from it with no trap.
 template <Trap trap>
 void trap_after(Dispatcher& d) {
-  d.begin_guest_instruction(d.instruction().next());
+  d.store_state(8, Dispatcher::helper_word(0), d.constant(d.instruction().length));
   d.trap(trap);
 }
 

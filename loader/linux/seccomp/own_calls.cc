@@ -104,6 +104,11 @@ constexpr OwnCall kOwnCalls[] = {
     {number_of("shmat"), SYS_prctl, is(0, kGetMdwe)},
     {number_of("shmat"), SYS_shmctl, is(1, 2)},  // IPC_STAT
     {number_of("shmat"), SYS_shmdt},
+    {number_of("ptrace"), SYS_tkill},
+    {number_of("ptrace"), SYS_tgkill, is(2, 0)},
+    {number_of("ptrace"), SYS_waitid},
+    {number_of("ptrace"), SYS_getuid},
+    {number_of("wait4"), SYS_waitid},
     {number_of("prctl"), SYS_seccomp},
     {number_of("seccomp"), SYS_prctl, is(0, PR_GET_SECCOMP)},
     {number_of("io_uring_setup"), SYS_io_uring_register},

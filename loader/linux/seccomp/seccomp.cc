@@ -10,6 +10,7 @@
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/interception.h"
+#include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seccomp/host_filter.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/os.h"
@@ -199,7 +200,14 @@ void kill_thread(Thread& thread) {
 }  // namespace
 
 bool seccomp_permits(Thread& thread, uint64_t instruction_pointer) {
-  const uint32_t verdict = judge(thread, instruction_pointer);
+  uint32_t verdict = judge(thread, instruction_pointer);
+  if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE &&
+      ptrace::stop_for_seccomp(thread, verdict & SECCOMP_RET_DATA)) {
+    // The tracer may have skipped or changed the call.
+    if (static_cast<int>(thread_data(thread).call_number) < 0) return false;
+    verdict = judge(thread, instruction_pointer);
+    if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE) return true;
+  }
   const uint32_t detail = verdict & SECCOMP_RET_DATA;
   uint64_t& rax = thread.registers.gpr[abi::kRax];
   switch (verdict & SECCOMP_RET_ACTION_FULL) {

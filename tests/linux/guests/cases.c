@@ -80,7 +80,10 @@ static int run_case(const struct Case* entry) {
   fflush(stdout);
   const pid_t child = fork();
   if (child == 0) {
-    CHECK(chdir(folder) == 0 && setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+    struct rlimit no_cores = {0, 0};
+    CHECK(getrlimit(RLIMIT_CORE, &no_cores) == 0);
+    no_cores.rlim_cur = 0;
+    CHECK(chdir(folder) == 0 && setrlimit(RLIMIT_CORE, &no_cores) == 0);
     entry->run();
     exit(0);
   }

@@ -2,7 +2,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 
 #include "tests/linux/guests/cases.h"
 
@@ -11,7 +10,6 @@ ROLE(refusals) {
   const struct sock_fprog filter = {1, &allow};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   CHECK_FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter), EINVAL);
-  CHECK_FAILS(ptrace(PTRACE_TRACEME), EPERM);
   CHECK_FAILS(syscall(SYS_pkey_alloc, 0, 0), ENOSYS);
   CHECK_FAILS(syscall(SYS_io_uring_setup, 1, (char[128]){0}), ENOSYS);
 }
