@@ -1,5 +1,6 @@
 #include "backends/aarch64/edge_blocks.h"
 
+#include <algorithm>
 #include <map>
 
 namespace transom::aarch64 {
@@ -31,6 +32,10 @@ void split_edges(Function& function, const KindOfEdge& kind_of, const FillEdge& 
   for (size_t position = 0; position < layout.size(); ++position) {
     const BlockId from = layout[position];
     const uint32_t end = function.blocks[from].end;
+    const auto is_next = [&](const Inst& branch) {
+      return has(branch.opcode, kToBlock) && position + 1 < layout.size() && layout[position + 1] == branch.imm;
+    };
+    const bool falls_through = std::ranges::any_of(function.code_of(from), is_next);
     // By index, since a new block may move the instructions.
     for (uint32_t index = function.blocks[from].begin; index < end; ++index) {
       const Inst branch = function.instructions[index];
@@ -43,8 +48,8 @@ void split_edges(Function& function, const KindOfEdge& kind_of, const FillEdge& 
       }
       function.instructions[index].imm = edge->second;
       BlockId& leader = leaders[edge->second - first_new];
-      const bool falls = position + 1 < layout.size() && layout[position + 1] == branch.imm;
-      if (falls || (leader == ir::kNoBlock && branch.opcode == Opcode::kB)) leader = from;
+      if (falls_through ? is_next(branch) : leader == ir::kNoBlock && branch.opcode == Opcode::kB)
+        leader = from;
     }
   }
   std::multimap<BlockId, BlockId> followers;

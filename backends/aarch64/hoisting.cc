@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "backends/aarch64/edge_blocks.h"
@@ -85,6 +86,10 @@ class Hoister {
     Invariants::Id value;
     Reg pin;
   };
+  struct Use {
+    bool needs_copy = false;  // from its pin
+    bool is_certain = false;
+  };
   // The first three cover the loops inside too.
   struct Plan {
     Changes changes;
@@ -123,7 +128,7 @@ class Hoister {
     Plan& plan = plans_[id];
     for_each_own(loop, [&](const Inst& inst) { plan.changes.add(inst); });
     if (loop.height == 1) hold_halves(loop, plan);
-    hoist_invariants(loop, plan);
+    hoist_invariants(id, plan);
     if (loop.parent == kNoLoop) return;
     Plan& outer = plans_[loop.parent];
     outer.changes.add(plan.changes);
@@ -152,29 +157,53 @@ class Hoister {
     }
   }
 
-  void hoist_invariants(const Loop& loop, Plan& plan) {
-    Invariants& invariants = plan.invariants.emplace(definitions_, plan.changes);
-    // The invariants that the rest of the loop uses, and whether each has to be copied from its pin.
-    std::map<Reg, bool> needs_copy;
-    for_each_own(loop, [&](const Inst& inst) {
-      if (invariants.number(inst.d) != Invariants::kVaries) return;
-      for (const Reg source : {inst.n, inst.m, inst.a}) {
-        if (invariants.number(source) == Invariants::kVaries || pins_[source / 2] != kNoReg) continue;
-        needs_copy[source] |= inst.opcode == kAssign || (has(inst.opcode, kTied) && source == inst.a);
-      }
-    });
-    std::map<Invariants::Id, int> savings;
-    for (const auto& [value, is_copied] : needs_copy) {
-      const Invariants::Id id = invariants.number(value);
-      savings[id] += static_cast<int>(invariants.cost(id)) - (is_copied ? 1 : 0);
+  // The blocks that run each time round: those from the header up to where the loop first forks.
+  [[nodiscard]] std::set<BlockId> trunk_of(LoopId loop) const {
+    std::set<BlockId> trunk;
+    for (BlockId id = loops_.all()[loop].own_blocks.front(); trunk.insert(id).second;) {
+      const auto stays = [&](const Inst& inst) {
+        return has(inst.opcode, kToBlock) && loops_.contains(loop, inst.imm);
+      };
+      if (std::ranges::count_if(f_.code_of(id), stays) != 1) break;
+      id = std::ranges::find_if(f_.code_of(id), stays)->imm;
     }
-    std::vector<std::pair<Invariants::Id, int>> ranking(savings.begin(), savings.end());
+    return trunk;
+  }
+
+  // The invariants that the rest of a loop uses.
+  std::map<Reg, Use> find_uses(LoopId loop, Invariants& invariants) const {
+    std::map<Reg, Use> uses;
+    const std::set<BlockId> trunk = trunk_of(loop);
+    for (const BlockId id : loops_.all()[loop].own_blocks) {
+      for (const Inst& inst : f_.code_of(id)) {
+        if (invariants.number(inst.d) != Invariants::kVaries) continue;
+        for (const Reg source : {inst.n, inst.m, inst.a}) {
+          if (invariants.number(source) == Invariants::kVaries || pins_[source / 2] != kNoReg) continue;
+          uses[source].needs_copy |= inst.opcode == kAssign || (has(inst.opcode, kTied) && source == inst.a);
+          uses[source].is_certain |= trunk.contains(id);
+        }
+      }
+    }
+    return uses;
+  }
+
+  void hoist_invariants(LoopId loop, Plan& plan) {
+    Invariants& invariants = plan.invariants.emplace(definitions_, plan.changes);
+    const std::map<Reg, Use> uses = find_uses(loop, invariants);
+    // In halves of an instruction, each time round.
+    std::map<Invariants::Id, unsigned> savings;
+    for (const auto& [value, use] : uses) {
+      const Invariants::Id id = invariants.number(value);
+      const unsigned cost = invariants.cost(id);
+      savings[id] += (cost - std::min(cost, use.needs_copy ? 1U : 0U)) * (use.is_certain ? 2 : 1);
+    }
+    std::vector<std::pair<Invariants::Id, unsigned>> ranking(savings.begin(), savings.end());
     std::ranges::stable_sort(ranking, std::greater(), [](const auto& each) { return each.second; });
     for (const auto& [id, saving] : ranking) {
-      if (saving > 0 && can_pin(plan, invariants.is_vector(id)))
+      if (saving >= 2 && can_pin(plan, invariants.is_vector(id)))
         plan.hoisted.push_back({id, pin(plan, invariants.is_vector(id))});
     }
-    for (const Reg value : std::views::keys(needs_copy)) {
+    for (const Reg value : std::views::keys(uses)) {
       const auto hoisted = std::ranges::find(plan.hoisted, invariants.number(value), &Hoisted::value);
       if (hoisted != plan.hoisted.end()) pins_[value / 2] = hoisted->pin;
     }

@@ -11,7 +11,7 @@ using LoopId = uint32_t;
 inline constexpr LoopId kNoLoop = ~LoopId{0};
 
 struct Loop {
-  std::vector<ir::BlockId> own_blocks;  // those in no loop inside it
+  std::vector<ir::BlockId> own_blocks;  // those in no loop inside it, the header first
   LoopId parent = kNoLoop;
   unsigned height = 1;  // 1 for an innermost loop
 };

@@ -1,8 +1,10 @@
 #include "daemon/opdispatcher/lift.h"
 
 #include "daemon/frontend/frame.h"
+#include "daemon/frontend/tails.h"
 #include "daemon/opdispatcher/callees.h"
 #include "daemon/opdispatcher/dispatcher.h"
+#include "daemon/opdispatcher/inlining.h"
 #include "daemon/opdispatcher/x87/run.h"
 
 namespace transom::opdispatcher {
@@ -53,8 +55,9 @@ class Lifter {
     if (block.is_inner_entry) out_.blocks[id].entry = ir::Entry::kInner;
     begin_block(id, guest_.instructions_of(block).front());
     if (!lift_body(block)) return;
-    if (around_.may_grow && last_of(block).flow == Flow::kJump && starts_short_tail(block.taken))
-      return copy_tail(block.taken);
+    if (around_.may_grow && last_of(block).flow == Flow::kJump) {
+      if (const GuestBlock* end = end_of_tail(guest_, block.taken)) return copy_tail(block.taken, *end);
+    }
     if (around_.callees == nullptr || !shorten_transfer(block)) transfer(block);
   }
 
@@ -77,28 +80,10 @@ class Lifter {
     return d_.in_block();
   }
 
-  [[nodiscard]] bool ends_tail(const GuestBlock& block) const {
-    return last_of(block).flow == Flow::kReturn ||
-           (last_of(block).flow == Flow::kJump && !last_of(block).has_direct_target());
-  }
-
-  // Whether control soon falls to a `ret` or an indirect jump, as in an epilogue or an interpreter's dispatch.
-  [[nodiscard]] bool starts_short_tail(uint32_t id) const {
-    constexpr uint32_t kLongestTail = 14;  // instructions
-    for (uint32_t length = 0; id != kElsewhere; id = guest_.blocks[id].next) {
+  void copy_tail(uint32_t id, const GuestBlock& end) {
+    for (; lift_body(guest_.blocks[id]); id = straight_on(guest_, guest_.blocks[id])) {
       const GuestBlock& block = guest_.blocks[id];
-      if ((length += block.count) > kLongestTail) break;
-      if (ends_tail(block)) return true;
-      if (last_of(block).flow != Flow::kNext && last_of(block).flow != Flow::kBranch) break;
-    }
-    return false;
-  }
-
-  // In place of a jump to it. That saves the jump and a join, and gives an indirect jump its own history.
-  void copy_tail(uint32_t id) {
-    for (; lift_body(guest_.blocks[id]); id = guest_.blocks[id].next) {
-      const GuestBlock& block = guest_.blocks[id];
-      if (ends_tail(block)) return transfer(block);
+      if (&block == &end) return transfer(block);
       if (last_of(block).flow != Flow::kBranch) continue;
       const BlockId taken = block_or_exit(block.taken, last_of(block).target());
       const BlockId next = d_.new_block();
@@ -155,13 +140,6 @@ class Lifter {
     return site;
   }
 
-  Value pop_return_address(const Instruction& ret, bool is_wanted) {
-    const Value top = d_.gpr(abi::kRsp);
-    const Value target = is_wanted ? d_.load(8, top, ir::Access::kStack) : ir::kNoValue;
-    d_.set_gpr(abi::kRsp, 8, d_.offset(top, 8 + (ret.operands[0].value & 0xffff)));
-    return target;
-  }
-
   void transfer(const GuestBlock& block) {
     const Instruction& instruction = last_of(block);
     if (instruction.flow == Flow::kNext || instruction.flow == Flow::kStop)
@@ -178,8 +156,11 @@ class Lifter {
           return d_.end_block(is_tail_call(block) ? Op::kExit : Op::kDispatch, d_.read(0), ir::kAllFlags);
         }
         return block.taken == kElsewhere ? leave(Op::kExit, instruction.target()) : d_.jump(block.taken);
-      case Flow::kReturn:
-        return d_.end_block(Op::kReturn, pop_return_address(instruction, true), ir::kAllFlags);
+      case Flow::kReturn: {
+        const Value target = d_.load(8, d_.gpr(abi::kRsp), ir::Access::kStack);
+        drop_return_address(d_);
+        return d_.end_block(Op::kReturn, target, ir::kAllFlags);
+      }
       default: return call(block, instruction);
     }
   }
@@ -219,7 +200,7 @@ class Lifter {
     std::optional<BoundSlot> slot;
     if (calls && instruction.has_direct_target()) {
       if (const Leaf* leaf = leaf_to_inline(instruction.target())) {
-        inline_call(instruction, *leaf, block.next);
+        inline_call(d_, out_, instruction, *leaf, block.next);
         return true;
       }
       if (around_.may_grow) slot = around_.callees->slot_of_stub(instruction.target());
@@ -238,7 +219,7 @@ class Lifter {
     if (!calls) {
       leave(Op::kExit, slot->target);
     } else if (const Leaf* leaf = leaf_to_inline(slot->target)) {
-      inline_call(instruction, *leaf, block.next);
+      inline_call(d_, out_, instruction, *leaf, block.next);
     } else {
       call_directly(instruction, slot->target, return_site(block));
     }
@@ -248,31 +229,6 @@ class Lifter {
   void fill_wrong_guess(BlockId id, const GuestBlock& block) {
     begin_block(id, last_of(block));
     transfer(block);
-  }
-
-  // The return address is still stored, for a fault's handler to find.
-  void inline_call(const Instruction& call, const Leaf& leaf, BlockId site) {
-    d_.begin(call);
-    d_.push(8, d_.guest_address(call.next()), ir::Access::kFrame);
-    const size_t first_instruction = out_.instructions.size();
-    const BlockId first = out_.blocks.size();
-    out_.blocks.resize(first + leaf.order.size());
-    for (const uint32_t id : leaf.order) {
-      const GuestBlock& block = leaf.function.blocks[id];
-      const auto instructions = leaf.function.instructions_of(block);
-      if (id != 0) begin_block(first + id, instructions.front());
-      for (size_t i = 0; i < instructions.size() && instructions[i].flow == Flow::kNext; ++i)
-        d_.dispatch(instructions[i], instructions.subspan(i + 1));
-      if (instructions.back().flow != Flow::kNext) d_.begin(instructions.back());
-      switch (instructions.back().flow) {
-        case Flow::kNext: d_.jump(first + block.next); break;
-        case Flow::kJump: d_.jump(first + block.taken); break;
-        case Flow::kBranch: d_.branch(branch_condition(d_), first + block.taken, first + block.next); break;
-        default: pop_return_address(instructions.back(), false); d_.jump(site);
-      }
-    }
-    for (ir::Instruction& each : std::span(out_.instructions).subspan(first_instruction))
-      each.is_inlined = true;
   }
 
   [[nodiscard]] bool is_tail_call(const GuestBlock& block) const {

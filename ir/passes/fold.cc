@@ -159,7 +159,8 @@ class Folder {
       case Op::kSubFlags: return demand_low(instruction, 0, 1, bits);
       case Op::kLogicFlags:
         // Where the guest keeps the result, testing that very value can share its instruction.
-        if (f_[instruction.args[0]].op == Op::kInsert) demand_low(instruction, 0, 0, bits);
+        if (f_[instruction.args[0]].op == Op::kInsert || !is_in_a_register(instruction.args[0]))
+          demand_low(instruction, 0, 0, bits);
         return;
       case Op::kStore: return demand_low(instruction, 1, 1, bits);
       case Op::kTrapIf:

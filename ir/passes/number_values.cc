@@ -11,8 +11,9 @@ constexpr OpSet kMayShare([](Op op) {
   return is_computation(op) && info(op).result != 'f' && op != Op::kTest;
 });
 
-// What its user absorbs for nothing is not worth a register.
+// What its user absorbs for nothing, or costs no more than a copy, is not worth a register.
 bool is_worth_sharing(const Function& function, const Instruction& instruction) {
+  if (instruction.op == Op::kExtract) return false;
   const bool by_constant = function[instruction.args[1]].op == Op::kConstant;
   return !(by_constant &&
            (instruction.op == Op::kAdd || instruction.op == Op::kShl || instruction.op == Op::kAnd));

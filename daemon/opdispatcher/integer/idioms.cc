@@ -41,9 +41,6 @@ void clear(Dispatcher& d) {
   d.store_flags(ir::kAllFlags, d.emit(Op::kSubFlags, 4, {zero, zero}));
 }
 
-// `test r, r`.
-void test_itself(Dispatcher& d) { set_logic_flags(d, d.operand(0).size, d.read(0)); }
-
 // An immediate applied to part of a register is one operation on all of it.
 template <Op op>
 void bitwise_in_place(Dispatcher& d) {
@@ -67,7 +64,6 @@ Handler idiom_for(const Dispatcher& d) {
   switch (d.instruction().mnemonic) {
     case ZYDIS_MNEMONIC_ADD: return frees_frame(d) ? free_frame : nullptr;
     case ZYDIS_MNEMONIC_SUB: return is_reflexive() ? clear : nullptr;
-    case ZYDIS_MNEMONIC_TEST: return is_reflexive() ? test_itself : nullptr;
     case ZYDIS_MNEMONIC_AND: return masks_part() ? bitwise_in_place<Op::kAnd> : nullptr;
     case ZYDIS_MNEMONIC_OR: return masks_part() ? bitwise_in_place<Op::kOr> : nullptr;
     case ZYDIS_MNEMONIC_XOR:
