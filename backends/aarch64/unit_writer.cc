@@ -1,6 +1,7 @@
 #include "backends/aarch64/unit_writer.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "backends/aarch64/assembler.h"
@@ -71,17 +72,24 @@ std::vector<uint8_t> write_unit(std::span<const uint8_t> code, Tables& tables, u
   std::vector<uint8_t> map;
   encode_map(tables.points, guest_begin, regions, map);
 
-  const size_t tables_size = sizeof(abi::UnitHeader) + tables.entries.size() * sizeof(abi::Entry) +
-                             regions.size() * sizeof(abi::MapRegion) + map.size();
+  abi::UnitHeader header = {};
+  header.guest_base = guest_begin;
+  header.guest_size = guest_end - guest_begin;
+  header.entry_count = tables.entries.size();
+  header.region_count = regions.size();
+  header.map_size = map.size();
+  std::vector<uint32_t> slices(header.slice_count());
+  for (const Tables::Entry& entry : tables.entries)
+    ++slices.at(((entry.guest - guest_begin) >> header.slice_bits()) + 1);
+  std::partial_sum(slices.begin(), slices.end(), slices.begin());
+
+  const size_t tables_size = sizeof header + tables.entries.size() * sizeof(abi::Entry) +
+                             slices.size() * sizeof(uint32_t) + regions.size() * sizeof(abi::MapRegion) +
+                             map.size();
   const auto code_offset =
       static_cast<uint32_t>((tables_size + abi::kUnitAlignment - 1) & ~(abi::kUnitAlignment - 1));
-  const abi::UnitHeader header = {.guest_base = guest_begin,
-                                  .guest_size = static_cast<uint32_t>(guest_end - guest_begin),
-                                  .size = static_cast<uint32_t>(code_offset + code.size()),
-                                  .entry_count = static_cast<uint32_t>(tables.entries.size()),
-                                  .region_count = static_cast<uint32_t>(regions.size()),
-                                  .map_size = static_cast<uint32_t>(map.size()),
-                                  .code_offset = code_offset};
+  header.code_offset = code_offset;
+  header.size = code_offset + code.size();
   std::vector<abi::Entry> entries;
   entries.reserve(tables.entries.size());
   for (const Tables::Entry& entry : tables.entries) {
@@ -94,8 +102,9 @@ std::vector<uint8_t> write_unit(std::span<const uint8_t> code, Tables& tables, u
 
   std::vector<uint8_t> unit;
   unit.reserve(header.size);
-  append(unit, std::span(&header, 1));
+  append<abi::UnitHeader>(unit, {&header, 1});
   append<abi::Entry>(unit, entries);
+  append<uint32_t>(unit, slices);
   append<abi::MapRegion>(unit, regions);
   append<uint8_t>(unit, map);
   unit.resize(code_offset);

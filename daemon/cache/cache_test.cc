@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <fcntl.h>
 
+#include "backends/aarch64/unit_writer.h"
 #include "daemon/cache/digest.h"
 #include "daemon/cache/image_file.h"
 #include "daemon/cache/inventory.h"
@@ -19,17 +20,10 @@ const abi::ImageHeader kEmpty = empty_image({1, 2, 3}, {}, {.first_page = kBase,
 
 // A unit with `count` entries, at every fourth guest byte from `first`.
 translator::Unit unit_with(uint64_t first, uint32_t count) {
-  const uint32_t code = sizeof(abi::UnitHeader) + (count * sizeof(abi::Entry));
+  aarch64::Tables tables;
+  for (uint32_t at = 0; at < 4 * count; at += 4) tables.entries.push_back({first + at, at, false, true});
   translator::Unit unit;
-  unit.bytes.resize(code + (4 * count));
-  auto* header = reinterpret_cast<abi::UnitHeader*>(unit.bytes.data());
-  header->guest_base = first;
-  header->guest_size = 4 * count;
-  header->size = unit.bytes.size();
-  header->entry_count = count;
-  header->code_offset = code;
-  for (uint32_t index = 0; index < count; ++index)
-    reinterpret_cast<abi::Entry*>(header + 1)[index] = {4 * index, code + (4 * index)};
+  unit.bytes = aarch64::write_unit(std::vector<uint8_t>(size_t{4} * count), tables, first, first + (4 * count));
   return unit;
 }
 

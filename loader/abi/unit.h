@@ -1,10 +1,10 @@
 // A unit is one piece of translator output: a whole module, or the few functions of one request. It is used in
 // place, at an address that is a multiple of kUnitAlignment. Little-endian:
 //
-//   unit    = UnitHeader  Entry*  MapRegion*  map  padding  code
+//   unit    = UnitHeader  Entry*  slice*  MapRegion*  map  padding  code
+//   slice   = u32                                 how many entries lie below each slice of the guest range
 //   map     = point*                              each relative to the one before, restarting at every region
-//   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes; m if g
-//   is 0
+//   point   = 0hhhgggg                            the host moves h + 1 instructions, the guest g bytes (m if 0)
 //           | 1000umcr  varint(host instructions)  varint(zigzag(guest bytes))  [if u: varint(held)]
 //
 // A STATE POINT is a host address at which all guest registers are in their homes, and the live flags in the
@@ -50,6 +50,12 @@ struct UnitHeader {
   uint32_t region_count;
   uint32_t map_size;
   uint32_t code_offset;
+
+  // Slices are of a size that gives each a few entries. The last lies past the end.
+  [[nodiscard]] constexpr unsigned slice_bits() const {
+    return std::bit_width(guest_size / (entry_count / 4 + 1));
+  }
+  [[nodiscard]] constexpr uint32_t slice_count() const { return (uint64_t{guest_size} >> slice_bits()) + 2; }
 };
 
 struct Entry {
@@ -101,8 +107,11 @@ class UnitView {
   [[nodiscard]] std::span<const Entry> entries() const {
     return {reinterpret_cast<const Entry*>(header_ + 1), header_->entry_count};
   }
+  [[nodiscard]] std::span<const uint32_t> slices() const {
+    return {reinterpret_cast<const uint32_t*>(entries().data() + header_->entry_count), header_->slice_count()};
+  }
   [[nodiscard]] std::span<const MapRegion> regions() const {
-    return {reinterpret_cast<const MapRegion*>(entries().data() + header_->entry_count), header_->region_count};
+    return {reinterpret_cast<const MapRegion*>(slices().data() + slices().size()), header_->region_count};
   }
   [[nodiscard]] std::span<const uint8_t> map() const {
     return {reinterpret_cast<const uint8_t*>(regions().data() + header_->region_count), header_->map_size};
@@ -110,9 +119,11 @@ class UnitView {
 
   [[nodiscard]] const Entry* find_entry(uint64_t guest_address) const {
     const uint64_t offset = guest_address - header_->guest_base;
-    const auto all = entries();
-    const auto found = std::ranges::lower_bound(all, offset, {}, &Entry::guest_offset);
-    return found != all.end() && found->guest_offset == offset ? &*found : nullptr;
+    if (offset > header_->guest_size) return nullptr;
+    const uint32_t* slice = &slices()[offset >> header_->slice_bits()];
+    const auto near = entries().subspan(slice[0], slice[1] - slice[0]);
+    const auto found = std::ranges::lower_bound(near, offset, {}, &Entry::guest_offset);
+    return found != near.end() && found->guest_offset == offset ? &*found : nullptr;
   }
 
   // Calls visit(host offset, point) for each point at or above `from`, in order, while it returns true.

@@ -23,6 +23,7 @@ struct SmallUnit {
 
   abi::UnitHeader header;
   abi::Entry entry;
+  uint32_t slices[2] = {0, 1};
   abi::MapRegion region;
   uint8_t map[4] = {};
   uint32_t load = kLoad;
