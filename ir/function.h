@@ -82,6 +82,9 @@ struct Function {
   bool is_slow_path = false;  // whether it is right under any MXCSR, and so needs no Redo
   bool is_ordered = false;    // whether other threads may see the order of its shared accesses
   bool is_position_independent = false;
+  // These two as in frontend::GuestCode.
+  bool is_template = false;
+  uint32_t table_pages = 0;
   // Ascending: the addresses of the guest instructions whose accesses have been seen to be misaligned.
   std::span<const uint64_t> misaligned_sites;
   bool has_x86_floats = false;            // whether the host gives x86's NaNs, and flushes as x86 does

@@ -27,6 +27,8 @@ Backend::~Backend() = default;
 
 void Backend::add(const ir::Function& function, std::vector<HostLine>* listing) {
   Emitter& emitter = stages_->emitter;
+  emitter.is_template = function.is_template;
+  emitter.table_pages = function.table_pages;
   // Veneers must lie within a branch's 128 MiB of the code that uses them, so a huge unit is linked in
   // sections.
   constexpr uint32_t kSectionSize = 96 << 20;

@@ -8,6 +8,7 @@
 
 #include "backends/aarch64/emit_forms.h"
 #include "backends/aarch64/errata.h"
+#include "loader/abi/code_template.h"
 #include "loader/abi/thread_state.h"
 
 namespace transom::aarch64 {
@@ -78,8 +79,27 @@ void Emitter::atomic_sequence(const Inst& inst) {
 }
 
 void Emitter::page_address(const Inst& inst) {
+  if (is_template) return relocated_address(inst);
   tables.page_references.push_back(offset());
-  adrp(general(inst.d, 8), ir::sign_extend(inst.imm >> 12, 21));
+  const vx::Register page = general(inst.d, 8);
+  if (table_pages == 0) return adrp(page, ir::sign_extend(inst.imm >> 12, 21));
+  const int64_t nearest = std::clamp<int64_t>(inst.imm >> 12, 0, table_pages - 1);
+  const int64_t slot = nearest * int64_t{sizeof(uint64_t)};
+  adrp(page, slot >> 12);
+  ldr(page, vx::MemOperand(page, slot & 0xfff));
+  for (int64_t left = (inst.imm >> 12) - nearest, step = 0; left != 0; left -= step) {
+    step = std::clamp<int64_t>(left, -0xfff, 0xfff);
+    step > 0 ? add(page, page, step << 12) : sub(page, page, -step << 12);
+  }
+}
+
+void Emitter::relocated_address(const Inst& inst) {
+  const auto address = static_cast<uint64_t>(inst.imm);
+  if (address >> abi::kRelocatedBits != 0) return move(inst.d, address);
+  tables.page_references.push_back(offset());
+  movz(general(inst.d, 8), address & 0xffff, 0);
+  for (int shift = 16; shift < int{abi::kRelocatedBits}; shift += 16)
+    movk(general(inst.d, 8), address >> shift & 0xffff, shift);
 }
 
 void Emitter::branch(const Inst& inst) {
@@ -237,7 +257,7 @@ void Emitter::link_functions(bool position_independent, bool directly) {
   sort_entries(tables.entries);
   constexpr Reg kTarget = gpr(abi::kMissDifference + 1);
   constexpr Reg kVeneer = gpr(abi::kMissDifference + 2);
-  const bool links = directly && !position_independent;
+  const bool links = directly && (!position_independent || is_template);
   // A little less than a branch reaches. Entries further back are looked up, like those of other units.
   constexpr uint32_t kReach = 127 << 20;
   uint32_t lookup = 0;
@@ -277,7 +297,7 @@ void Emitter::link_functions(bool position_independent, bool directly) {
     if (!is_new) continue;
     if (is_here) {
       dci(abi::kPushReturnPair);
-    } else if (position_independent) {
+    } else if (position_independent && !is_template) {
       page_address({.d = kTarget, .imm = static_cast<int64_t>(transfer.guest)});
       add(general(kTarget, 8), general(kTarget, 8), transfer.guest & 0xfff);
     } else {
@@ -285,7 +305,8 @@ void Emitter::link_functions(bool position_independent, bool directly) {
         nop();
         adr(general(kVeneer, 8), -4);
       }
-      move(kTarget, transfer.guest);
+      is_template ? relocated_address({.d = kTarget, .imm = static_cast<int64_t>(transfer.guest)})
+                  : move(kTarget, transfer.guest);
     }
     branch_to(is_here ? entry->host : lookup);
   }

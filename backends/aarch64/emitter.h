@@ -26,6 +26,10 @@ class Emitter : public Assembler {
   }
 
   Tables tables;
+  // As in ir::Function. In a template a kAdrp gives a whole address, and the page references are its
+  // relocations.
+  bool is_template = false;
+  uint32_t table_pages = 0;
 
  private:
   enum Miss : uint8_t { kOuterMiss, kInnerMiss, kReturnMiss, kRedoMiss };
@@ -47,6 +51,7 @@ class Emitter : public Assembler {
 
   // The forms of opcodes.def that involve the tables or other code.
   void page_address(const Inst& inst);
+  void relocated_address(const Inst& inst);
   void branch(const Inst& inst);
   void direct_transfer(const Inst& inst);
   void probe(const Inst& inst);

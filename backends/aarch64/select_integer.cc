@@ -20,6 +20,7 @@ class IntegerSelector {
     switch (i_.op) {
       case Op::kAddress:
         return s_.code.add_immediate(s_.code.page_of(i_.imm), static_cast<int64_t>(i_.imm & 0xfff));
+      case Op::kRelocated: return finish({.opcode = kAdrp, .imm = static_cast<int64_t>(i_.imm)});
       case Op::kAdd: return add();
       case Op::kSub:
         return is_product(b_) ? multiply(kMsub, s_[b_], a_)

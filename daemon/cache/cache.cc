@@ -93,6 +93,7 @@ Cache::Secret Cache::container_secret() const {
 }
 
 std::string Cache::in_view(const std::string& path) const {
+  if (options_.read_only_view.empty()) return path;
   return options_.read_only_view + path.substr(options_.root.size());
 }
 
@@ -104,7 +105,7 @@ posix::Descriptor Cache::open_for_client(const std::string& path) const {
 
 posix::Descriptor Cache::open_checked_image(const Store& store, const abi::ModuleId& module,
                                             abi::Variant variant) const {
-  if (options_.read_only_view.empty()) return {};
+  if (store.is_in_memory() || (is_system() && options_.read_only_view.empty())) return {};
   const std::string link = store.memo_path(module, variant);
   posix::Descriptor image(open(in_view(link).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!image) return {};

@@ -12,14 +12,13 @@
 #include <chrono>
 
 #include "daemon/cache/digest.h"
-#include "daemon/elf/elf_file.h"
+#include "daemon/modules/module_file.h"
 #include "loader/abi/vdso.h"
 
 namespace transom::cache {
 namespace {
 
 constexpr int kCopyAttempts = 3;
-constexpr size_t kHeaderBytes = 4096;
 
 struct statx examine(const posix::Descriptor& file) {
   const int flags = fcntl(file.get(), F_GETFL);
@@ -68,11 +67,6 @@ std::optional<abi::FileIdentity> identity_on_disk(const posix::Descriptor& file,
   return identity;
 }
 
-// The kernel grants a read lease only while nobody has the file open for writing. Sets errno.
-bool has_no_writer(const posix::Descriptor& file) {
-  return fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0 && fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
-}
-
 // A writer's shared mapping can change pages that are already dirty without moving the file's times.
 bool changes_will_show(const posix::Descriptor& file, const struct statx& status) {
   if (has_no_writer(file)) return true;
@@ -105,13 +99,18 @@ bool is_public(const posix::Descriptor& file, const struct statx& status, const 
 // hints.
 uint64_t size_to_copy(const posix::Descriptor& file, uint64_t size) {
   const uint64_t loaded =
-      elf::ElfFile::loaded_size(posix::read_start(file, kHeaderBytes).bytes()).value_or(size);
+      modules::ModuleFile::loaded_size(posix::read_start(file, modules::ModuleFile::kHeaderBytes).bytes())
+          .value_or(size);
   if (loaded < size && size - loaded > std::max(loaded, abi::kWholeCopyLimit)) size = loaded;
   if (size > kMaxModuleSize) throw Refusal("the module is larger than 1 GiB");
   return size;
 }
 
 }  // namespace
+
+bool has_no_writer(const posix::Descriptor& file) {
+  return fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0 && fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
+}
 
 abi::FileIdentity identify(const posix::Descriptor& file) { return abi::identity_of(examine(file)); }
 

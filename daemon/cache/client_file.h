@@ -42,6 +42,9 @@ std::optional<abi::FileIdentity> lasting_identity(const posix::Descriptor& file)
 // The same, but only if every change from now on will move it.
 std::optional<abi::FileIdentity> settled_identity(const posix::Descriptor& file);
 
+// The kernel grants a read lease only while nobody has the file open for writing. Sets errno.
+bool has_no_writer(const posix::Descriptor& file);
+
 // The same file in an open file description of the daemon's own, which holds none of the client's locks. Empty
 // if the daemon may not open it.
 posix::Descriptor reopen(const posix::Descriptor& file);

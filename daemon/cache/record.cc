@@ -14,26 +14,10 @@ namespace {
 using abi::ImageHeader;
 using abi::Link;
 using abi::RecordHeader;
+using abi::RecordParts;
 
 // A round trip to the daemon costs about as much time as translating this many instructions.
 constexpr uint32_t kCalleeBudget = 64;
-
-constexpr uint64_t align(uint64_t size) { return (size + abi::kUnitAlignment - 1) & -abi::kUnitAlignment; }
-
-// Where the parts that follow the unit lie in a record.
-struct Parts {
-  Parts(const RecordHeader& record, uint64_t unit_size)
-      : wanted(align(sizeof record + unit_size)),
-        links(wanted + (record.wanted_count * sizeof(uint64_t))),
-        size(align(links + (record.link_count * sizeof(Link)))) {}
-
-  explicit Parts(const RecordHeader& record)
-      : Parts(record, reinterpret_cast<const abi::UnitHeader*>(&record + 1)->size) {}
-
-  uint64_t wanted;
-  uint64_t links;
-  uint64_t size;
-};
 
 // The fields that never change.
 std::span<const uint8_t> identity(const ImageHeader& image) {
@@ -54,6 +38,34 @@ bool is_main(const RecordHeader& record) {
 }
 
 void release(uint32_t& word, uint64_t value) { std::atomic_ref(word).store(value, std::memory_order_release); }
+
+std::vector<uint8_t> assemble(const ImageHeader& image, const Recipe& recipe, std::span<const uint8_t> unit,
+                              std::span<const uint32_t> link_addresses, std::span<const std::byte> trailer) {
+  const uint32_t offset = image.size;
+  RecordHeader header = {};
+  header.scope = recipe.scope;
+  header.kind = static_cast<uint8_t>(recipe.kind);
+  header.wanted_count = recipe.wanted.size();
+  header.link_count = link_addresses.size();
+  const RecordParts parts(header, unit.size());
+  header.size = RecordParts::align(parts.trailer + trailer.size());
+
+  std::vector<uint8_t> record(header.size);
+  std::memcpy(record.data(), &header, sizeof header);
+  std::ranges::copy(unit, record.data() + sizeof header);
+  std::ranges::copy(recipe.wanted, reinterpret_cast<uint64_t*>(record.data() + parts.wanted));
+  std::ranges::copy(trailer, reinterpret_cast<std::byte*>(record.data() + parts.trailer));
+  auto newest = image.buckets;
+  uint32_t place = parts.links;
+  for (const uint32_t address : link_addresses) {
+    const Link link = {.address = address,
+                       .record = offset,
+                       .next = std::exchange(newest[abi::bucket_of(address)], offset + place)};
+    std::memcpy(record.data() + std::exchange(place, place + sizeof link), &link, sizeof link);
+  }
+  std::ranges::copy(digest_of(image, offset, record), record.begin());
+  return record;
+}
 
 }  // namespace
 
@@ -101,33 +113,20 @@ translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageVie
 
 std::vector<uint8_t> make_record(const ImageHeader& image, int64_t image_address, const Recipe& recipe,
                                  translator::Unit unit) {
-  const uint32_t offset = image.size;
-  if (!unit.page_references.empty()) unit.place(image_address + offset + int64_t{sizeof(RecordHeader)});
+  if (!unit.page_references.empty()) unit.place(image_address + image.size + int64_t{sizeof(RecordHeader)});
   const abi::UnitView view(unit.bytes.data());
-
-  RecordHeader header = {};
-  header.scope = recipe.scope;
-  header.kind = static_cast<uint8_t>(recipe.kind);
-  header.wanted_count = recipe.wanted.size();
-  header.link_count = is_main(header) ? 0 : view.entries().size();
-  const Parts parts(header, view.header().size);
-  header.size = parts.size;
-
-  std::vector<uint8_t> record(parts.size);
-  std::memcpy(record.data(), &header, sizeof header);
-  std::memcpy(record.data() + sizeof header, unit.bytes.data(), view.header().size);
-  std::ranges::copy(recipe.wanted, reinterpret_cast<uint64_t*>(record.data() + parts.wanted));
-  auto newest = image.buckets;
-  for (uint32_t index = 0; index < header.link_count; ++index) {
-    const uint64_t address = view.header().guest_base + view.entries()[index].guest_offset;
-    const uint32_t place = parts.links + (index * sizeof(Link));
-    const Link link = {.address = static_cast<uint32_t>(address),
-                       .record = offset,
-                       .next = std::exchange(newest[abi::bucket_of(address)], offset + place)};
-    std::memcpy(record.data() + place, &link, sizeof link);
+  std::vector<uint32_t> addresses;
+  if (recipe.kind == RecordKind::kDemanded) {
+    for (const abi::Entry& entry : view.entries())
+      addresses.push_back(view.header().guest_base + entry.guest_offset);
   }
-  std::ranges::copy(digest_of(image, offset, record), record.begin());
-  return record;
+  return assemble(image, recipe, unit.bytes, addresses, std::as_bytes(std::span(unit.dependencies)));
+}
+
+std::vector<uint8_t> make_template_record(const ImageHeader& image, abi::Scope scope,
+                                          const translator::Unit& unit, uint32_t key,
+                                          std::span<const uint8_t> trailer) {
+  return assemble(image, {.scope = scope}, unit.bytes, {&key, 1}, std::as_bytes(trailer));
 }
 
 void commit_record(ImageHeader& image, std::span<const uint8_t> record) {
@@ -135,7 +134,7 @@ void commit_record(ImageHeader& image, std::span<const uint8_t> record) {
   const uint32_t offset = image.size;
   release(image.size, offset + header.size);
   if (is_main(header)) release(image.main, offset);
-  const uint64_t first_link = Parts(header).links;
+  const uint64_t first_link = RecordParts(header).links;
   for (uint32_t index = 0; index < header.link_count; ++index) {
     const uint64_t place = first_link + (index * sizeof(Link));
     release(image.buckets[abi::bucket_of(reinterpret_cast<const Link&>(record[place]).address)],
@@ -154,7 +153,7 @@ std::vector<uint32_t> record_offsets(abi::ImageView image) {
 
 Recipe recipe_of(abi::ImageView image, uint32_t record) {
   const auto& header = image.at<RecordHeader>(record);
-  const uint64_t* wanted = &image.at<uint64_t>(record + Parts(header).wanted);
+  const uint64_t* wanted = &image.at<uint64_t>(record + RecordParts(header).wanted);
   return {static_cast<RecordKind>(header.kind), header.scope, {wanted, wanted + header.wanted_count}};
 }
 
@@ -172,8 +171,10 @@ bool is_sound_image(std::span<const uint8_t> bytes, const ImageHeader& empty) {
   uint64_t offset = sizeof image;
   while (offset + sizeof(RecordHeader) + sizeof(abi::UnitHeader) <= image.size) {
     const auto& record = view.at<RecordHeader>(offset);
-    const Parts parts(record);
-    if (record.size != parts.size || record.size > image.size - offset) return false;
+    const RecordParts parts(record);
+    if (record.size < parts.trailer || record.size % abi::kUnitAlignment != 0 ||
+        record.size > image.size - offset)
+      return false;
     if (record.digest != digest_of(image, offset, bytes.subspan(offset, record.size))) return false;
     for (uint32_t index = 0; index < record.link_count; ++index) {
       links.push_back(offset + parts.links + (index * sizeof(Link)));

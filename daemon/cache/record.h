@@ -50,6 +50,11 @@ translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageVie
 std::vector<uint8_t> make_record(const abi::ImageHeader& image, int64_t image_address, const Recipe& recipe,
                                  translator::Unit unit);
 
+// The same for a template, in a file of them (loader/abi/code_template.h).
+std::vector<uint8_t> make_template_record(const abi::ImageHeader& image, abi::Scope scope,
+                                          const translator::Unit& unit, uint32_t key,
+                                          std::span<const uint8_t> trailer);
+
 // Shows loaders a record that has been written at image.size.
 void commit_record(abi::ImageHeader& image, std::span<const uint8_t> record);
 

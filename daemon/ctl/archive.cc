@@ -24,7 +24,7 @@ void add_module(TarWriter& tar, const cache::Store& store, const abi::ModuleId& 
   const posix::Buffer source = sound([&] { return read_source(store, module); });
   tar.add_file(member(store.source_path(module)), source.bytes());
   if (!origin.empty()) tar.add_link(member(store.origin_path(module)), origin);
-  const abi::Layout layout = elf::ElfFile(source.bytes()).layout();
+  const abi::Layout layout = modules::ModuleFile(source.bytes()).layout();
   std::ranges::sort(variants, {}, describe);
   for (const abi::Variant variant : variants) {
     const std::string path = store.image_path(module, variant);
@@ -56,7 +56,7 @@ void ArchivedModule::install(const Spool& spool, Installer& installer) const {
   if (!source) throw std::runtime_error("the module is missing from the archive");
   const std::vector<uint8_t> copy = spool.take(*source);
   if (cache::sha256({copy}) != id) throw std::runtime_error("the module is damaged");
-  const elf::ElfFile file(copy);
+  const modules::ModuleFile file(copy);
   std::vector<Translation> translations;
   for (const auto& [name, image] : images) {
     translations.push_back({image.variant, spool.take(image.bytes)});

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 
@@ -74,17 +75,31 @@ bool GuestRoot::is_module(const std::string& resolved) const {
   struct stat status = {};
   if (stat(on_host(resolved).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
   const posix::Descriptor file(open(on_host(resolved).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::array<uint8_t, sizeof(Elf64_Ehdr)> start = {};
-  return read(file.get(), start.data(), start.size()) > 0 && elf::ElfFile::is_x86_64_module(start);
+  std::array<uint8_t, modules::ModuleFile::kHeaderBytes> start = {};
+  return read(file.get(), start.data(), start.size()) > 0 && modules::ModuleFile::is_x86_64_module(start);
+}
+
+// Where the others are is up to whoever loads the file.
+std::vector<std::string> GuestRoot::libraries_beside(const modules::PeFile& file,
+                                                     const std::string& folder) const {
+  std::vector<std::string> found;
+  for (const std::string_view name : file.imported_libraries()) {
+    auto path = resolve(folder + "/" + std::string(name));
+    if (!path) path = resolve(folder + "/" + boost::algorithm::to_lower_copy(std::string(name)));
+    if (path && is_module(*path)) found.push_back(*path);
+  }
+  return found;
 }
 
 GuestRoot::Dependencies GuestRoot::dependencies(const std::string& resolved) const {
   namespace interprocess = boost::interprocess;
   const interprocess::file_mapping mapping(on_host(resolved).c_str(), interprocess::read_only);
   const interprocess::mapped_region region(mapping, interprocess::read_only);
-  const elf::ElfFile file({static_cast<const uint8_t*>(region.get_address()), region.get_size()});
+  const modules::ModuleFile module({static_cast<const uint8_t*>(region.get_address()), region.get_size()});
 
   const std::string origin = posix::parent_of(resolved);
+  if (const modules::PeFile* file = module.as_pe()) return {libraries_beside(*file, origin), {}};
+  const elf::ElfFile& file = *module.as_elf();
   std::vector<std::string> folders;
   for (const std::string_view list : file.dynamic_strings(file.dynamic(DT_RUNPATH) ? DT_RUNPATH : DT_RPATH)) {
     for (const std::string& folder : split(list, ":")) folders.push_back(with_origin(folder, origin));

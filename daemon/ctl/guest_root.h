@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/elf/elf_file.h"
+#include "daemon/modules/module_file.h"
 
 namespace transom::ctl {
 
@@ -30,6 +30,8 @@ class GuestRoot {
   [[nodiscard]] Dependencies dependencies(const std::string& resolved) const;
 
  private:
+  [[nodiscard]] std::vector<std::string> libraries_beside(const modules::PeFile& file,
+                                                          const std::string& folder) const;
   void read_library_folders(const std::string& configuration, int depth);
 
   std::string directory_;  // with no slash at the end

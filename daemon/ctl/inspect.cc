@@ -8,7 +8,7 @@
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
 #include "daemon/ctl/inspect.h"
-#include "daemon/elf/guest_code.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/posix/files.h"
 #include "daemon/translator/listing.h"
 
@@ -41,7 +41,7 @@ std::vector<uint8_t> parse_bytes(std::string_view text) {
   return bytes;
 }
 
-uint64_t find_address(const elf::ElfFile& file, const std::string& name) {
+uint64_t find_address(const modules::ModuleFile& file, const std::string& name) {
   if (name.empty()) return file.entry();
   for (const elf::Symbol& symbol : file.function_symbols()) {
     if (symbol.name == name) return symbol.address;
@@ -87,8 +87,8 @@ int show(const frontend::GuestCode& code, uint64_t address, const InspectOptions
 
 int inspect_file(const InspectOptions& options) {
   const posix::Buffer contents = posix::read_file(options.file);
-  const elf::ElfFile file(contents.bytes());
-  const frontend::GuestCode code = elf::guest_code(file);
+  const modules::ModuleFile file(contents.bytes());
+  const frontend::GuestCode code = file.guest_code();
   const uint64_t address = find_address(file, options.function);
   if (std::ranges::none_of(code.executable, [&](const auto& segment) {
         return address - segment.address < segment.bytes.size();

@@ -3,7 +3,7 @@
 #include "daemon/cache/digest.h"
 #include "daemon/cache/inventory.h"
 #include "daemon/ctl/replace_file.h"
-#include "daemon/elf/guest_code.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/service/client.h"
 
 namespace transom::ctl {
@@ -15,12 +15,12 @@ void put(const std::string& path, std::span<const uint8_t> bytes) {
 
 }  // namespace
 
-Translation translate_module(const elf::ElfFile& file, const abi::ModuleId& module, abi::Variant variant,
+Translation translate_module(const modules::ModuleFile& file, const abi::ModuleId& module, abi::Variant variant,
                              const cache::Recipe& recipe) {
   abi::ImageHeader header = cache::empty_image(module, variant, file.layout());
   std::vector<uint8_t> image = cache::make_record(
       header, file.layout().image_address(), recipe,
-      cache::translate_record(elf::guest_code(file), abi::ImageView(&header), header.size, recipe));
+      cache::translate_record(file.guest_code(), abi::ImageView(&header), header.size, recipe));
   if (image.size() > header.room - header.size) throw cache::ImageTooLarge(header.room);
   cache::commit_record(header, image);
   header.published_size = header.size;

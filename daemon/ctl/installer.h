@@ -6,7 +6,7 @@
 #include "daemon/cache/record.h"
 #include "daemon/ctl/common.h"
 #include "daemon/ctl/scratch.h"
-#include "daemon/elf/elf_file.h"
+#include "daemon/modules/module_file.h"
 
 namespace transom::ctl {
 
@@ -16,7 +16,7 @@ struct Translation {
 };
 
 // An image whose one record follows the recipe.
-Translation translate_module(const elf::ElfFile& file, const abi::ModuleId& module, abi::Variant variant,
+Translation translate_module(const modules::ModuleFile& file, const abi::ModuleId& module, abi::Variant variant,
                              const cache::Recipe& recipe);
 
 class Installer {

@@ -9,7 +9,7 @@
 #include "daemon/ctl/container_image.h"
 #include "daemon/ctl/prewarm.h"
 #include "daemon/ctl/skopeo.h"
-#include "daemon/elf/guest_code.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/service/settings.h"
 #include "loader/abi/vdso.h"
 
@@ -39,10 +39,10 @@ Profile read_profile(const std::vector<std::string>& archives, const Scratch& sc
   return profile;
 }
 
-cache::Recipe recipe_for(const elf::ElfFile& file, const std::vector<uint64_t>& ran) {
+cache::Recipe recipe_for(const modules::ModuleFile& file, const std::vector<uint64_t>& ran) {
   cache::Recipe recipe = {.kind = cache::RecordKind::kWholeModule};
   if (ran.empty()) return recipe;
-  const frontend::GuestCode code = elf::guest_code(file);
+  const frontend::GuestCode code = file.guest_code();
   std::set<uint64_t> seen;
   for (const uint64_t address : ran) {
     if (cache::has_code_at(code, address) && seen.insert(address).second) recipe.wanted.push_back(address);
@@ -62,7 +62,7 @@ size_t prewarm_module(const ImageModule& module, std::vector<abi::Variant> varia
   });
   if (variants.empty()) return 0;
   const posix::Buffer source = module.read();
-  const elf::ElfFile file(source.bytes());
+  const modules::ModuleFile file(source.bytes());
   const cache::Recipe recipe = recipe_for(file, ran);
   std::vector<Translation> translations;
   for (const abi::Variant variant : variants)

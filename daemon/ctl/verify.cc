@@ -8,7 +8,7 @@
 #include "daemon/cache/record.h"
 #include "daemon/ctl/commands.h"
 #include "daemon/ctl/common.h"
-#include "daemon/elf/guest_code.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/posix/files.h"
 
 namespace transom::ctl {
@@ -16,8 +16,8 @@ namespace {
 
 void verify_holding(const cache::Holding& holding) {
   const posix::Buffer source = read_source(holding.store, holding.module);
-  const elf::ElfFile file(source.bytes());
-  const frontend::GuestCode code = elf::guest_code(file);
+  const modules::ModuleFile file(source.bytes());
+  const frontend::GuestCode code = file.guest_code();
   for (const cache::Holding::Image& entry : holding.images) {
     abi::ImageHeader rebuilt = cache::empty_image(holding.module, entry.variant, file.layout());
     const posix::Buffer stored =

@@ -25,15 +25,12 @@ class HintFinder {
     add_packed_relocations();
     // Fixed addresses need no relocation, so any word may be one. Init arrays are found either way.
     if (!code_.position_independent) add_data_words();
-    sort_hints();
+    sort_hints(code_);
   }
 
  private:
   [[nodiscard]] bool is_code(uint64_t address, uint64_t size = 1) const {
-    return std::ranges::any_of(code_.executable, [&](const frontend::Segment& segment) {
-      const uint64_t offset = address - segment.address;
-      return offset < segment.bytes.size() && size <= segment.bytes.size() - offset;
-    });
+    return elf::is_code(code_, address, size);
   }
 
   void add_pointer(uint64_t address) {
@@ -118,24 +115,30 @@ class HintFinder {
     }
   }
 
-  // Of functions that overlap, the one that starts first stays, or else the one that was found first.
-  void sort_hints() {
-    std::ranges::stable_sort(code_.functions, {}, &AddressRange::begin);
-    size_t kept = 0;
-    for (const AddressRange& range : code_.functions) {
-      if (kept == 0 || range.begin >= code_.functions[kept - 1].end) code_.functions[kept++] = range;
-    }
-    code_.functions.resize(kept);
-    std::ranges::stable_sort(code_.likely_pointers, {}, &frontend::Pointer::address);
-    std::ranges::sort(code_.code_pointers);
-    code_.code_pointers.erase(std::ranges::unique(code_.code_pointers).begin(), code_.code_pointers.end());
-  }
-
   const ElfFile& file_;
   frontend::GuestCode& code_;
 };
 
 }  // namespace
+
+bool is_code(const frontend::GuestCode& code, uint64_t address, uint64_t size) {
+  return std::ranges::any_of(code.executable, [&](const frontend::Segment& segment) {
+    const uint64_t offset = address - segment.address;
+    return offset < segment.bytes.size() && size <= segment.bytes.size() - offset;
+  });
+}
+
+void sort_hints(frontend::GuestCode& code) {
+  std::ranges::stable_sort(code.functions, {}, &AddressRange::begin);
+  size_t kept = 0;
+  for (const AddressRange& range : code.functions) {
+    if (kept == 0 || range.begin >= code.functions[kept - 1].end) code.functions[kept++] = range;
+  }
+  code.functions.resize(kept);
+  std::ranges::stable_sort(code.likely_pointers, {}, &frontend::Pointer::address);
+  std::ranges::sort(code.code_pointers);
+  code.code_pointers.erase(std::ranges::unique(code.code_pointers).begin(), code.code_pointers.end());
+}
 
 frontend::GuestCode guest_code(const ElfFile& file) {
   frontend::GuestCode code;

@@ -24,6 +24,8 @@ class CodeReader {
         is_position_independent_(code.position_independent && !load_bias) {}
 
   [[nodiscard]] bool is_position_independent() const { return is_position_independent_; }
+  [[nodiscard]] uint32_t table_pages() const { return code_.table_pages; }
+  [[nodiscard]] bool is_template() const { return code_.is_template; }
   [[nodiscard]] std::span<const uint8_t> code_at(uint64_t address) const {
     return bytes_at(code_.executable, address - bias_);
   }

@@ -25,6 +25,10 @@ bool jumps_directly(const Instruction& instruction) {
          instruction.has_direct_target();
 }
 
+bool starts_with_zeros(std::span<const uint8_t> bytes) {
+  return bytes.size() >= 2 && bytes[0] == 0 && bytes[1] == 0;
+}
+
 bool may_store(const Instruction& instruction) {
   switch (instruction.mnemonic) {
     case ZYDIS_MNEMONIC_CMP:
@@ -146,6 +150,8 @@ class Finder {
     const bool falls = to == from.next();
     if (other == nullptr) {
       // After a function's last call comes padding: that call does not return.
+      // Zeros are room that a JIT has yet to fill.
+      if (falls && reader_.is_template() && starts_with_zeros(reader_.code_at(to))) return false;
       if (falls) return from.flow != Flow::kCall || reader_.function_around(from.address) == nullptr;
       return from.flow == Flow::kBranch || !search_.starts_function || !search_.starts_function(to);
     }

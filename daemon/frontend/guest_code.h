@@ -30,6 +30,11 @@ struct GuestCode {
   // Addresses are relative to a load bias that is a multiple of 4 KiB, and units lie at a fixed distance from
   // it.
   bool position_independent = false;
+  // Two other ways of being so. Units reach the code through a page table of so many entries
+  // (loader/abi/image.h);
+  uint32_t table_pages = 0;
+  // or they are for a template, whose addresses the loader fills in (loader/abi/code_template.h).
+  bool is_template = false;
 
   // The rest decide what is translated ahead of need, where wrong ones only cost time. But `functions` also
   // decides which frames ordered code takes for private.

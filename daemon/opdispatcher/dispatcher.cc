@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "loader/abi/code_template.h"
+
 namespace transom::opdispatcher {
 
 using frontend::kNoRegister;
@@ -73,6 +75,7 @@ std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {
 
 Value Dispatcher::guest_address(uint64_t address) {
   if (!function().is_position_independent) return constant(address);
+  if (function().is_template) return emit(Op::kRelocated, 8, {}, 0, address);
   // `adrp` reaches 4 GiB, of which the distance between a unit and its module may take half.
   constexpr uint64_t kReach = uint64_t{1} << 30;
   const uint64_t distance = address - function().address;
@@ -110,7 +113,9 @@ Value Dispatcher::address_of(const Operand& memory) {
 Value Dispatcher::read(const Operand& source) {
   switch (source.kind) {
     case OperandKind::kMemory: return load(source.size, address_of(source));
-    case OperandKind::kImmediate: return constant(source.value);
+    case OperandKind::kImmediate:
+      return function().is_template && abi::seems_address(source.value) ? guest_address(source.value)
+                                                                        : constant(source.value);
     case OperandKind::kHighByte: return extract(gpr(source.number), 8, 8);
     default: return gpr(source.number);
   }

@@ -128,7 +128,9 @@ class Lifter {
   void leave(Op op, uint64_t target, BlockId resume = ir::kNoBlock) {
     const Value address = d_.guest_address(target);
     const bool is_near = d_[address].op != Op::kAdd;
-    d_.end_block(op, address, around_.flags.live_at(target), is_near ? 1 : 0, resume);
+    // A template is not to depend on its neighbours.
+    d_.end_block(op, address, out_.is_template ? ir::kAllFlags : around_.flags.live_at(target), is_near ? 1 : 0,
+                 resume);
   }
 
   // Where a call comes back to. If that lies outside the function, the exit follows the call at once.

@@ -15,14 +15,15 @@ constexpr size_t kMaxMemoEntries = 1 << 16;
 
 Response ContainerAccess::open_file(const Incoming& incoming) {
   const auto identity = cache::lasting_identity(incoming.descriptor);
-  if (const auto module = identity ? recall({incoming.account, *identity}) : std::nullopt) {
+  const cache::FileWatcher::Sighting sighting = library_.watcher().look_at(incoming.descriptor);
+  if (const auto module = identity ? recall({incoming.account, *identity}) : sighting.module) {
     try {
       return open_known(incoming, *module);
     } catch (const UnknownModule&) {
       // It was evicted, or is another container's own.
     }
   }
-  return open_by_content(incoming);
+  return open_by_content(incoming, sighting);
 }
 
 Response ContainerAccess::open_module(const Incoming& incoming) {
@@ -48,9 +49,11 @@ void ContainerAccess::remember(const MemoKey& key, const abi::ModuleId& module) 
   memo_[key] = module;
 }
 
-Response ContainerAccess::open_by_content(const Incoming& incoming) {
+Response ContainerAccess::open_by_content(const Incoming& incoming,
+                                          const cache::FileWatcher::Sighting& sighting) {
   const auto identity = cache::settled_identity(incoming.descriptor);
   cache::Snapshot snapshot = library_.snapshot_of(incoming.descriptor);
+  library_.watcher().remember(sighting, snapshot.module);
   if (identity && identity == cache::lasting_identity(incoming.descriptor)) {
     remember({incoming.account, *identity}, snapshot.module);
   }
@@ -66,17 +69,9 @@ Response ContainerAccess::open_by_content(const Incoming& incoming) {
 }
 
 Response ContainerAccess::open_known(const Incoming& incoming, const abi::ModuleId& module) {
-  const abi::Variant variant = incoming.request.variant;
   const cache::Store store = store_with(incoming.party, module);
-  // This is a container's warm launch, which must not wait for the module's copy to be read.
-  posix::Descriptor image = cache_.open_checked_image(store, module, variant);
-  if (image) {
-    count(counters_.opens);
-    count(counters_.open_hits);
-  } else {
-    image = library_.module_in(store, module)->open_image(variant);
-  }
-  return {abi::Status::kImage, ticket_for(module), std::move(image)};
+  return {abi::Status::kImage, ticket_for(module),
+          library_.open_image(store, module, incoming.request.variant)};
 }
 
 // A wrong ticket is answered like a missing module, so that it tells nothing.

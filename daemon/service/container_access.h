@@ -14,8 +14,7 @@ namespace transom::service {
 
 class ContainerAccess {
  public:
-  ContainerAccess(cache::Cache& cache, Library& library, Counters& counters)
-      : cache_(cache), library_(library), counters_(counters) {}
+  ContainerAccess(cache::Cache& cache, Library& library) : cache_(cache), library_(library) {}
 
   Response open_file(const Incoming& incoming);
   Response open_module(const Incoming& incoming);
@@ -28,7 +27,7 @@ class ContainerAccess {
 
   std::optional<abi::ModuleId> recall(const MemoKey& key);
   void remember(const MemoKey& key, const abi::ModuleId& module);
-  Response open_by_content(const Incoming& incoming);
+  Response open_by_content(const Incoming& incoming, const cache::FileWatcher::Sighting& sighting);
   // These throw UnknownModule.
   Response open_known(const Incoming& incoming, const abi::ModuleId& module);
   void check_ticket(const Incoming& incoming);
@@ -38,7 +37,6 @@ class ContainerAccess {
 
   cache::Cache& cache_;
   Library& library_;
-  Counters& counters_;
   std::mutex mutex_;  // for the next two
   std::map<MemoKey, abi::ModuleId> memo_;
   std::optional<cache::Cache::Secret> secret_;

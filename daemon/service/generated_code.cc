@@ -1,50 +1,37 @@
 #include "daemon/service/generated_code.h"
 
-#include <algorithm>
-
 #include "daemon/cache/client_file.h"
 #include "daemon/cache/record.h"
 
 namespace transom::service {
-namespace {
 
-constexpr size_t kMaxKeptBytes = 16 << 20;
-
-}  // namespace
+Response GeneratedCode::open_templates(const Incoming& incoming) {
+  return {abi::Status::kImage, {}, files_.file_for(incoming)->open_for_client()};
+}
 
 std::vector<uint8_t> GeneratedCode::translate(const Incoming& incoming) {
-  // With the user in the key, nobody can tell from a quick reply what code another has run.
-  const cache::Digest key =
-      cache::sha256({posix::bytes_of(incoming.party), posix::bytes_of(incoming.request), incoming.payload});
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = units_.find(key); found != units_.end()) {
-      count(counters_.demand_hits);
-      return found->second;
-    }
+  const abi::Request& request = incoming.request;
+  const abi::CodeWindow code = {request.base, incoming.payload, request.address};
+  if (!code.holds(code.entry, 1)) throw cache::Refusal("the address is outside the code");
+  const std::shared_ptr<TemplateFile> file = files_.file_for(incoming);
+  if (std::vector<uint8_t> known = file->find(code, request.scope); !known.empty()) {
+    count(counters_.demand_hits);
+    return known;
   }
-  frontend::GuestCode code;
-  code.executable = code.data = {{incoming.request.base, incoming.payload}};
-  std::vector<uint8_t> unit = translate_for_process(code, incoming.request, counters_);
-
-  const std::scoped_lock lock(mutex_);
-  if (units_.emplace(key, unit).second) {
-    oldest_first_.push_back(key);
-    bytes_ += unit.size();
-  }
-  for (; bytes_ > kMaxKeptBytes; oldest_first_.pop_front()) {
-    bytes_ -= units_.extract(oldest_first_.front()).mapped().size();
-  }
-  return unit;
+  const templates::Template made = templates::make_template(code, request.variant, request.scope);
+  count_translation(counters_, made.unit);
+  if (made.is_reusable) file->add(code, request.scope, made);
+  return cache::make_template_record(cache::empty_image({}, request.variant, {}), request.scope, made.unit, 0,
+                                     made.trailer);
 }
 
 std::vector<uint8_t> translate_for_process(const frontend::GuestCode& code, const abi::Request& request,
-                                           Counters& counters, std::optional<uint64_t> load_bias) {
-  require_code_at(code, request.address - load_bias.value_or(0));
+                                           Counters& counters) {
+  require_code_at(code, request.address - request.base);
   translator::Unit unit = translator::translate(code, {.variant = request.variant,
                                                        .scope = request.scope,
                                                        .wanted = {&request.address, 1},
-                                                       .load_bias = load_bias});
+                                                       .load_bias = request.base});
   count_translation(counters, unit);
   return std::move(unit.bytes);
 }

@@ -40,6 +40,16 @@ Response Library::translate_in(const cache::Store& store, const abi::Request& re
   return response;
 }
 
+posix::Descriptor Library::open_image(const cache::Store& store, const abi::ModuleId& id,
+                                      abi::Variant variant) {
+  // This may be a warm launch, which must not wait for the module's copy to be read.
+  posix::Descriptor image = cache_.open_checked_image(store, id, variant);
+  if (!image) return module_in(store, id)->open_image(variant);
+  count(counters_.opens);
+  count(counters_.open_hits);
+  return image;
+}
+
 cache::Snapshot Library::snapshot_of(const posix::Descriptor& file) {
   cache::Snapshot snapshot = cache::take_snapshot(file);
   count(counters_.hashed_bytes, snapshot.copy.bytes().size());
@@ -138,9 +148,25 @@ std::optional<Library::Opened> Library::open_by_memo(const Incoming& incoming) {
   return std::nullopt;
 }
 
+std::optional<Library::Opened> Library::open_known(const Incoming& incoming, const cache::Store& store,
+                                                   const abi::ModuleId& id) {
+  if (!store.is_in_memory() && !posix::exists(store.source_path(id))) return std::nullopt;
+  try {
+    return Opened{module_in(store, id), open_image(store, id, incoming.request.variant)};
+  } catch (const UnknownModule&) {
+    return std::nullopt;
+  }
+}
+
 Library::Opened Library::open(const Incoming& incoming) {
   if (auto opened = open_by_memo(incoming)) return std::move(*opened);
+  const cache::FileWatcher::Sighting sighting = watcher_.look_at(incoming.descriptor);
+  for (const cache::Store& store : cache_.stores_for(incoming.party)) {
+    if (auto opened = sighting.module ? open_known(incoming, store, *sighting.module) : std::nullopt)
+      return std::move(*opened);
+  }
   cache::Snapshot snapshot = snapshot_of(incoming.descriptor);
+  watcher_.remember(sighting, snapshot.module);
   Opened opened = open_by_content(incoming, snapshot);
   if (snapshot.memo == cache::Memo::kWhenSettled) schedule_memo(incoming, snapshot.identity);
   return opened;

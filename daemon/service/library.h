@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "daemon/cache/file_watcher.h"
 #include "daemon/service/module.h"
 #include "daemon/service/server.h"
 
@@ -25,7 +26,9 @@ class Library {
   // For those who have settled by other means which store a client may use.
   std::shared_ptr<Module> module_in(const cache::Store& store, const abi::ModuleId& id);
   Response translate_in(const cache::Store& store, const abi::Request& request);
+  posix::Descriptor open_image(const cache::Store& store, const abi::ModuleId& id, abi::Variant variant);
   cache::Snapshot snapshot_of(const posix::Descriptor& file);
+  cache::FileWatcher& watcher() { return watcher_; }
 
   // Queues a look through the cache, for litter and for logs that an earlier daemon did not get to compile.
   void schedule_sweep();
@@ -40,6 +43,8 @@ class Library {
 
   cache::Store store_with_module(const Incoming& incoming);
   std::optional<Opened> open_by_memo(const Incoming& incoming);
+  std::optional<Opened> open_known(const Incoming& incoming, const cache::Store& store,
+                                   const abi::ModuleId& id);
   Opened open(const Incoming& incoming);
   Opened open_by_content(const Incoming& incoming, cache::Snapshot& snapshot);
   void schedule_memo(const Incoming& incoming, const abi::FileIdentity& identity);
@@ -50,6 +55,7 @@ class Library {
   cache::Cache& cache_;
   Background& background_;
   Counters& counters_;
+  cache::FileWatcher watcher_;
   std::mutex mutex_;                            // for modules_
   std::list<std::shared_ptr<Module>> modules_;  // the most recently used first; one for each store and id
 };

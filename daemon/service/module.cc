@@ -4,7 +4,7 @@
 
 #include "daemon/cache/digest.h"
 #include "daemon/cache/inventory.h"
-#include "daemon/elf/guest_code.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/service/generated_code.h"
 #include "daemon/service/log.h"
 
@@ -50,7 +50,7 @@ std::vector<uint64_t> addresses_that_ran(abi::ImageView image) {
 void Module::provide(cache::Snapshot& snapshot) {
   const std::scoped_lock lock(source_mutex_);
   if (source_) return;
-  elf::ElfFile file(snapshot.copy.bytes());
+  modules::ModuleFile file(snapshot.copy.bytes());
   memory_ = snapshot.copy.bytes().size();
   source_.emplace(std::move(snapshot.copy), std::move(file), snapshot.origin);
 }
@@ -80,7 +80,7 @@ Response Module::translate(const abi::Request& request) {
     // A full disk, say. The guest can still go on; if the translator was at fault, it will be again below.
     log(source().origin + ": " + error.what());
   }
-  return {abi::Status::kUnit, translate_for_process(code(), request, counters_, request.base)};
+  return {abi::Status::kUnit, translate_for_process(code(), request, counters_)};
 }
 
 void Module::anticipate(abi::Variant variant, uint64_t address, abi::Scope scope) {
@@ -131,16 +131,16 @@ const Module::Source& Module::source() {
     cache::evict(std::move(holdings), 0);
     throw UnknownModule();
   }
-  elf::ElfFile file(copy.bytes());
+  modules::ModuleFile file(copy.bytes());
   memory_ = copy.bytes().size();
   return source_.emplace(std::move(copy), std::move(file), posix::read_link(store_.origin_path(id_)));
 }
 
 const frontend::GuestCode& Module::code() {
-  const elf::ElfFile& file = source().file;
+  const modules::ModuleFile& file = source().file;
   const std::scoped_lock lock(source_mutex_);
   if (code_) return *code_;
-  code_ = elf::guest_code(file);
+  code_ = file.guest_code();
   memory_ += (code_->functions.capacity() * sizeof(frontend::AddressRange)) +
              (code_->code_pointers.capacity() * sizeof(uint64_t));
   return *code_;

@@ -13,7 +13,7 @@
 #include "daemon/cache/client_file.h"
 #include "daemon/cache/image_file.h"
 #include "daemon/cache/record.h"
-#include "daemon/elf/elf_file.h"
+#include "daemon/modules/module_file.h"
 #include "daemon/service/background.h"
 #include "daemon/service/messages.h"
 
@@ -48,7 +48,7 @@ class Module {
  private:
   struct Source {
     posix::Buffer copy;
-    elf::ElfFile file;
+    modules::ModuleFile file;
     std::string origin;
   };
 

@@ -52,9 +52,9 @@ Service::Service(const Place& place, const Settings& settings, std::function<boo
       counters_(place.saved_counters()),
       cache_({place.root, place.system, settings.cache_size, settings.user_cache_size, std::move(is_writer),
               settings.container_cache_size, place.read_only_view}),
-      generated_code_(counters_),
+      generated_code_(cache_, counters_),
       library_(cache_, background_, counters_),
-      containers_(cache_, library_, counters_),
+      containers_(cache_, library_),
       server_(choose_io_queue(), *this),
       background_(settings.worker_count()),
       demands_(settings.worker_count()) {
@@ -172,6 +172,7 @@ Response Service::answer(const Incoming& incoming) {
     case Op::kOpenFile: return contained ? containers_.open_file(incoming) : library_.open_file(incoming);
     case Op::kOpenModule: return contained ? containers_.open_module(incoming) : library_.open_module(incoming);
     case Op::kTranslate: return contained ? containers_.translate(incoming) : library_.translate(incoming);
+    case Op::kOpenTemplates: return generated_code_.open_templates(incoming);
     case Op::kTranslateBytes: return {Status::kUnit, generated_code_.translate(incoming)};
     case Op::kNameInstruction: {
       const std::string_view name = translator::identify(incoming.payload).mnemonic;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daemon/frontend/guest_code.h"
+#include "loader/abi/image.h"
 #include "loader/abi/variant.h"
 
 namespace transom::ir {
@@ -60,6 +61,7 @@ struct UnitTooLarge : std::runtime_error {
 struct Unit {
   std::vector<uint8_t> bytes;             // as loader/abi/unit.h describes
   std::vector<uint32_t> page_references;  // offsets of the `adrp` instructions that place() adjusts
+  std::vector<abi::Extent> dependencies;  // the trailer of its record
   uint32_t functions = 0;
   uint32_t guest_instructions = 0;
 

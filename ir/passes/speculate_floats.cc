@@ -164,7 +164,8 @@ class Speculator {
   void redo(BlockId fallback, FlagMask live_flags) {
     const uint64_t address = f_.address + guest_;
     emit(Op::kRedo,
-         {f_.is_position_independent ? emit(Op::kAddress, {}, 0, address) : f_.add_constant(address)},
+         {f_.is_position_independent ? emit(f_.is_template ? Op::kRelocated : Op::kAddress, {}, 0, address)
+                                     : f_.add_constant(address)},
          live_flags);
     close(fallback);
   }

@@ -1,8 +1,9 @@
 // An image holds the translations of one module in one variant. Little-endian:
 //
 //   image   = ImageHeader  record*                 up to ImageHeader::size
-//   record  = RecordHeader  unit  padding  wanted  Link*  padding
+//   record  = RecordHeader  unit  padding  wanted  Link*  padding  trailer  padding
 //   wanted  = u64*                                 the guest addresses that were asked for
+//   trailer = (Extent Extent*)*                    some host code, and all the guest code that it depends on
 //
 // The main record holds the whole module. The others are the log: what was translated on demand, indexed by
 // chains of links that start in the header's buckets. A first run sees only a log. Records are appended while
@@ -14,8 +15,11 @@
 // the load bias plus Layout::image_address(). An ET_EXEC module's goes anywhere. Guest addresses here are the
 // module's own: subtract the bias.
 //
-// An image speaks for the file bytes of the segments for which holds_code() is true, and only while they are
-// mapped from that file at the bias plus p_vaddr and have never been writable. All else is generated code.
+// A PE module has no room below it, so its image goes anywhere, and finds it through a PAGE TABLE: the loader's
+// private array of the address of each of the module's 4 KiB pages. That lies where an ELF module would.
+//
+// An image speaks for the file bytes of the segments or sections for which holds_code() is true, at the bias
+// plus their address. Host code may run only while its dependencies are known to be those bytes.
 //
 // CACHE MAINTENANCE. The kernel makes the first `published_size` bytes fit to run. Keep a watermark that starts
 // there. Before running a unit at or above it, clean and invalidate from the watermark to size(), move the
@@ -36,7 +40,8 @@ namespace transom::abi {
 struct Layout {
   uint64_t first_page = UINT64_MAX;
   uint64_t code_size = 0;
-  uint32_t signature = 0;  // of where the code is, in the file and in memory
+  uint32_t signature = 0;    // of where the code is, in the file and in memory
+  uint32_t table_pages = 0;  // how many its page table has; 0 for an ELF module
 
   // PT_LOAD with PF_X and without PF_W.
   template <typename Phdr>
@@ -47,9 +52,12 @@ struct Layout {
   template <typename Phdr>
   constexpr void add(const Phdr& segment) {
     if (segment.p_type == 1) first_page = std::min<uint64_t>(first_page, segment.p_vaddr & ~uint64_t{0xfff});
-    if (!holds_code(segment)) return;
-    code_size += std::min<uint64_t>(segment.p_filesz, UINT32_MAX);
-    for (const uint64_t field : {segment.p_offset, segment.p_vaddr, segment.p_filesz}) {
+    if (holds_code(segment)) add_code(segment.p_offset, segment.p_vaddr, segment.p_filesz);
+  }
+
+  constexpr void add_code(uint64_t offset, uint64_t address, uint64_t size) {
+    code_size += std::min<uint64_t>(size, UINT32_MAX);
+    for (const uint64_t field : {offset, address, size}) {
       signature = static_cast<uint32_t>(((signature + field) * 0x9e37'79b9'7f4a'7c15) >> 32);
     }
   }
@@ -57,6 +65,9 @@ struct Layout {
   // A multiple of 64 KiB, with space for the whole module and a long log.
   [[nodiscard]] constexpr uint64_t image_room() const {
     return std::min<uint64_t>(((code_size * 16) + (1 << 20)) & ~uint64_t{0xffff}, 1 << 30);
+  }
+  [[nodiscard]] constexpr uint64_t table_room() const {
+    return ((table_pages * sizeof(uint64_t)) + 0xffff) & ~uint64_t{0xffff};
   }
   [[nodiscard]] constexpr int64_t image_address() const {
     return static_cast<int64_t>(first_page - image_room());
@@ -98,6 +109,36 @@ struct Link {
   uint32_t next;  // an older link, or 0
 };
 
+// Its offset counts from the unit's header if it is the host's, and otherwise from guest_base.
+struct Extent {
+  static constexpr uint32_t kHost = 1U << 31;
+
+  uint32_t offset;
+  uint32_t size_and_kind;
+
+  [[nodiscard]] bool is_host() const { return (size_and_kind & kHost) != 0; }
+  [[nodiscard]] uint32_t size() const { return size_and_kind & ~kHost; }
+};
+
+// Where the parts that follow the unit lie in a record.
+struct RecordParts {
+  static constexpr uint64_t align(uint64_t size) { return (size + kUnitAlignment - 1) & -kUnitAlignment; }
+
+  RecordParts(const RecordHeader& record, uint64_t unit_size)
+      : wanted(align(sizeof record + unit_size)),
+        links(wanted + (record.wanted_count * sizeof(uint64_t))),
+        trailer(align(links + (record.link_count * sizeof(Link)))) {}
+  explicit RecordParts(const RecordHeader& record) : RecordParts(record, UnitView(&record + 1).header().size) {}
+
+  uint64_t wanted;
+  uint64_t links;
+  uint64_t trailer;
+};
+
+inline std::span<const uint8_t> trailer_of(const RecordHeader& record) {
+  return std::span(reinterpret_cast<const uint8_t*>(&record), record.size).subspan(RecordParts(record).trailer);
+}
+
 constexpr uint32_t bucket_of(uint64_t guest_address) {
   const uint32_t mixed = static_cast<uint32_t>(guest_address) * 0x9e37'79b1U;
   return static_cast<uint32_t>((uint64_t{mixed} * kImageBuckets) >> 32);
@@ -136,6 +177,14 @@ class ImageView {
       if (const Found found = find_in(link.record, address)) return found;
     }
     return {};
+  }
+
+  // The newest whose link has this address, or null.
+  [[nodiscard]] const RecordHeader* record_under(uint32_t address) const {
+    for (uint32_t next = acquire(header_->buckets[bucket_of(address)]); next != 0; next = at<Link>(next).next) {
+      if (at<Link>(next).address == address) return &at<RecordHeader>(at<Link>(next).record);
+    }
+    return nullptr;
   }
 
   // The unit that holds the byte at `offset` in the image, or null.

@@ -9,7 +9,8 @@
 //   kOpenModule      variant, module                              kImage
 //   kTranslate       variant, module, scope, address, base, image kInImage or kUnit
 //   kStatus                                                       kDone, at once if the daemon is alive
-//   kTranslateBytes  variant, scope, address, base; the bytes     kUnit
+//   kOpenTemplates   variant, module                              kImage, as code_template.h says
+//   kTranslateBytes  variant, module, scope, address, base; bytes kUnit
 //   kNameInstruction its bytes                                    kDone, with its mnemonic or nothing
 //   kConnect         one end of a socket pair                     no reply, whatever happens
 //   kAdmit           address; a container's connection            no reply; see broker.h
@@ -20,7 +21,8 @@
 //
 // Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
 // byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may
-// read: nothing that a client says is ever stored under it.
+// read: nothing that a client says is ever stored under it. For generated code it is the process's
+// program, or zeros, and only chooses among the client's own files of templates.
 //
 // TICKETS. A container may read no store, and must show that it has a module's bytes. Its kImage has a Ticket
 // as the payload, which it sends back as the payload of kOpenModule and kTranslate.
@@ -75,12 +77,14 @@ enum class Op : uint8_t {
   // Those above keep their numbers, so that any transomctl can stop any daemon.
   kNameInstruction,
   kAdmit,
+  kOpenTemplates,
 };
 
 enum class Status : uint32_t {
   kImage,    // the descriptor is the image, already checked: map it as image.h says
   kInImage,  // the image that the client has mapped now holds the entry: look again
-  kUnit,     // the payload is a unit with the process's own addresses, to copy anywhere
+  kUnit,     // the payload is a unit with the process's own addresses, to copy anywhere; for
+             // kTranslateBytes, the record of a template that matches the bytes
   kDone,     // any other success
   // Failures. The payload is a line of text, with no newline, that names the cause.
   kBusy,           // past a limit that passes

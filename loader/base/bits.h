@@ -37,6 +37,11 @@ struct Range {
   [[nodiscard]] constexpr Range intersection(Range other) const {
     return {begin > other.begin ? begin : other.begin, end < other.end ? end : other.end};
   }
+  // The least range that holds both.
+  [[nodiscard]] constexpr Range joined(Range other) const {
+    if (empty() || other.empty()) return empty() ? other : *this;
+    return {begin < other.begin ? begin : other.begin, end > other.end ? end : other.end};
+  }
   [[nodiscard]] constexpr Range widened(uint64_t page) const {
     return {align_down(begin, page), align_up(end, page)};
   }

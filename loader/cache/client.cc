@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "loader/abi/code_template.h"
 #include "loader/base/host.h"
 #include "loader/base/statistics.h"
 #include "loader/cache/access.h"
@@ -97,13 +98,14 @@ bool call_for_image(Exchange exchange, const ImageUser& use) {
 }
 
 template <typename Name>
-bool find_in_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use) {
+bool find_in_memo(const Name& name, bool may_be_public, abi::Variant variant, const char* suffix,
+                  const ImageUser& use) {
   const Location& chosen = location();
   const char* directory = chosen.directory;
   char link[abi::kMaxLinkName];
   const std::string_view link_name(link, abi::write_suffix(abi::write_name(link, name), variant));
   const auto try_store = [&](const auto&... store) {
-    const Path path(store..., '/', build_name(), '/', chosen.boot, '/', link_name);
+    const Path path(store..., '/', build_name(), '/', chosen.boot, '/', link_name, suffix);
     Descriptor image = Descriptor::open(path.c_str());
     struct stat file;
     if (!image.valid() || failed(sys(SYS_fstat, image.get(), &file))) return false;
@@ -120,10 +122,12 @@ bool find_in_memo(const Name& name, bool may_be_public, abi::Variant variant, co
 }
 
 template <typename Name>
-bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use) {
+bool use_memo(const Name& name, bool may_be_public, abi::Variant variant, const ImageUser& use,
+              const char* suffix = "") {
   const Location& chosen = location();
   if (chosen.boot.empty() || held().confined || (!chosen.system && chosen.directory == nullptr)) return false;
-  return with_own_descriptors(-1, [&] { return long{find_in_memo(name, may_be_public, variant, use)}; }) == 1;
+  return with_own_descriptors(
+             -1, [&] { return long{find_in_memo(name, may_be_public, variant, suffix, use)}; }) == 1;
 }
 
 }  // namespace
@@ -149,6 +153,12 @@ bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module
          (file_size_limit() >= bytes.size() &&
           call_for_image({.request = {.op = abi::Op::kOpenFile, .variant = variant}, .file_bytes = bytes},
                          use));
+}
+
+bool use_templates(const abi::ModuleId& program, abi::Variant variant, ImageUser use) {
+  return use_memo(program, false, variant, use, abi::kTemplateSuffix) ||
+         call_for_image({.request = {.op = abi::Op::kOpenTemplates, .variant = variant, .module = program}},
+                        use);
 }
 
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply) {

@@ -39,6 +39,9 @@ bool use_memo_of_module(const ModuleName& module, abi::Variant variant, ImageUse
 bool use_image_of_bytes(std::span<const uint8_t> bytes, const ModuleName& module, abi::Variant variant,
                         ImageUser use);
 
+// For the templates of the generated code of this program.
+bool use_templates(const abi::ModuleId& program, abi::Variant variant, ImageUser use);
+
 // Op::kTranslate, whose payload is the ticket, or Op::kTranslateBytes. The caller resets `reply`.
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply);
 

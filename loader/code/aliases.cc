@@ -14,15 +14,23 @@
 namespace transom::code {
 namespace {
 
-using View = MemoryFile::View;
+using Reach = MemoryFile::Reach;
 
 // Any more are checked, like any other shared memory.
 constexpr size_t kMaxFiles = 256;
+constexpr size_t kMaxViews = 1 << 14;
 
 bool is_at(const MemoryFile& file, int directory, const char* name) {
   struct stat status;
   return !failed(sys(SYS_newfstatat, directory, name, &status, AT_EMPTY_PATH)) &&
          status.st_dev == file.device && status.st_ino == file.inode;
+}
+
+// If the kernel will not say, it may be.
+bool is_open_as(const MemoryFile& file, int fd) {
+  struct stat status;
+  const long result = sys(SYS_fstat, fd, &status);
+  return failed(result) ? result != -EBADF : status.st_dev == file.device && status.st_ino == file.inode;
 }
 
 // On a table of the loader's own, /proc/self still shows the guest's.
@@ -40,17 +48,29 @@ bool is_missing_from_listing(const MemoryFile& file) {
   return size == 0;
 }
 
-bool is_closed(const MemoryFile& file) {
-  return !is_at(file, file.fd, "") &&
-         cache::with_own_descriptors(-1, [&] { return long{is_missing_from_listing(file)}; }) == 1;
-}
-
 }  // namespace
 
+std::span<Aliases::View> Aliases::views_in(Range range) const {
+  View* first = std::partition_point(views_.begin(), views_.end(),
+                                     [&](const View& view) { return view.range.end <= range.begin; });
+  View* last = first;
+  while (last != views_.end() && last->range.begin < range.end) ++last;
+  return {first, last};
+}
+
+MemoryFile* Aliases::file_at(int fd) const {
+  struct stat status;
+  if (files_.empty() || failed(sys(SYS_fstat, fd, &status))) return nullptr;
+  for (MemoryFile* file : files_) {
+    if (file->device == status.st_dev && file->inode == status.st_ino) return file;
+  }
+  return nullptr;
+}
+
 bool Aliases::may_run(const MemoryFile& file) const {
-  return std::ranges::any_of(file.mapped(), [&](const View& view) {
-    const memory::Region* region = space_.regions.find(view.range.begin);
-    return region != nullptr && region->allows(PROT_EXEC);
+  return std::ranges::any_of(views_, [&](const View& view) {
+    const auto runs = [](const memory::Region& region) { return region.allows(PROT_EXEC); };
+    return view.file == &file && std::ranges::any_of(space_.regions.overlapping(view.range), runs);
   });
 }
 
@@ -69,102 +89,161 @@ bool Aliases::has_forked_children() const {
                                 segment.shm_nattch != 1 || segment.shm_cpid != sys(SYS_getpid));
 }
 
-void Aliases::stop_trusting(MemoryFile& file) {
-  if (!file.alone) return;
-  for (const View& view : file.mapped()) generated_.discard(view.range);
-  file.alone = false;
+void Aliases::set_alone(MemoryFile& file, bool alone) {
+  if (file.alone == alone) return;
+  // Trusted translations would go stale, and the slower, checked ones would stay in use.
+  for (const View& view : views_) {
+    if (view.file == &file) generated_.discard(view.range);
+  }
+  file.alone = alone;
 }
 
-template <typename Predicate>
-void Aliases::give_up_if(Predicate predicate) {
-  for (MemoryFile* file = files_.begin(); file != files_.end();) {
-    if (predicate(*file)) {
-      stop_trusting(*file);
-      file = files_.erase(file);
-    } else {
-      ++file;
-    }
+void Aliases::expose(MemoryFile& file) {
+  set_alone(file, false);
+  file.reach = Reach::kExposed;
+  publish_watches();
+}
+
+bool Aliases::has_been_closed(MemoryFile& file) {
+  if (file.reach != Reach::kClosed && !is_open_as(file, file.fd) &&
+      (file.reach == Reach::kWatched ||
+       cache::with_own_descriptors(-1, [&] { return long{is_missing_from_listing(file)}; }) == 1)) {
+    file.reach = Reach::kClosed;
+    publish_watches();
   }
+  return file.reach == Reach::kClosed;
+}
+
+void Aliases::give_up_if(FunctionRef<bool(MemoryFile&)> predicate) {
+  for (size_t i = files_.size(); i-- != 0;) {
+    MemoryFile* file = files_[i];
+    if (!predicate(*file)) continue;
+    set_alone(*file, false);
+    views_.erase_if([&](const View& view) { return view.file == file; });
+    files_.erase(&files_[i]);
+    destroy(file);
+  }
+  publish_watches();
+}
+
+void Aliases::publish_watches() const {
+  uint64_t watched = 0;
+  bool any_open = false;
+  for (const MemoryFile* file : files_) {
+    if (file->reach == Reach::kWatched) watched |= uint64_t{1} << (file->fd & 63);
+    any_open = any_open || file->reach != Reach::kClosed;
+  }
+  watched_descriptors = watched;
+  follows_open_files = any_open;
 }
 
 void Aliases::notice_memory_file(int fd) {
   give_up_if([&](const MemoryFile& file) { return file.view_count == 0 && file.fd == fd; });
   struct stat status;
-  if (files_.size() < kMaxFiles && !failed(sys(SYS_fstat, fd, &status))) {
-    files_.push_back({status.st_dev, status.st_ino, fd});
-    follows_open_files = true;
+  if (files_.size() == kMaxFiles || failed(sys(SYS_fstat, fd, &status))) return;
+  // An earlier file with this number has no descriptor left, and what is done to this one does not concern it.
+  for (MemoryFile* file : files_) {
+    if (file->fd == fd && file->reach == Reach::kWatched) file->reach = Reach::kClosed;
   }
+  files_.push_back(create<MemoryFile>(status.st_dev, status.st_ino, fd));
+  publish_watches();
 }
 
 void Aliases::notice_view(int fd, Range range, uint64_t offset) {
-  struct stat status;
-  if (files_.empty() || failed(sys(SYS_fstat, fd, &status))) return;
-  give_up_if([&](MemoryFile& file) {
-    if (file.device != status.st_dev || file.inode != status.st_ino) return false;
-    if (file.closed || file.view_count == MemoryFile::kMaxViews) return true;
-    file.views[file.view_count++] = {range, range.begin - offset};
-    return false;
-  });
+  MemoryFile* file = file_at(fd);
+  if (file == nullptr) return;
+  if (file->reach == Reach::kClosed || views_.size() >= kMaxViews)
+    return give_up_if([&](const MemoryFile& other) { return &other == file; });
+  if (fd != file->fd && file->reach == Reach::kWatched) expose(*file);
+  views_.insert(views_in(range).data(), {range, range.begin - offset, file});
+  ++file->view_count;
+  if (file->alone && space_.regions.find(range.begin)->allows(PROT_WRITE)) generated_.suspend(range);
 }
 
 void Aliases::drop_views(Range range) {
-  give_up_if([&](MemoryFile& file) {
-    if (!file.overlaps(range)) return false;
-    stop_trusting(file);
-    file.view_count = std::remove_if(file.views, file.views + file.view_count,
-                                     [&](const View& view) { return range.contains(view.range); }) -
-                      file.views;
-    return file.view_count == 0 || file.overlaps(range);
-  });
+  const std::span<View> some = views_in(range);
+  if (some.empty()) return;
+  View below = some.front();
+  View above = some.back();
+  below.range.end = range.begin;
+  above.range.begin = range.end;
+  for (const View& view : some) --view.file->view_count;
+  View* position = views_.erase(some.data(), some.data() + some.size());
+  for (const View& rest : {above, below}) {
+    if (rest.range.empty()) continue;
+    position = views_.insert(position, rest);
+    ++rest.file->view_count;
+  }
+  give_up_if([](const MemoryFile& file) { return file.view_count == 0 && file.reach != Reach::kWatched; });
 }
 
 void Aliases::give_up_views(Range range) {
-  give_up_if([&](const MemoryFile& file) { return file.overlaps(range); });
+  if (views_in(range).empty()) return;
+  give_up_if([&](const MemoryFile& file) {
+    return std::ranges::any_of(views_in(range), [&](const View& view) { return view.file == &file; });
+  });
+}
+
+void Aliases::before_use(int fd, Use use) {
+  give_up_if([&](MemoryFile& file) {
+    if (file.reach == Reach::kClosed || (fd != kAnyDescriptor && fd != file.fd)) return false;
+    if (use == Use::kByChild) return fd == kAnyDescriptor || is_open_as(file, fd);
+    if (use == Use::kLeaving) return !may_run(file) || !has_been_closed(file);
+    if (file.reach != Reach::kWatched) return false;
+    if (use == Use::kClosing) {
+      file.reach = Reach::kClosed;
+    } else if (!has_been_closed(file) && (use == Use::kCopying || file.view_count != 0)) {
+      expose(file);
+    }
+    return file.reach == Reach::kClosed && file.view_count == 0;
+  });
+}
+
+void Aliases::notice_opened(int fd) {
+  if (MemoryFile* file = file_at(fd)) expose(*file);
 }
 
 void Aliases::before_handing_on(bool forking) {
   give_up_if([&](MemoryFile& file) {
-    file.closed = file.closed || (may_run(file) && is_closed(file));
-    if (forking) stop_trusting(file);
-    return !file.closed || (forking && !start_counting_forks());
+    // A vfork child's calls are seen like its parent's, until execve.
+    if (!forking && file.reach == Reach::kWatched && sys(SYS_fcntl, file.fd, F_GETFD) == FD_CLOEXEC)
+      return false;
+    if (file.reach != Reach::kClosed && !(may_run(file) && has_been_closed(file))) return true;
+    if (forking) set_alone(file, false);
+    return forking && !start_counting_forks();
   });
-  follows_open_files = false;
 }
 
 void Aliases::give_up_all_views() {
-  files_.reset();
+  give_up_if([](const MemoryFile&) { return true; });
   fork_counter_ = -1;
 }
 
 void Aliases::settle_views(uint64_t address) {
-  for (MemoryFile& file : files_) {
-    if (file.alone || !file.overlaps({address, address + 1})) continue;
-    file.closed = file.closed || is_closed(file);
-    if (!file.closed || has_forked_children()) return;
-    // Or the slower, checked translations would stay in use.
-    for (const View& view : file.mapped()) generated_.discard(view.range);
-    file.alone = true;
+  for (const View& view : views_in({address, address + 1})) {
+    MemoryFile& file = *view.file;
+    if (!file.alone && (file.reach == Reach::kWatched || (has_been_closed(file) && !has_forked_children())))
+      set_alone(file, true);
   }
 }
 
 bool Aliases::is_ours_alone(Range range) const {
-  return std::ranges::any_of(files_, [&](const MemoryFile& file) {
-    return file.alone &&
-           std::ranges::any_of(file.mapped(), [&](const View& view) { return view.range.contains(range); });
-  });
+  for (const View& view : views_in(range)) {
+    if (!view.file->alone || view.range.begin > range.begin) return false;
+    range.begin = view.range.end;
+  }
+  return range.empty();
 }
 
 void Aliases::for_each_alias(Range range, FunctionRef<void(Range)> visit) const {
-  for (const MemoryFile& file : files_) {
-    if (!file.alone) continue;
-    for (const View& view : file.mapped()) {
-      const Range part = view.range.intersection(range);
-      if (part.empty()) continue;
-      for (const View& other : file.mapped()) {
-        const uint64_t distance = other.origin - view.origin;
-        const Range same = other.range.intersection({part.begin + distance, part.end + distance});
-        if (&other != &view && !same.empty()) visit(same);
-      }
+  for (const View& view : views_in(range)) {
+    if (!view.file->alone) continue;
+    const Range part = view.range.intersection(range);
+    const Range in_file = {part.begin - view.origin, part.end - view.origin};
+    for (const View& other : views_) {
+      if (!in_file.overlaps({other.range.begin - other.origin, other.range.end - other.origin})) continue;
+      if (other.file == view.file && &other != &view)
+        visit(other.range.intersection({in_file.begin + other.origin, in_file.end + other.origin}));
     }
   }
 }

@@ -1,11 +1,11 @@
 // Shared memory that only this process can write.
 //
 // A JIT may map one memfd twice, to write through one view and run through the other. Such code can be
-// write-protected like private memory, in every view, once there is no other way to the bytes: the process made
-// the file, has closed it without handing it on, and has no forked child that still maps it.
+// write-protected like private memory, in every view, while there is no other way to the bytes. The process
+// must have made the file, and have no forked child that maps it. And the file must be closed, or else its one
+// descriptor must have been used for nothing but mapping.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -17,35 +17,28 @@
 
 namespace transom::code {
 
-// While this is false, before_handing_on(false) has nothing to do. It may be read without the lock.
+// These two may be read without the lock. Whether some file is not closed:
 inline constinit std::atomic<bool> follows_open_files = false;
+// A bit for each watched descriptor, by the low bits of its number.
+inline constinit std::atomic<uint64_t> watched_descriptors = 0;
 
 class GeneratedCode;
 
 struct MemoryFile {
-  static constexpr size_t kMaxViews = 4;  // one with more is checked, like any other shared memory
-
-  struct View {
-    Range range;
-    uint64_t origin;  // where the file's first byte would be
+  enum class Reach : uint8_t {
+    kWatched,  // open as `fd` at most, and every use of that is seen
+    kExposed,  // it may have other descriptors in this process
+    kClosed,   // under every number
   };
 
   uint64_t device;
   uint64_t inode;
-  int fd;               // as it was made
-  bool closed = false;  // under every number
-  bool alone = false;
+  int fd;  // as it was made
+  Reach reach = Reach::kWatched;
+  bool alone = false;  // each change to it discards the translations of the views
   size_t view_count = 0;
-  View views[kMaxViews] = {};
-
-  [[nodiscard]] std::span<const View> mapped() const { return {views, view_count}; }
-  [[nodiscard]] bool overlaps(Range range) const {
-    return std::ranges::any_of(mapped(), [&](const View& view) { return view.range.overlaps(range); });
-  }
 };
 
-// A file that is followed here is first OPEN, then CLOSED under every number, and ALONE while no forked child
-// maps it. Each move to or from the last state discards the translations of its views.
 class Aliases {
  public:
   constexpr Aliases(const memory::Space& space, GeneratedCode& generated)
@@ -55,12 +48,26 @@ class Aliases {
   void notice_memory_file(int fd);
   // It has just mapped a file with MAP_SHARED.
   void notice_view(int fd, Range range, uint64_t offset);
-  // These addresses are about to be unmapped.
+  // These addresses have been unmapped, or mapped anew.
   void drop_views(Range range);
   // They are about to change in some way that is not followed.
   void give_up_views(Range range);
 
-  // Another process may be about to get the guest's descriptors, and if `forking` its mappings.
+  static bool may_watch(int fd) { return (watched_descriptors >> (fd & 63) & 1) != 0; }
+  enum class Use : uint8_t {
+    kWriting,  // may change the bytes
+    kCopying,  // may make another descriptor in this process
+    kLeaving,  // may give one to another process
+    kClosing,
+    kByChild,  // any of the first three, by a vfork child
+  };
+  // A system call is about to use the descriptor so; or any descriptor, if it is kAnyDescriptor.
+  void before_use(int fd, Use use);
+  static constexpr int kAnyDescriptor = -1;
+  // The guest has opened this, perhaps through /proc.
+  void notice_opened(int fd);
+
+  // A child is about to get the guest's descriptors, and if `forking` mappings of its own.
   void before_handing_on(bool forking);
   // In the child of a fork.
   void give_up_all_views();
@@ -73,16 +80,27 @@ class Aliases {
   void for_each_alias(Range range, FunctionRef<void(Range)> visit) const;
 
  private:
+  struct View {
+    Range range;
+    uint64_t origin;  // where the file's first byte would be
+    MemoryFile* file;
+  };
+
+  [[nodiscard]] std::span<View> views_in(Range range) const;
+  [[nodiscard]] MemoryFile* file_at(int fd) const;
   [[nodiscard]] bool may_run(const MemoryFile& file) const;
   bool start_counting_forks();
   [[nodiscard]] bool has_forked_children() const;
-  void stop_trusting(MemoryFile& file);
-  template <typename Predicate>
-  void give_up_if(Predicate predicate);
+  void set_alone(MemoryFile& file, bool alone);
+  void expose(MemoryFile& file);
+  bool has_been_closed(MemoryFile& file);
+  void give_up_if(FunctionRef<bool(MemoryFile&)> predicate);
+  void publish_watches() const;
 
   const memory::Space& space_;
   GeneratedCode& generated_;
-  Array<MemoryFile> files_;
+  Array<MemoryFile*> files_;
+  Array<View> views_;  // ascending
   // A System V segment that is attached before a fork: the kernel then counts the processes that have our
   // mappings.
   long fork_counter_ = -1;

@@ -66,31 +66,8 @@ void write_gate(const PrivateUnit& unit, uint64_t entry) {
   emit(encode_branch(pc, entry));
 }
 
-// Arm lets an instruction change under another core only if the old and the new are both among a few, such as
-// `b`, `nop` and `brk`. So these pages cannot run meanwhile: a thread that is in them faults, and waits for
-// the lock.
-void rewrite(const Readers& readers, Range instructions, FunctionRef<void()> change) {
-  const Range pages = instructions.widened(host.page_size);
-  const bool alone = !readers.are_several();
-  // The kernel refuses if it has too many mappings to split one.
-  if (!alone && failed(sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE)))
-    thread_hooks.pause(readers);
-  change();
-  publish_instructions(instructions);
-  if (!alone) sys(SYS_mprotect, pages.begin, pages.size(), memory::kAllAccess);
-}
-
-template <typename Visit>
-void rewrite_state_points(const Readers& readers, const PrivateUnit& unit, Visit visit) {
-  rewrite(readers, {unit.host.begin + unit.view().header().code_offset, unit.host.end}, [&] {
-    uint32_t last = 0;
-    unit.view().for_each_state_point(0, [&](uint32_t offset, abi::StatePoint) {
-      if (std::exchange(last, offset) != offset && offset < unit.host.size()) {
-        visit(instruction_at(unit.host.begin + offset));
-      }
-      return true;
-    });
-  });
+Range code_of(const PrivateUnit& unit) {
+  return {unit.host.begin + unit.view().header().code_offset, unit.host.end};
 }
 
 Thunks& thunks_with_room(Chunk& chunk) {
@@ -107,7 +84,7 @@ Thunks& thunks_with_room(Chunk& chunk) {
 }  // namespace
 
 uint64_t PrivateUnit::find(uint64_t guest_address) const {
-  if (gated() ? guest_address != gate_entry : !guest.contains(guest_address)) return 0;
+  if (gated() ? guest_address != origin : !guest.contains(guest_address)) return 0;
   const abi::Entry* entry = view().find_entry(guest_address);
   if (entry == nullptr) return 0;
   // Never kIgnoresFlags: a lookup table may keep the entry after new code, which reads them, has taken its
@@ -158,20 +135,41 @@ Chunk* Arena::chunk_at(uint64_t host_address) const {
   return nullptr;
 }
 
+void Arena::rewrite(Range instructions, FunctionRef<void()> change) const {
+  if (!frozen_) return rewrite_running_code(readers_, instructions, change);
+  change();
+  publish_instructions(instructions);
+}
+
+bool Arena::freeze(size_t unit_count) {
+  constexpr size_t kUnitsForEachCall = 4;
+  if (frozen_) return true;
+  if (unit_count <= kUnitsForEachCall * chunks_.size()) return false;
+  frozen_ = true;
+  const bool refused = std::ranges::any_of(chunks_, [](const Chunk* chunk) {
+    return failed(sys(SYS_mprotect, chunk->range.begin, chunk->range.size(), PROT_READ | PROT_WRITE));
+  });
+  if (refused) thaw();
+  return frozen_;
+}
+
+void Arena::thaw() {
+  for (const Chunk* chunk : chunks_)
+    sys(SYS_mprotect, chunk->range.begin, chunk->range.size(), memory::kAllAccess);
+  frozen_ = false;
+}
+
 void Arena::suspend(PrivateUnit& unit) {
   if (unit.state != State::kLive) return;
   TRANSOM_ASSERT(live_bytes_ >= unit.host.size());
   unit.state = State::kSuspended;
   live_bytes_ -= unit.host.size();
-  rewrite_state_points(readers_, unit,
-                       [&](uint32_t& word) { unit.covered.push_back(std::exchange(word, kStale)); });
+  rewrite(code_of(unit), [&] { unit.covered.cover(unit.view(), code_of(unit)); });
 }
 
 void Arena::revive(PrivateUnit& unit) {
   TRANSOM_ASSERT(unit.state == State::kSuspended);
-  size_t next = 0;
-  rewrite_state_points(readers_, unit, [&](uint32_t& word) { word = unit.covered[next++]; });
-  unit.covered.reset();
+  rewrite(code_of(unit), [&] { unit.covered.uncover(unit.view(), code_of(unit)); });
   unit.state = State::kLive;
   live_bytes_ += unit.host.size();
 }
@@ -182,6 +180,7 @@ void Arena::kill(PrivateUnit& unit) {
   unit.state = State::kDead;
   unit.links.cut(*this);
   unit.covered.reset();
+  unit.dependencies.reset();
   release(std::exchange(unit.source, nullptr), unit.guest.size());
   --unit.chunk->living;
   retire_if_empty(unit.chunk);
@@ -192,12 +191,13 @@ bool Arena::replace_instruction(const PrivateUnit& unit, uint64_t site, Replacem
   if (branch == 0) return false;
   // Other threads will get to the thunk without passing through the loader.
   readers_.synchronise();
-  rewrite(readers_, {site, site + kInstructionSize}, [&] { instruction_at(site) = branch; });
+  rewrite({site, site + kInstructionSize}, [&] { instruction_at(site) = branch; });
   return true;
 }
 
 PrivateUnit& Arena::store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
                           std::optional<uint64_t> gate_entry) {
+  TRANSOM_ASSERT(!frozen_);
   const abi::UnitHeader& header = abi::UnitView(bytes.data()).header();
   const Range guest = {header.guest_base, header.guest_base + header.guest_size};
   const uint64_t unit_size = align_up(bytes.size(), abi::kUnitAlignment);
@@ -208,13 +208,11 @@ PrivateUnit& Arena::store(std::span<const uint8_t> bytes, abi::Scope scope, cons
 
   auto* unit = create<PrivateUnit>(Range{begin, begin + bytes.size()}, guest, scope);
   unit->chunk = &chunk;
-  if (source != nullptr) {
+  if (gate_entry) {
     unit->source = static_cast<uint8_t*>(allocate(guest.size()));
     std::memcpy(unit->source, source, guest.size());
-  }
-  if (gate_entry) {
     unit->gate = {begin + unit_size, begin + size};
-    unit->gate_entry = *gate_entry;
+    unit->origin = *gate_entry;
     write_gate(*unit, begin + unit->view().find_entry(*gate_entry)->host_offset());
   }
   publish_instructions({begin + header.code_offset, begin + size});

@@ -8,15 +8,15 @@
 #include "loader/abi/variant.h"
 #include "loader/base/array.h"
 #include "loader/code/links.h"
+#include "loader/code/range_set.h"
 #include "loader/code/readers.h"
+#include "loader/code/stopping.h"
 #include "loader/code/thunks.h"
 
 namespace transom::code {
 
 struct Chunk;
 
-// A unit is stopped by a `brk` over each of its state points. As every entry is one, and every loop has one, no
-// thread gets far.
 struct PrivateUnit {
   enum class State : uint8_t {
     kLive,       // it may run
@@ -28,16 +28,18 @@ struct PrivateUnit {
   Range guest;
   abi::Scope scope = abi::Scope::kFunctions;
   State state = State::kLive;
-  // A unit with a gate has one entry, and compares the guest's bytes with `source` before it. Its pages need no
-  // write protection.
+  RangeSet dependencies = {};  // the guest's bytes that it was made from; empty if they are a module's
+  uint64_t origin = 0;         // the address that it was made for
+  // A unit with a gate has that one entry, and compares the guest's bytes with `source` before it. Its pages
+  // need no write protection.
   Range gate = {};
-  uint64_t gate_entry = 0;
-  uint8_t* source = nullptr;     // the guest's bytes, unless they are a module's
-  Array<uint32_t> covered = {};  // while suspended: the instructions under the traps
+  uint8_t* source = nullptr;
+  CoveredInstructions covered = {};  // while suspended
   Chunk* chunk = nullptr;
   Links links = {};
 
   [[nodiscard]] abi::UnitView view() const { return abi::UnitView(to_pointer(host.begin)); }
+  [[nodiscard]] bool is_generated() const { return !dependencies.empty(); }
   [[nodiscard]] bool gated() const { return !gate.empty(); }
   // The entry's host address, with abi::Entry::kInner; or 0.
   [[nodiscard]] uint64_t find(uint64_t guest_address) const;
@@ -47,7 +49,7 @@ class Arena {
  public:
   constexpr explicit Arena(Readers& readers) : readers_(readers) {}
 
-  // `source` is what the unit's guest range held, or null. With a `gate_entry`, the unit gets a gate.
+  // With a `gate_entry`, the unit gets a gate, and `source` is what its guest range held.
   PrivateUnit& store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
                      std::optional<uint64_t> gate_entry);
 
@@ -55,6 +57,12 @@ class Arena {
   void revive(PrivateUnit& unit);
   void kill(PrivateUnit& unit);
   bool replace_instruction(const PrivateUnit& unit, uint64_t site, Replacement replacement);
+
+  // A FROZEN arena cannot run. That takes a call for each chunk, so it is refused if stopping so many units is
+  // cheaper.
+  bool freeze(size_t unit_count);
+  void thaw();
+  [[nodiscard]] bool is_frozen() const { return frozen_; }
 
   // Dead or alive; null if the address is in no unit or gate.
   [[nodiscard]] PrivateUnit* unit_at(uint64_t host_address) const;
@@ -69,6 +77,7 @@ class Arena {
  private:
   Chunk& chunk_with_room(uint64_t size);
   [[nodiscard]] Chunk* chunk_at(uint64_t host_address) const;
+  void rewrite(Range instructions, FunctionRef<void()> change) const;
   void retire_if_empty(Chunk* chunk);
   void dispose(Chunk* chunk);
 
@@ -78,6 +87,7 @@ class Arena {
   uint64_t held_bytes_ = 0;  // of chunks that are not yet retired
   uint64_t live_bytes_ = 0;
   bool reserve_used_ = false;
+  bool frozen_ = false;
 };
 
 }  // namespace transom::code

@@ -14,10 +14,31 @@ namespace transom::code {
 struct Page {
   uint64_t address;
   bool write_protected = false;
+  bool open = true;
+  bool has_had_gates = false;
+  Range span = {};            // holds all the units' entries and dependencies here
+  Range shadowed = {};        // holds all the dependencies of those that have no gate
+  uint8_t* shadow = nullptr;  // as large as the page
   uint32_t faults = 0;
   uint64_t first_fault = 0;
   uint64_t checked_until = 0;
   Array<PrivateUnit*> units = {};
+
+  [[nodiscard]] Range range() const { return {address, address + host.page_size}; }
+  [[nodiscard]] uint8_t* shadow_of(uint64_t guest_address) const { return shadow + (guest_address - address); }
+  [[nodiscard]] bool is_as_shadowed(Range some) const {
+    return some.empty() || std::memcmp(shadow_of(some.begin), to_pointer(some.begin), some.size()) == 0;
+  }
+
+  // For a closed page.
+  void cast_shadow(Range some) {
+    if (shadow == nullptr) shadow = static_cast<uint8_t*>(allocate(host.page_size));
+    const Range all = shadowed.joined(some.intersection(range()));
+    const Range known = shadowed.empty() ? Range{all.end, all.end} : shadowed;
+    for (const Range part : {Range{all.begin, known.begin}, Range{known.end, all.end}})
+      std::memcpy(shadow_of(part.begin), to_pointer(part.begin), part.size());
+    shadowed = all;
+  }
 };
 
 namespace {
@@ -34,6 +55,8 @@ constexpr uint64_t kWindowAfter = 8 * kKiB;
 constexpr uint32_t kTooManyFaults = 48;
 constexpr uint64_t kFaultPeriodMs = 250;
 constexpr uint64_t kCheckedMs = 2000;
+
+constexpr size_t kRememberedFallen = 16;
 
 // Newest first. `visit` may kill the unit that it is given.
 template <typename Visit>
@@ -58,11 +81,17 @@ PrivateUnit& GeneratedCode::store(std::span<const uint8_t> bytes, Scope scope, c
   return unit;
 }
 
-void GeneratedCode::enlist(PrivateUnit& unit, uint64_t address) {
+Page& GeneratedCode::page_at(uint64_t address) {
   const std::span<Page*> found = pages_in({address, address + 1});
-  Page* page = found.empty() ? *pages_.insert(found.data(), create<Page>(align_down(address, host.page_size)))
-                             : found[0];
-  if (page->units.empty() || page->units.back() != &unit) page->units.push_back(&unit);
+  return found.empty() ? **pages_.insert(found.data(), create<Page>(align_down(address, host.page_size)))
+                       : *found[0];
+}
+
+void GeneratedCode::enlist(PrivateUnit& unit, uint64_t address) {
+  Page& page = page_at(address);
+  if (page.units.empty() || page.units.back() != &unit) page.units.push_back(&unit);
+  page.span = page.span.joined(unit.guest.intersection(page.range()));
+  page.has_had_gates = page.has_had_gates || unit.gated();
 }
 
 void GeneratedCode::kill(PrivateUnit& unit) {
@@ -110,7 +139,7 @@ Range GeneratedCode::executable_around(uint64_t address, Range range, bool prote
     if (exposed || region.role == memory::Role::kStack) exclude(region.range);
   }
   for (const Page* page : pages_in(range)) {
-    if (page->checked_until != 0) exclude({page->address, page->address + host.page_size});
+    if (page->checked_until != 0) exclude(page->range());
   }
   return range;
 }
@@ -122,9 +151,8 @@ void GeneratedCode::for_each_writable_view(const Page& page, Visit visit) const 
     const int protection = space_.page_protection(view.begin);
     if ((protection & PROT_WRITE) != 0) visit(view.begin, protection & ~PROT_EXEC);
   };
-  const Range own = {page.address, page.address + host.page_size};
-  visit_if_writable(own);
-  aliases_.for_each_alias(own, visit_if_writable);
+  visit_if_writable(page.range());
+  aliases_.for_each_alias(page.range(), visit_if_writable);
 }
 
 void GeneratedCode::unprotect(Page& page) {
@@ -161,33 +189,82 @@ void GeneratedCode::for_each_page_showing(Range range, Visit visit) const {
   aliases_.for_each_alias(range.widened(host.page_size), visit_all);
 }
 
-// The units are stopped first, so that none runs once a write can go unseen.
-void GeneratedCode::stop_protecting(Range range) {
-  bool any = false;
-  for_each_page_showing(range, [&](const Page& page) {
-    for_each_unit(page, [&](PrivateUnit& unit) {
-      if (unit.source != nullptr && !unit.gated()) arena_.suspend(unit);
-    });
-    any = true;
+void GeneratedCode::suspend_units(const Page& page) {
+  for_each_unit(page, [&](PrivateUnit& unit) {
+    if (unit.is_generated() && !unit.gated()) arena_.suspend(unit);
   });
-  if (!any) return;
-  readers_.synchronise();
-  for_each_page_showing(range, [&](Page& page) { unprotect(page); });
 }
 
-bool GeneratedCode::unchanged(const PrivateUnit& unit) const {
-  return executable_around(unit.guest.begin, unit.guest, !unit.gated()) == unit.guest &&
+// The units are stopped first, so that none runs once a write can go unseen.
+void GeneratedCode::open(Page& page) {
+  if (std::exchange(page.open, true)) return;
+  if (arena_.is_frozen()) {
+    opened_frozen_ = opened_frozen_.joined(page.range());
+  } else {
+    suspend_units(page);
+  }
+  if (!page.units.empty()) readers_.synchronise();
+  unprotect(page);
+}
+
+void GeneratedCode::open_all_showing(Range range, Writer writer) {
+  size_t units = 0;
+  bool any = false;
+  for_each_page_showing(range, [&](const Page& page) {
+    any = any || !page.open;
+    units += page.open ? 0 : page.units.size();
+  });
+  if (!any) return;
+  // Another thread in the guest would most likely thaw the arena at once.
+  if (writer != Writer::kAnyone && readers_.count_in_guest() == (writer == Writer::kImage ? 1 : 0))
+    arena_.freeze(units);
+  for_each_page_showing(range, [&](Page& page) { open(page); });
+}
+
+void GeneratedCode::kill_changed_units(Page& page) {
+  if (page.is_as_shadowed(page.shadowed)) return;
+  for_each_unit(page, [&](PrivateUnit& unit) {
+    const auto is_same = [&](Range some) { return page.is_as_shadowed(some.intersection(page.range())); };
+    if (unit.gated() || std::ranges::all_of(unit.dependencies.ranges(), is_same)) return;
+    if (fallen_.size() == kRememberedFallen) fallen_.erase(fallen_.begin());
+    if (unit.scope == Scope::kFunctions) fallen_.push_back({unit.guest, unit.origin});
+    kill(unit);
+  });
+  page.cast_shadow(std::exchange(page.shadowed, {}));
+}
+
+// It is protected first, or another thread might write just after the comparison.
+bool GeneratedCode::close(Page& page) {
+  if (!page.open) return true;
+  if (page.checked_until != 0 || !protect(page)) return false;
+  page.open = false;
+  kill_changed_units(page);
+  return true;
+}
+
+bool GeneratedCode::thaw() {
+  if (!arena_.is_frozen()) return false;
+  for (Page* page : pages_in(std::exchange(opened_frozen_, {}))) {
+    if (page->open && !(may_run(page->shadowed, true) && close(*page))) suspend_units(*page);
+  }
+  arena_.thaw();
+  return true;
+}
+
+bool GeneratedCode::may_run(Range range, bool protectable) const {
+  return !range.empty() && executable_around(range.begin, range, protectable) == range;
+}
+
+bool GeneratedCode::passes_gate(const PrivateUnit& unit) const {
+  return may_run(unit.guest, false) &&
          std::memcmp(unit.source, to_pointer(unit.guest.begin), unit.guest.size()) == 0;
 }
 
-// Says whether the unit is true now, and will be stopped when it no longer is.
+// For a unit with no gate: closes its pages, which may kill it.
 bool GeneratedCode::arm(const PrivateUnit& unit) {
-  if (!unchanged(unit)) return false;
-  if (unit.gated()) return true;
-  const uint32_t protected_before = protected_pages;
-  // Another thread may have written just before a page became protected.
-  return std::ranges::all_of(pages_in(unit.guest), [&](Page* page) { return protect(*page); }) &&
-         (protected_pages == protected_before || unchanged(unit));
+  return may_run(unit.guest, true) &&
+         std::ranges::all_of(pages_in(unit.guest), [&](Page* page) { return close(*page); }) &&
+         unit.state != State::kDead;
 }
 
 void GeneratedCode::count_fault(Page& page) {
@@ -200,18 +277,32 @@ void GeneratedCode::count_fault(Page& page) {
 }
 
 uint64_t GeneratedCode::find(uint64_t guest_address, Scope scope) {
-  for (const Page* page : pages_in({guest_address, guest_address + 1})) {
-    for (size_t i = page->units.size(); i-- != 0;) {
-      PrivateUnit& unit = *page->units[i];
-      const uint64_t found = unit.find(guest_address);
-      if (found == 0 || (unit.scope != scope && unit.scope != choose_window(guest_address, scope).scope))
-        continue;
-      if (unit.gated() && !unchanged(unit)) {
-        kill(unit);
-      } else if (revalidate(unit)) {
-        return found;
-      }
+  thaw();
+  const std::span<Page*> found_page = pages_in({guest_address, guest_address + 1});
+  if (found_page.empty() || !found_page[0]->span.contains(guest_address)) return 0;
+  const Page& page = *found_page[0];
+  // Closing the page may take any number of units from it.
+  for (size_t i = page.units.size(); i != 0; i = std::min(i - 1, page.units.size())) {
+    PrivateUnit& unit = *page.units[i - 1];
+    if (!unit.guest.contains(guest_address)) continue;
+    const uint64_t found = unit.find(guest_address);
+    if (found == 0 || (unit.scope != scope && unit.scope != choose_window(guest_address, scope).scope))
+      continue;
+    if (unit.gated() && !passes_gate(unit)) {
+      kill(unit);
+    } else if (revalidate(unit)) {
+      return found;
     }
+  }
+  return 0;
+}
+
+uint64_t GeneratedCode::take_fallen_origin(uint64_t guest_address) {
+  for (size_t i = fallen_.size(); i-- != 0;) {
+    const Fallen fallen = fallen_[i];
+    if (!fallen.guest.contains(guest_address)) continue;
+    fallen_.erase(&fallen_[i]);
+    return fallen.origin;
   }
   return 0;
 }
@@ -231,42 +322,59 @@ Window GeneratedCode::choose_window(uint64_t guest_address, Scope scope) const {
 }
 
 void GeneratedCode::add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
-                             const uint8_t* source) {
+                             const uint8_t* source, RangeSet dependencies) {
+  thaw();
   expire_checks();
   if (arena_.is_wasteful()) discard({0, kGuestAddressLimit});
+  const auto source_of = [&](uint64_t address) { return source + (address - window.range.begin); };
   const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
   const auto gate = is_optimised(window.scope) ? std::nullopt : std::optional(guest_address);
-  PrivateUnit& unit = store(bytes, window.scope, source + (guest_base - window.range.begin), gate);
+  PrivateUnit& unit = store(bytes, window.scope, source_of(guest_base), gate);
+  unit.origin = guest_address;
+  unit.dependencies = dependencies;
   const Range covered = unit.guest.widened(host.page_size);
-  for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) enlist(unit, page);
-  if (!arm(unit)) kill(unit);
+  for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) page_at(page);
+  const auto is_same = [&](Range some) {
+    return std::memcmp(source_of(some.begin), to_pointer(some.begin), some.size()) == 0;
+  };
   count(statistics.generated_units);
+  if (gate ? !passes_gate(unit) : !(arm(unit) && std::ranges::all_of(dependencies.ranges(), is_same)))
+    return kill(unit);
+  for (Page* page : pages_in(unit.guest)) {
+    enlist(unit, page->address);
+    if (gate) continue;
+    page->cast_shadow(unit.guest);
+    // Writes that bring new code would cost a translation in a checked page too.
+    page->faults = 0;
+  }
 }
 
 void GeneratedCode::add_module_unit(std::span<const uint8_t> bytes, Scope scope) {
+  thaw();
   PrivateUnit& unit = store(bytes, scope, nullptr, std::nullopt);
   for (const abi::Entry& entry : unit.view().entries()) enlist(unit, unit.guest.begin + entry.guest_offset);
 }
 
 bool GeneratedCode::revalidate(PrivateUnit& unit) {
+  thaw();
   if (unit.state == State::kSuspended) {
     if (arm(unit)) {
       arena_.revive(unit);
-    } else {
+    } else if (unit.state != State::kDead) {
       kill(unit);
     }
   }
   return unit.state == State::kLive;
 }
 
-bool GeneratedCode::allow_writes(Range range) {
+bool GeneratedCode::allow_writes(Range range, Writer writer) {
   range.end = std::min(range.end, kGuestAddressLimit);
   bool any = false;
   for_each_page_showing(range, [&](Page& page) {
     if (page.write_protected) count_fault(page);
     any = any || page.write_protected;
   });
-  if (any) stop_protecting(range);
+  if (any) open_all_showing(range, writer);
   return any;
 }
 
@@ -281,12 +389,13 @@ void GeneratedCode::allow_protection(Range range) {
 
 void GeneratedCode::suspend(Range range) {
   for (const Page* page : pages_in(range)) {
+    if (!page->has_had_gates) continue;
     // A gate would not notice that the bytes may no longer run.
     for_each_unit(*page, [&](PrivateUnit& unit) {
       if (unit.gated() && unit.guest.overlaps(range)) kill(unit);
     });
   }
-  stop_protecting(range);
+  open_all_showing(range, Writer::kSystemCall);
 }
 
 void GeneratedCode::discard(Range range) {
@@ -296,12 +405,13 @@ void GeneratedCode::discard(Range range) {
       if (unit.guest.overlaps(range)) kill(unit);
     });
   }
-  stop_protecting(range);
   Page** kept = some.data();
   for (Page* page : some) {
+    open(*page);
     if (page->units.empty()) {
       TRANSOM_ASSERT(!page->write_protected);
       page->units.reset();
+      release(page->shadow, host.page_size);
       destroy(page);
     } else {
       *kept++ = page;

@@ -1,12 +1,16 @@
 // Keeps private units true to the guest's bytes.
 //
-// A writable page that holds live units is WRITE-PROTECTED: the host denies writes to it. The first write
-// suspends its units and lifts the protection. A thread that then enters one has the bytes compared: if they
-// are the same, the unit lives again and the page is protected again.
+// The loader has a SHADOW of the bytes that a page's units were made from. While the page holds live units it
+// is WRITE-PROTECTED: the host denies writes to it. The first write OPENS it, as does a change of its
+// protection: its units are suspended and the write protection is lifted. A thread that then enters one has the
+// page CLOSED: it is protected again and compared with the shadow, and the units whose bytes differ die.
 //
-// Where that cannot work, code is CHECKED instead: it is translated a block at a time, and each block compares
-// its bytes on entry. That is so for shared memory (but see aliases.h), for stacks, and for a while for a page
-// that is written too often, or that the kernel may be about to write.
+// Where a page has many units, the whole arena is frozen instead, and they are suspended only if private code
+// runs before the page can be closed. So a JIT that appends to a page pays nothing for what is there already.
+//
+// Where write protection cannot work, code is CHECKED instead: it is translated a block at a time, and each
+// block compares its bytes on entry. That is so for shared memory (but see aliases.h), for stacks, and for a
+// while for a page that is written too often, or that the kernel may be about to write.
 #pragma once
 
 #include <atomic>
@@ -42,32 +46,47 @@ class GeneratedCode {
   // The bytes to send for this address, and what to ask for.
   [[nodiscard]] Window choose_window(uint64_t guest_address, abi::Scope scope) const;
 
-  // The daemon's answer for `window`, which held `source`. It is dropped if those bytes have changed since.
+  // A unit for `window`, which held `source`. It is dropped if its dependencies have changed since, and takes
+  // them over.
   void add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
-                const uint8_t* source);
+                const uint8_t* source, RangeSet dependencies);
   void add_module_unit(std::span<const uint8_t> bytes, abi::Scope scope);
 
   // For a unit that is not live: says whether it is now.
   bool revalidate(PrivateUnit& unit);
 
+  // The address that a unit around this one was made for, if that has just died of a change; or 0. It is told
+  // once.
+  uint64_t take_fallen_origin(uint64_t guest_address);
+
+  // Lets private code run again, and says whether it could not.
+  bool thaw();
+
+  enum class Writer : uint8_t {
+    kAnyone,
+    kImage,       // the calling thread, which has faulted there
+    kSystemCall,  // the calling thread, once it is back from one
+  };
   // Lifts the write protection from the range, and says whether there was any.
-  bool allow_writes(Range range);
+  bool allow_writes(Range range, Writer writer = Writer::kAnyone);
   // The same, and none starts there until allow_protection().
   void keep_writable(Range range);
   void allow_protection(Range range);
 
-  // The range's protection is about to change.
+  // The range's protection or bytes are about to change, here and in every other view.
   void suspend(Range range);
-  // Its bytes are about to go.
+  // It is about to be unmapped.
   void discard(Range range);
 
  private:
   PrivateUnit& store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
                      std::optional<uint64_t> gate);
+  Page& page_at(uint64_t address);
   void enlist(PrivateUnit& unit, uint64_t address);
   bool arm(const PrivateUnit& unit);
   void kill(PrivateUnit& unit);
-  [[nodiscard]] bool unchanged(const PrivateUnit& unit) const;
+  [[nodiscard]] bool may_run(Range range, bool protectable) const;
+  [[nodiscard]] bool passes_gate(const PrivateUnit& unit) const;
   [[nodiscard]] Range executable_around(uint64_t address, Range range, bool protectable) const;
 
   [[nodiscard]] std::span<Page*> pages_in(Range range) const;
@@ -78,7 +97,11 @@ class GeneratedCode {
 
   bool protect(Page& page);
   void unprotect(Page& page);
-  void stop_protecting(Range range);
+  void open_all_showing(Range range, Writer writer);
+  void open(Page& page);
+  void suspend_units(const Page& page);
+  bool close(Page& page);
+  void kill_changed_units(Page& page);
   void count_fault(Page& page);
   void start_checking(Page& page);
   void expire_checks();
@@ -88,7 +111,13 @@ class GeneratedCode {
   Arena& arena_;
   const Aliases& aliases_;
   const PerfMap& perf_map_;
-  Array<Page*> pages_;  // ascending
+  Array<Page*> pages_;   // ascending
+  Range opened_frozen_;  // holds the open pages whose units only the frozen arena stops
+  struct Fallen {
+    Range guest;
+    uint64_t origin;
+  };
+  Array<Fallen> fallen_;  // the latest few
   memory::RegionTable kept_writable_;
   uint64_t next_expiry_ = UINT64_MAX;  // the earliest Page::checked_until
 };

@@ -27,15 +27,43 @@ TEST_CASE_FIXTURE(TestProcess, "a write stops a unit, which lives again only if 
   SUBCASE("in it") {
     *to_pointer<uint8_t>(page + SmallUnit::kGuestSize - 1) = 1;
     CHECK(find(page) == 0);
-    CHECK(host_allows_write(page));
+    CHECK(generated.take_fallen_origin(page + 1) == page);
   }
+}
+
+TEST_CASE_FIXTURE(TestProcess, "a page of many units is opened and closed without touching those that stay") {
+  const uint64_t page = map_page();
+  const Range whole = {page, page + host.page_size};
+  uint64_t entries[20];
+  for (size_t i = 0; i < std::size(entries); ++i) entries[i] = translate(page + (16 * i));
+  bool may_run = true;
+  on_mprotect = [&](Range pages, int protection) -> std::optional<long> {
+    if (pages.contains(entries[0])) may_run = (protection & PROT_EXEC) != 0;
+    return std::nullopt;
+  };
+  reprotect(whole, PROT_READ | PROT_WRITE);
+  space.protect(whole, PROT_READ | PROT_WRITE);
+  CHECK_FALSE(may_run);
+  CHECK(instruction_at(entries[0]) == kLoad);
+  *to_pointer<uint8_t>(page + 16) = 1;
+
+  SUBCASE("it may run again first") {
+    space.protect(whole, PROT_READ | PROT_EXEC);
+    welcome_back(whole);
+    CHECK(instruction_at(entries[0]) == kLoad);
+  }
+  SUBCASE("other private code runs first") {
+    CHECK(generated.thaw());
+    CHECK(is_brk(instruction_at(entries[0])));
+  }
+  CHECK(may_run);
+  CHECK(is_brk(instruction_at(entries[1])));
 }
 
 TEST_CASE_FIXTURE(TestProcess, "a unit whose bytes changed while the daemon worked never runs") {
   const uint64_t page = map_page();
   const uint8_t sent[SmallUnit::kGuestSize] = {1, 2, 3};
-  generated.add_unit(SmallUnit(page).bytes(), page, generated.choose_window(page, abi::Scope::kFunctions),
-                     sent);
+  add_unit(page, sent);
   CHECK(find(page) == 0);
 }
 
@@ -113,7 +141,8 @@ struct TwoViews : TestProcess {
 };
 
 TEST_CASE_FIXTURE(TwoViews,
-                  "a memfd is checked while it is open under any number, and then protected in every view") {
+                  "a memfd that was duplicated is checked while it is open, and then protected in every view") {
+  aliases.before_use(fd, Aliases::Use::kCopying);
   const int copy = dup(fd);
   close(fd);
   CHECK(locate(translate(runnable)).in_gate);
@@ -123,6 +152,16 @@ TEST_CASE_FIXTURE(TwoViews,
   CHECK_FALSE(host_allows_write(writable));
   CHECK(generated.allow_writes({writable, writable + 1}));
   CHECK(is_brk(instruction_at(entry)));
+}
+
+TEST_CASE_FIXTURE(TwoViews, "an open memfd is protected until its descriptor is used for more than mapping") {
+  const uint64_t entry = translate(runnable);
+  CHECK_FALSE(locate(entry).in_gate);
+  SUBCASE("a new view can write") { view(PROT_READ | PROT_WRITE); }
+  SUBCASE("a write") { aliases.before_use(fd, Aliases::Use::kWriting); }
+  SUBCASE("a fork") { aliases.before_handing_on(true); }
+  CHECK(is_brk(instruction_at(entry)));
+  close(fd);
 }
 
 TEST_CASE_FIXTURE(TwoViews, "a memfd that may have been handed on stays checked") {

@@ -50,45 +50,123 @@ bool translate_in_module(LockedMemory& memory, const Module& module, uint64_t ad
   }
   const uint64_t serial = module.serial;
   Array<uint8_t> reply;
-  const Status status = ask(memory, request, ticket, reply);
+  Status status = ask(memory, request, ticket, reply);
   Module* still = memory->modules.by_serial(serial);
   if (still != nullptr && still->complete()) {
-    if (status == Status::kUnit) memory->generated.add_module_unit({reply.begin(), reply.size()}, scope);
+    if (status == Status::kUnit) {
+      const abi::UnitHeader& unit = abi::UnitView(reply.begin()).header();
+      if (still->doubts.bytes().overlaps({unit.guest_base, unit.guest_base + unit.guest_size})) {
+        status = Status::kRefused;
+      } else {
+        memory->generated.add_module_unit({reply.begin(), reply.size()}, scope);
+      }
+    }
     if (status == Status::kUnknownModule) still->named = false;
   }
   reply.reset();
   return status == Status::kInImage || status == Status::kUnit;
 }
 
-// False if there is nothing to run there.
-bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope) {
-  memory->aliases.settle_views(address);
-  Window window = memory->generated.choose_window(address, scope);
-  if (window.range.empty()) return false;
-  Array<uint8_t> bytes;
-  bytes.resize(window.range.size());
-  // A file's mapping may reach past its end.
-  while (window.range.end > address &&
-         !copy_from_guest(bytes.begin(), window.range.begin, window.range.size())) {
-    window.range.end = align_down(window.range.end - 1, kGuestPageSize);
+// Whether the module's own translation of this address would be of no use.
+bool depends_on_doubts(const Module& module, uint64_t address, Scope scope) {
+  const RangeSet& doubted = module.doubts.bytes();
+  return !doubted.empty() && (doubted.overlaps({address, address + 1}) ||
+                              (module.image != nullptr &&
+                               module.image->view().find(address - module.bias, scope, module.image->limit)));
+}
+
+// The first module that was mapped, which is the program.
+abi::ModuleId program_of(const Modules& modules) {
+  const auto all = modules.all();
+  return all.empty() ? abi::ModuleId{} : (*std::ranges::min_element(all, {}, &Module::serial))->name.id;
+}
+
+void open_templates(LockedMemory& memory) {
+  memory.while_unlocked([program = program_of(memory->modules)] {
+    cache::use_templates(program, variant, [](const cache::OpenImage& file) {
+      return process_memory.lock()->templates.map(file, variant);
+    });
+  });
+}
+
+// A copy of the guest's code around an address.
+class Snapshot {
+ public:
+  Snapshot(const GeneratedCode& generated, uint64_t address, Scope scope) : entry_(address) {
+    const Window window = generated.choose_window(address, scope);
+    scope_ = window.scope;
+    begin_ = window.range.begin;
+    if (window.range.empty()) return;
+    bytes_.resize(window.range.size());
+    bytes_.resize(copy_until_unused(window.range) - begin_);
   }
-  const bool readable = window.range.end > address;
-  if (readable) {
-    const abi::Request request = {.op = abi::Op::kTranslateBytes,
-                                  .scope = window.scope,
-                                  .variant = variant,
-                                  .address = address,
-                                  .base = window.range.begin};
-    Array<uint8_t> reply;
-    if (ask(memory, request, {bytes.begin(), window.range.size()}, reply) != Status::kUnit) {
-      fatal(kCannotRun, "cannot translate the code at 0x", Hex{address}, ": ",
-            std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot() { bytes_.reset(); }
+
+  [[nodiscard]] bool can_run() const { return begin_ + bytes_.size() > entry_; }
+  [[nodiscard]] abi::CodeWindow code() const { return {begin_, {bytes_.begin(), bytes_.size()}, entry_}; }
+  [[nodiscard]] Scope scope() const { return scope_; }
+
+ private:
+  // It ends at a run of zeros, which a JIT has most likely yet to fill, or with the file that is mapped there.
+  uint64_t copy_until_unused(Range window) {
+    constexpr uint64_t kStep = 512;
+    constexpr uint64_t kZeros[8] = {};
+    for (uint64_t next = window.begin; next < window.end;) {
+      const uint64_t end = std::min(align_down(next, kStep) + kStep, window.end);
+      if (!copy_from_guest(&bytes_[next - begin_], next, end - next)) return next;
+      next = end;
+      if (end >= entry_ + sizeof kZeros &&
+          std::memcmp(&bytes_[end - begin_ - sizeof kZeros], kZeros, sizeof kZeros) == 0)
+        return end;
     }
-    memory->generated.add_unit({reply.begin(), reply.size()}, address, window, bytes.begin());
-    reply.reset();
+    return window.end;
   }
-  bytes.reset();
-  return readable;
+
+  uint64_t entry_;
+  uint64_t begin_;
+  Scope scope_;
+  Array<uint8_t> bytes_;
+};
+
+bool use_template(ProcessMemory& memory, const Snapshot& snapshot) {
+  const auto found =
+      snapshot.can_run() ? memory.templates.find(snapshot.code(), snapshot.scope()) : std::nullopt;
+  if (found) instantiate(memory.generated, *found, snapshot.code(), snapshot.scope());
+  return found.has_value();
+}
+
+// False if there is nothing to run there.
+[[gnu::noinline]] bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope) {
+  const memory::Region* region = memory->space.regions.find(address);
+  if (region == nullptr || !region->allows(PROT_EXEC)) return false;
+  if (memory->templates.claim_opening()) open_templates(memory);
+  memory->aliases.settle_views(address);
+  // A function whose inline cache has changed is still the same template, with an entry at each return site.
+  const uint64_t origin = scope == Scope::kFunctions ? memory->generated.take_fallen_origin(address) : 0;
+  if (origin != 0 && origin != address && use_template(*memory, {memory->generated, origin, scope}))
+    return true;
+
+  const Snapshot snapshot(memory->generated, address, scope);
+  if (!snapshot.can_run()) return false;
+  if (use_template(*memory, snapshot)) return true;
+  const abi::Request request = {.op = abi::Op::kTranslateBytes,
+                                .scope = snapshot.scope(),
+                                .variant = variant,
+                                .address = address,
+                                .base = snapshot.code().address,
+                                .module = program_of(memory->modules)};
+  Array<uint8_t> reply;
+  if (ask(memory, request, snapshot.code().bytes, reply) != Status::kUnit) {
+    fatal(kCannotRun, "cannot translate the code at 0x", Hex{address}, ": ",
+          std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));
+  }
+  const abi::TemplateView made(*reinterpret_cast<const abi::RecordHeader*>(reply.begin()));
+  instantiate(memory->generated, made, snapshot.code(), snapshot.scope());
+  memory->templates.note_request();
+  reply.reset();
+  return true;
 }
 
 [[gnu::noinline]] uint64_t find_or_translate(LockedMemory& memory, uint64_t address, Scope scope) {
@@ -100,12 +178,12 @@ bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope) {
       reattach_image(memory, *module);
       continue;
     }
-    if (module != nullptr && module->image != nullptr) {
-      if (const uint64_t found = module->image->find(address, scope)) return found;
+    if (module != nullptr) {
+      if (const uint64_t found = memory->modules.find(*module, address, scope)) return found;
     }
     if (const uint64_t found = memory->generated.find(address, scope)) return found;
     memory->readers.dispose_of_unreachable();
-    if (module != nullptr && module->named && by_name) {
+    if (module != nullptr && module->named && by_name && !depends_on_doubts(*module, address, scope)) {
       by_name = translate_in_module(memory, *module, address, scope, tries < 2);
     } else if (!translate_generated(memory, address, scope)) {
       return 0;
@@ -118,8 +196,7 @@ bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope) {
 uint64_t find_entry(uint64_t guest_address, Scope scope) {
   LockedMemory memory(process_memory);
   const Module* module = memory->modules.at(guest_address);
-  uint64_t found =
-      module != nullptr && module->image != nullptr ? module->image->find(guest_address, scope) : 0;
+  uint64_t found = module != nullptr ? memory->modules.find(*module, guest_address, scope) : 0;
   if (found == 0) found = find_or_translate(memory, guest_address, scope);
   // Another core may have written the code.
   asm volatile("isb" ::: "memory");
@@ -133,7 +210,7 @@ uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer) {
   // Only for generated code: a copy that asked for copies would in the end take in the whole module.
   const PrivateUnit* from = memory->arena.unit_at(veneer);
   const Module* module = memory->modules.at(guest_address);
-  if (from == nullptr || from->source == nullptr || module == nullptr || !module->named) return entry;
+  if (from == nullptr || !from->is_generated() || module == nullptr || !module->named) return entry;
   // A copy takes the daemon about as long as this many samples' detours have taken.
   constexpr uint32_t kSamplesForEachCopy = 128;
   if (memory->generated.find(guest_address, Scope::kFunctions) == 0 &&

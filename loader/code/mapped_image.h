@@ -6,7 +6,9 @@
 #include "loader/abi/image.h"
 #include "loader/cache/client.h"
 #include "loader/code/links.h"
+#include "loader/code/range_set.h"
 #include "loader/code/readers.h"
+#include "loader/code/stopping.h"
 #include "loader/code/thunks.h"
 #include "loader/space/space.h"
 
@@ -27,9 +29,24 @@ struct MappedImage {
   bool retired = false;         // out of date, and mapped only until no thread can reach it
   Thunks thunks = {};
   Links links = {};
+  Range page_table = {};  // a PE module's, just above the image
+  RangeSet private_pages = {};
+
+  // The functions that depend on doubted bytes are stopped, in private copies of their pages.
+  struct Stopped {
+    Range code;
+    CoveredInstructions covered;
+  };
+  Array<Stopped> stopped = {};  // ascending
+  uint32_t examined = 0;        // the records below this have been held against the present doubts
+  uint32_t unseen_stops =
+      0;  // times that some were stopped, since which a thread may have kept their addresses
+  bool entered = false;
 
   [[nodiscard]] abi::ImageView view() const { return abi::ImageView(to_pointer(range.begin)); }
-  [[nodiscard]] Range room() const { return {range.begin - room_for_thunks(range.size()), range.end}; }
+  [[nodiscard]] Range room() const {
+    return {range.begin - room_for_thunks(range.size()), range.end + page_table.size()};
+  }
 
   // The entry's host address, with abi::Entry::kKind; or 0.
   uint64_t find(uint64_t guest_address, abi::Scope scope);
@@ -37,6 +54,11 @@ struct MappedImage {
   Thunks* open_thunks();
   // In a private copy of its page.
   bool replace_instruction(const Readers& readers, uint64_t site, Replacement replacement);
+  // Puts copies in the place of these host pages, which `edit` may change first. It is given their distance.
+  bool copy_pages(Range pages, FunctionRef<void(uint64_t distance)> edit);
+  [[nodiscard]] bool is_stopped(uint64_t host_address) const;
+  // For a thread at a trap in stopped code. If that is where a function starts, later calls will pass it by.
+  void redirect(const Readers& readers, uint64_t host_address, uint64_t guest_address);
 };
 
 // The most that the image of a module of this size takes up.
@@ -51,16 +73,23 @@ class Images {
       : space_(space), readers_(readers), arena_(arena) {}
 
   // At `address`, or anywhere if that is 0. Null if the place is taken.
-  MappedImage* map(const cache::OpenImage& file, uint64_t address, uint64_t size, uint64_t bias);
+  MappedImage* map(const cache::OpenImage& file, uint64_t address, const abi::Layout& layout, uint64_t bias);
   // For one that no thread can reach.
   void unmap(MappedImage* image);
   // Threads that still run in it fault.
   void retire(MappedImage* image);
 
+  // Stops the functions that depend on these bytes and revives the rest, in the records that have not been
+  // examined. False if it could not stop them all.
+  bool hold_against(MappedImage& image, const RangeSet& doubted);
+
   // The image, retired or not, in whose room the address lies.
   [[nodiscard]] MappedImage* at(uint64_t host_address) const;
 
  private:
+  bool set_stopped(MappedImage& image, abi::UnitView unit, Range code, bool stop);
+  void note_stop_seen(MappedImage* image);
+
   memory::Space& space_;
   Readers& readers_;
   const Arena& arena_;

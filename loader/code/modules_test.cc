@@ -59,8 +59,32 @@ TEST_CASE_FIXTURE(Library, "a module holds its code only while all of that is ma
   CHECK(modules.at(page(1).begin) == nullptr);
   forget(page(1));
   CHECK(modules.at(base) == module);
-  reprotect(page(2), memory::kAllAccess);
+  forget(page(2));
   CHECK(modules.at(base) == nullptr);
+}
+
+TEST_CASE_FIXTURE(Library, "code is doubted while it can be written, and afterwards only where it differs") {
+  const RangeSet& doubted = complete().doubts.bytes();
+  const auto write = [&](uint8_t byte) {
+    reprotect(page(0), memory::kAllAccess);
+    space.protect(page(0), memory::kAllAccess);
+    CHECK(doubted.contains({base, base + 64}));
+    *to_pointer<uint8_t>(base + 20) = byte;
+    space.protect(page(0), PROT_READ | PROT_EXEC);
+    welcome_back(page(0));
+  };
+  write(1);
+  REQUIRE(doubted.ranges().size() == 1);
+  CHECK(doubted.ranges()[0] == Range{base + 20, base + 21});
+  write(0);
+  CHECK(doubted.empty());
+
+  // Too late to save the original.
+  space.protect(page(0), memory::kAllAccess);
+  *to_pointer<uint8_t>(base + 30) = 1;
+  forget({base + 30, base + 31});
+  write(0);
+  CHECK(doubted.contains({base + 30, base + 31}));
 }
 
 TEST_CASE_FIXTURE(Library, "an image lies just below its module, and another module's is refused") {

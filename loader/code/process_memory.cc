@@ -21,7 +21,7 @@ Site ProcessMemory::locate(uint64_t host_address) const {
     site.unit = &unit->view().header();
     site.private_unit = unit;
     site.in_gate = unit->gate.contains(host_address);
-    if (site.in_gate) site.point = GuestPoint{unit->gate_entry};
+    if (site.in_gate) site.point = GuestPoint{unit->origin};
   }
   if (site.unit == nullptr || site.in_gate) return site;
   const uint64_t base = to_address(site.unit);
@@ -51,7 +51,7 @@ uint64_t ProcessMemory::replaced_site(uint64_t host_address) const {
 }
 
 void ProcessMemory::forget(Range range) {
-  modules.detach(range, [&](Range span) { generated.discard(span); });
+  modules.lose(range, [&](Range span) { generated.discard(span); });
   generated.discard(range);
   generated.allow_protection(range);
   readers.dispose_of_unreachable();
@@ -59,10 +59,33 @@ void ProcessMemory::forget(Range range) {
 
 void ProcessMemory::reprotect(Range range, int protection) {
   if ((protection & (PROT_EXEC | PROT_WRITE)) != PROT_EXEC) {
-    modules.detach(range, [&](Range span) { generated.discard(span); });
+    modules.suspect(range, [&](Range span) { generated.discard(span); });
   }
   generated.suspend(range);
   readers.dispose_of_unreachable();
+}
+
+void ProcessMemory::welcome_back(Range range) {
+  modules.review(space, range);
+  generated.thaw();
+  readers.dispose_of_unreachable();
+}
+
+void ProcessMemory::forget_contents(Range range) {
+  // The bytes of a file that were trusted come back as they were. Those that only compared equal may not.
+  for (const Module* module : modules.all()) {
+    if (!module->doubts.has_compared() || !module->span.overlaps(range)) continue;
+    modules.lose(range, [&](Range span) { generated.discard(span); });
+    break;
+  }
+  generated.discard(range);
+  generated.suspend(range);
+}
+
+bool ProcessMemory::revive(const Site& site, uint64_t host_address) {
+  if (site.private_unit != nullptr) return !site.in_gate && generated.revalidate(*site.private_unit);
+  images.at(host_address)->redirect(readers, host_address, site.point->rip);
+  return false;
 }
 
 void ProcessMemory::switch_to_ordered() {
@@ -72,6 +95,7 @@ void ProcessMemory::switch_to_ordered() {
     variant.level = abi::ordered_level(variant.level, host.hwcap);
   count(statistics.variant_switches);
   modules.drop_all_images();
+  templates.unmap();
   generated.discard({0, kGuestAddressLimit});
   ++epoch;
   readers.dispose_of_unreachable();

@@ -13,6 +13,7 @@
 #include "loader/code/generated.h"
 #include "loader/code/modules.h"
 #include "loader/code/readers.h"
+#include "loader/code/templates.h"
 #include "loader/space/space.h"
 
 namespace transom::code {
@@ -44,6 +45,7 @@ struct ProcessMemory {
   Modules modules{images, perf_map};
   Aliases aliases{space, generated};
   GeneratedCode generated{space, readers, arena, aliases, perf_map};
+  Templates templates;
   uint32_t distant_samples = 0;  // detours from generated code to images that are out of its reach
 
   constexpr ProcessMemory() = default;
@@ -61,6 +63,12 @@ struct ProcessMemory {
   void forget(Range range);
   // Call before its protection changes to this.
   void reprotect(Range range, int protection);
+  // Call once it has, if it is now executable.
+  void welcome_back(Range range);
+  // Call before its pages go back to what the file has, or to zeros.
+  void forget_contents(Range range);
+  // For a thread at a trap in stopped code: says whether that is live again.
+  bool revive(const Site& site, uint64_t host_address);
 
   void switch_to_ordered();
 };

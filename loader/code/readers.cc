@@ -21,6 +21,13 @@ void Readers::remove(Reader& reader) {
   if (reader.next != nullptr) reader.next->previous = reader.previous;
 }
 
+size_t Readers::count_in_guest() const {
+  size_t found = 0;
+  for (const Reader* reader = first_; reader != nullptr; reader = reader->next)
+    found += reader->in_guest ? 1 : 0;
+  return found;
+}
+
 void Readers::dispose_of_unreachable() {
   if (retired_.empty()) return;
   uint64_t oldest = UINT64_MAX;

@@ -54,6 +54,8 @@ class Readers {
   [[nodiscard]] Reader* first() const { return first_; }
   [[nodiscard]] bool are_several() const { return first_->next != nullptr; }
 
+  [[nodiscard]] size_t count_in_guest() const;
+
   // Calls (owner.*Dispose)(object) once no thread can reach the object.
   template <auto Dispose, typename Owner, typename Object>
   void retire(Owner& owner, Object* object) {

@@ -70,11 +70,19 @@ uint64_t TestProcess::map_page(const memory::Source& source) {
   return address;
 }
 
+void TestProcess::add_unit(uint64_t guest_address, const uint8_t* source) {
+  const Range bytes = {guest_address, guest_address + SmallUnit::kGuestSize};
+  RangeSet dependencies;
+  dependencies.add(bytes);
+  const abi::Scope scope = generated.choose_window(guest_address, abi::Scope::kFunctions).scope;
+  generated.add_unit(SmallUnit(guest_address).bytes(), guest_address, {bytes, scope}, source, dependencies);
+}
+
 uint64_t TestProcess::translate(uint64_t guest_address) {
   aliases.settle_views(guest_address);
-  const Window window = generated.choose_window(guest_address, abi::Scope::kFunctions);
-  generated.add_unit(SmallUnit(guest_address).bytes(), guest_address, window,
-                     to_pointer<uint8_t>(window.range.begin));
+  uint8_t source[SmallUnit::kGuestSize];
+  std::memcpy(source, to_pointer(guest_address), sizeof source);
+  add_unit(guest_address, source);
   return find(guest_address);
 }
 

@@ -37,6 +37,7 @@ class TestProcess : public ProcessMemory {
 
   // One host page. By default it is private, and allows everything.
   uint64_t map_page(const memory::Source& source = {memory::kAllAccess});
+  void add_unit(uint64_t guest_address, const uint8_t* source);
   // Does what a lookup does with the daemon's answer, and gives the entry.
   uint64_t translate(uint64_t guest_address);
   uint64_t find(uint64_t guest_address) { return generated.find(guest_address, abi::Scope::kFunctions); }

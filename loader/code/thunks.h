@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "loader/abi/code_template.h"
+#include "loader/abi/thread_state.h"
 #include "loader/code/host_code.h"
 
 namespace transom::code {
@@ -42,6 +44,26 @@ struct Thunks {
       if (instruction_at(start) == instruction && site_of(start) == site) return start;
     }
     return used < kAreaSize / 4 && add(site, {&instruction, 1}) != 0 ? start : 0;
+  }
+
+  // The branch to put at an outer entry, so that it goes to whatever is found for the guest address; or 0.
+  uint32_t redirect(uint64_t entry, uint64_t guest_address) {
+    constexpr uint32_t kStub = offsetof(abi::ThreadState, stubs.outer_miss) / sizeof(uint64_t);
+    // As if a probe had missed: movz x16; movk x16, twice; mov x19, #0; ldr x17, [x28, stub]; br x17
+    const uint32_t words[] = {abi::with_move_immediate(0xd280'0010, guest_address),
+                              abi::with_move_immediate(0xf2a0'0010, guest_address >> 16),
+                              abi::with_move_immediate(0xf2c0'0010, guest_address >> 32),
+                              0xd280'0013,
+                              0xf940'0391 | kStub << 10,
+                              0xd61f'0220};
+    if (!is_within_reach(entry, area.begin)) return 0;
+    const uint64_t before = used;
+    used = std::min(before + (2 * kThunkSize), area.size());
+    const uint64_t thunk = area.end - used;
+    if (used - before < sizeof words) return 0;
+    std::ranges::copy(words, to_pointer<uint32_t>(thunk));
+    publish_instructions({thunk, thunk + sizeof words});
+    return encode_branch(entry, thunk);
   }
 
   // The instruction that the thunk at `pc` stands in for; `pc` itself if it is in none.

@@ -36,6 +36,7 @@ long sys_dup3(int fd, int new_fd, int flags);
 long sys_fcntl(int fd, int command, uint64_t argument);
 long sys_pipe(Address fds);
 long sys_pipe2(Address fds, int flags);
+long sys_pread64(int fd, Address buffer, uint64_t size, uint64_t offset);
 long sys_sendmsg(int fd, Address message, int flags);
 long sys_sendmmsg(int fd, Address messages, unsigned count, int flags);
 long sys_getdents(int fd, Address buffer, unsigned size);

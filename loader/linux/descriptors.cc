@@ -8,6 +8,7 @@
 #include "loader/cache/access.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/memory_files.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
 #include "loader/runtime/process.h"
@@ -85,13 +86,19 @@ long sys_fcntl(int fd, int command, uint64_t argument) {
   return command == F_GETFL && result >= 0 ? exchange_open_flags(result) : result;
 }
 
+long sys_pread64(int fd, Address buffer, uint64_t size, uint64_t offset) {
+  const long result = host_call(SYS_pread64, fd, buffer, size, offset);
+  if (offset == 0 && buffer % kGuestPageSize == 0 && result > 0) memory::notice_start_of_file(fd, buffer);
+  return result;
+}
+
 long sys_sendmsg(int fd, Address message, int flags) {
-  memory::before_sending();
+  before_sending(message, 1);
   return host_call(SYS_sendmsg, fd, message, flags);
 }
 
 long sys_sendmmsg(int fd, Address messages, unsigned count, int flags) {
-  memory::before_sending();
+  before_sending(messages, count);
   return host_call(SYS_sendmmsg, fd, messages, count, flags);
 }
 

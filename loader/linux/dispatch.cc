@@ -8,6 +8,7 @@
 #include "loader/linux/host_numbers.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
+#include "loader/linux/memory_files.h"
 #include "loader/linux/procfs.h"
 #include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seals.h"
@@ -92,7 +93,9 @@ bool closes_library(uint32_t number, int fd) {
     if (memory::hinders_kernel()) clear_way_for_kernel(number, words);
   }
   if (const auto refusal = is_watching(kSeals) ? refusal_by_seal(number, words) : std::nullopt) return *refusal;
+  if (watches_memory_files()) watch_call(number, words);
   const long result = perform(number, words);
+  if (watches_memory_files()) watch_result(number, result);
   if (is_watching(kOwnMemory)) note_memory_write(number, words, result);
   return result;
 }
@@ -102,7 +105,8 @@ bool closes_library(uint32_t number, int fd) {
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
   const bool needs_slow_path = runtime::process.options.rootfs != nullptr || watches != 0 ||
-                               memory::hinders_kernel() || memory::library_mapping.is_under_way();
+                               memory::hinders_kernel() || memory::library_mapping.is_under_way() ||
+                               watches_memory_files();
   const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
                                       : perform(number, arguments_of(thread));
   in_call.store(false, std::memory_order_release);

@@ -112,7 +112,19 @@ long advise_on_fork(Space& space, Range range, int advice) {
   return result;
 }
 
+void notice_pe(code::LockedMemory& memory, int fd, uint64_t address) {
+  if (const code::Module* module = memory->modules.notice_pe(memory->space, fd, address))
+    code::attach_image(memory, *module, fd);
+}
+
 }  // namespace
+
+void notice_start_of_file(int fd, uint64_t buffer) {
+  code::LockedMemory memory(code::process_memory);
+  // This ends a module whose headers were there.
+  memory->forget({buffer, buffer + 1});
+  notice_pe(memory, fd, buffer);
+}
 
 bool clear_for_guest(code::LockedMemory& memory, Range range) {
   const auto holds_image = [&] {
@@ -125,7 +137,6 @@ bool clear_for_guest(code::LockedMemory& memory, Range range) {
     code::wait_for_disposal(memory, 0);
     if (holds_image()) return false;
   }
-  memory->aliases.give_up_views(range);
   memory->forget(range);
   return true;
 }
@@ -148,13 +159,19 @@ long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, ui
   const long result = map(memory, address, size, flags, source);
   if (failed(result)) return result;
   const Range range = {to_word(result), result + size};
+  memory->aliases.drop_views(range);
   if (source.grows_down) note_growing_mapping();
   if (source.shared()) {
     if (source.file()) memory->aliases.notice_view(fd, range, offset);
     if (code::variant.ordering == abi::Ordering::kSolo && !(source.file() && is_system_data(fd))) {
       memory->switch_to_ordered();
     }
-  } else if (source.file() && (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
+    return result;
+  }
+  // A PE file's loader puts its headers in the room that it has reserved for the whole.
+  if (source.file() && offset == 0 && (flags & (MAP_FIXED | MAP_DENYWRITE)) == MAP_FIXED)
+    notice_pe(memory, fd, range.begin);
+  if (source.file() && (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
     const Region* below = memory->space.regions.find(range.begin - 1);
     const uint64_t header = offset == 0                       ? range.begin
                             : below != nullptr && below->file ? below->range.begin
@@ -172,10 +189,11 @@ long munmap(uint64_t address, uint64_t size) {
   code::LockedMemory memory(code::process_memory);
   // Or images would pile up behind a thread that is short of processor time.
   code::wait_for_disposal(memory, kToleratedImages);
-  memory->aliases.drop_views(*range);
   memory->forget(*range);
   memory->modules.retry_images_near(*range);
-  return memory->space.unmap(*range);
+  const long result = memory->space.unmap(*range);
+  if (!failed(result)) memory->aliases.drop_views(*range);
+  return result;
 }
 
 long mprotect(uint64_t address, uint64_t size, int protection) {
@@ -194,7 +212,9 @@ long mprotect(uint64_t address, uint64_t size, int protection) {
   protection = with_implied(protection & kAllAccess);
   if (first->range.contains(*range) && first->protection == protection) return 0;
   memory->reprotect(*range, protection);
-  return memory->space.protect(*range, protection);
+  const long result = memory->space.protect(*range, protection);
+  if ((protection & PROT_EXEC) != 0) memory->welcome_back(*range);
+  return result;
 }
 
 long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address) {
@@ -228,6 +248,7 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
   if ((flags & MREMAP_FIXED) != 0) {
     const std::optional<Range> target = guest_range(new_address, new_size);
     if (new_address % kGuestPageSize != 0 || !target || target->overlaps(*old)) return -EINVAL;
+    memory->aliases.give_up_views(*target);
     return clear_for_guest(memory, *target) ? move_over(memory->space, *old, *target, flags) : -ENOMEM;
   }
   if (const std::optional<Range> grown = guest_range(address, new_size); grown && !must_move) {
@@ -258,7 +279,7 @@ long madvise(uint64_t address, uint64_t size, int advice) {
         continue;
       }
       next = run.end;
-      if (discards_contents(advice)) memory->generated.discard(run);
+      if (discards_contents(advice)) memory->forget_contents(run);
       if (discards_contents(advice) && has_large_pages()) {
         if (const long result = discard_in_large_pages(memory->space, run, advice); failed(result))
           return result;

@@ -18,12 +18,6 @@ long memfd_create(uint64_t name, unsigned flags) {
   return fd;
 }
 
-void before_sending() {
-  if (!code::follows_open_files.load(std::memory_order_relaxed)) return;
-  code::LockedMemory memory(code::process_memory);
-  memory->aliases.before_handing_on(false);
-}
-
 void end_solitude() {
   code::LockedMemory memory(code::process_memory);
   memory->switch_to_ordered();
@@ -76,7 +70,9 @@ void lend_to_kernel(Range buffer) {
 
 void code_changed(Range range) {
   code::LockedMemory memory(code::process_memory);
-  if (!range.empty()) memory->forget(range);
+  if (range.empty()) return;
+  memory->forget(range);
+  memory->generated.suspend(range);
 }
 
 uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256) {

@@ -32,8 +32,8 @@ long shmat(int id, uint64_t address, int flags);
 long shmdt(uint64_t address);
 long memfd_create(uint64_t name, unsigned flags);
 
-// Call before sendmsg or sendmmsg, which may hand a descriptor on.
-void before_sending();
+// The guest has read the first bytes of a file to the start of a page.
+void notice_start_of_file(int fd, uint64_t buffer);
 
 // Something else is about to share this process's memory: clone with CLONE_VM but not CLONE_VFORK, or io_setup.
 // (mmap and shmat see to it themselves.) The guest goes on in ordered code.

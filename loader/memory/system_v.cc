@@ -23,6 +23,7 @@ long shmat(int id, uint64_t address, int flags) {
   if (address != 0) {
     if ((flags & SHM_RND) != 0) address = align_down(address, kGuestPageSize);
     const std::optional<Range> range = guest_range(address, size);
+    if (range && (flags & SHM_REMAP) != 0) memory->aliases.give_up_views(*range);
     if (!range || ((flags & SHM_REMAP) != 0 ? !clear_for_guest(memory, *range)
                                             : !memory->space.regions.is_free(*range))) {
       return -EINVAL;

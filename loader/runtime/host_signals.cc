@@ -19,6 +19,7 @@ namespace {
 
 using abi::Scope;
 using code::instruction_at;
+using Writer = code::GeneratedCode::Writer;
 
 // The instruction runs again once the handler returns, and then kills the process.
 [[gnu::cold]] void crash(const siginfo_t& info, const HostContext& context) {
@@ -30,7 +31,8 @@ using code::instruction_at;
 }
 
 // Says whether the access may be tried again.
-bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write) {
+bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write,
+            Writer writer = Writer::kAnyone) {
   const uint64_t address = failure.address;
   if (failure.signal != SIGSEGV) return false;
   if (memory::grow_stack(memory.space, address)) return true;
@@ -39,7 +41,7 @@ bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write
   // If there is no write protection to lift, another thread has changed the page since the fault. Making sure
   // of its protection rules out faulting for ever.
   const uint64_t page = align_down(address, host.page_size);
-  return memory.generated.allow_writes({address, address + 1}) ||
+  return memory.generated.allow_writes({address, address + 1}, writer) ||
          !failed(sys(SYS_mprotect, page, host.page_size, memory.space.page_protection(page) & ~PROT_EXEC));
 }
 
@@ -77,7 +79,7 @@ void leave_to_fault(HostContext& context, const code::GuestPoint& point, const G
 void repair_or_fault(code::ProcessMemory& memory, HostContext& context, const code::Site& site,
                      const FailedAccess& failure) {
   const bool write = writes_memory(instruction_at(context.pc()));
-  if (!repair(memory, failure, write)) {
+  if (!repair(memory, failure, write, site.private_unit == nullptr ? Writer::kImage : Writer::kAnyone)) {
     leave_to_fault(context, *site.point, access_fault(memory.space, failure, write ? kWriteAccess : 0));
   } else if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
     // A store that stops its own unit would only revive it and fault again.
@@ -109,8 +111,7 @@ void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
 void take_trap(code::ProcessMemory& memory, HostContext& context, const code::Site& site) {
   const uint32_t number = code::field(instruction_at(context.pc()), 5, 16);
   if (number == TRANSOM_TRAP_STALE) {
-    if (site.in_gate || !memory.generated.revalidate(*site.private_unit))
-      leave_stale_code(context, *site.point);
+    if (!memory.revive(site, context.pc())) leave_stale_code(context, *site.point);
     return;
   }
   const auto trap = static_cast<abi::Trap>(number);
@@ -219,9 +220,11 @@ void handle_fault(const siginfo_t& info, ucontext_t& raw) {
     const ParkingLock memory;
     if (context.pc() == 0) {
       context.leave_guest({0});
-    } else if (stepped || (info.si_signo == SIGSEGV && to_address(info.si_addr) == context.pc())) {
-      // The second is an image that has been retired.
+    } else if (stepped) {
       steer(*memory, context);
+    } else if (info.si_signo == SIGSEGV && to_address(info.si_addr) == context.pc()) {
+      // The arena is frozen, or else the code has been retired or rewritten.
+      if (!memory->generated.thaw()) steer(*memory, context);
     } else if (info.si_signo == SIGTRAP) {
       handle_trap(*memory, info, context);
     } else {

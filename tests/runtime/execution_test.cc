@@ -2,30 +2,10 @@
 // the real processor too where there is one.
 #include <unistd.h>
 
-#include "tests/support/same_as_native.h"
+#include "tests/runtime/guest_cases.h"
 
 namespace transom::test {
 namespace {
-
-Command guest_case(const std::string& program, const std::string& name, Core core = Core::kNeoverseN2) {
-  return {.arguments = {runfile("tests/runtime/" + program), name}, .core = core};
-}
-
-void check_case(const std::string& program, const std::string& name, Core core = Core::kNeoverseN2) {
-  INFO(name);
-  check_same_as_native(guest_case(program, name, core));
-}
-
-// One of the figures that the last process to exit printed for --stats.
-long statistic(Command command, const std::string& name) {
-  command.loader_options = {"--stats"};
-  const Outcome outcome = Machine::shared().run(command);
-  INFO(outcome.err);
-  REQUIRE(outcome.status == 0);
-  const size_t found = outcome.err.rfind(' ' + name + '=');
-  REQUIRE(found != std::string::npos);
-  return std::stol(outcome.err.substr(found + name.size() + 2));
-}
 
 TEST_CASE("mmap places memory as x86-64 Linux does") { check_case("memory", "placement"); }
 TEST_CASE("random changes to pages agree with a model") { check_case("memory", "pages"); }

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <filesystem>
@@ -26,8 +27,9 @@ constexpr abi::Request kBytesRequest = {.op = Op::kTranslateBytes, .address = 0x
 uint64_t cache_bytes(const Daemon& daemon) { return total_bytes(cache::list_holdings({{daemon.place.root}})); }
 
 bool is_unit_for(const service::Response& response, const abi::Request& request) {
+  const size_t start = request.op == Op::kTranslateBytes ? sizeof(abi::RecordHeader) : 0;
   return response.status == Status::kUnit &&
-         abi::UnitView(response.payload.data()).find_entry(request.address) != nullptr;
+         abi::UnitView(response.payload.data() + start).find_entry(request.address) != nullptr;
 }
 
 TEST_CASE("a demand is appended to the image that the client has open, once") {
@@ -140,14 +142,46 @@ TEST_CASE("the cache stays under its limit") {
   CHECK(cache_bytes(daemon) > 1 << 19);
 }
 
-TEST_CASE("generated code is translated once, and never stored") {
+TEST_CASE("generated code is translated once, wherever it lies and whichever daemon is asked") {
   const Daemon daemon;
-  const service::Response first = daemon.call(kBytesRequest, kReturnSeven);
-  CHECK(is_unit_for(first, kBytesRequest));
-  CHECK(daemon.call(kBytesRequest, kReturnSeven).payload == first.payload);
+  CHECK(is_unit_for(daemon.call(kBytesRequest, kReturnSeven), kBytesRequest));
+  daemon.stop();
+  daemon.start();
+  CHECK(daemon.call({.op = Op::kTranslateBytes, .address = 0x5003, .base = 0x5003}, kReturnSeven).status ==
+        Status::kUnit);
   CHECK(daemon.counters().translations == 1);
-  CHECK(daemon.call(kBytesRequest, std::vector<uint8_t>{0xb8, 8, 0, 0, 0, 0xc3}).payload != first.payload);
-  CHECK(cache_bytes(daemon) == 0);
+  daemon.call(kBytesRequest, std::vector<uint8_t>{0xb8, 8, 0, 0, 0, 0xc3});
+  CHECK(daemon.counters().translations == 2);
+  CHECK(cache_bytes(daemon) > 0);
+}
+
+TEST_CASE("a file on tmpfs is hashed again only if it may have been written") {
+  const Daemon daemon;
+  const std::string path = "/dev/shm/" + std::string(posix::last_component(daemon.folder.path()));
+  write_file(path, read_file(guest_path("tiny1")));
+  const abi::ModuleId first = daemon.open(path).module;
+  const uint64_t hashed = daemon.counters().hashed_bytes;
+  CHECK(daemon.open(path).module == first);
+  CHECK(daemon.counters().hashed_bytes == hashed);
+
+  // A write to a page that has been read moves none of the file's times.
+  const size_t last = read_file(path).size() - 1;
+  void* mapping =
+      mmap(nullptr, last + 1, PROT_READ | PROT_WRITE, MAP_SHARED, posix::open_file(path, O_RDWR).get(), 0);
+  volatile uint8_t& byte = static_cast<uint8_t*>(mapping)[last];
+  const uint8_t original = byte;
+  SUBCASE("by a writer that has gone") {
+    byte = original + 1;
+    munmap(mapping, last + 1);
+    CHECK(daemon.open(path).module != first);
+  }
+  SUBCASE("by one that is still there") {
+    CHECK(daemon.open(path).module == first);
+    byte = original + 1;
+    CHECK(daemon.open(path).module != first);
+    munmap(mapping, last + 1);
+  }
+  unlink(path.c_str());
 }
 
 TEST_CASE("a bad request is refused with its cause") {

@@ -137,6 +137,24 @@ TEST_CASE("a request that names another module changes nothing in it" * doctest:
   CHECK(victim.read().bytes().size() == sizeof(abi::ImageHeader));
 }
 
+TEST_CASE("one user's generated code is kept from the others" * doctest::skip(kLacksUsers)) {
+  const Daemon daemon(Daemon::Kind::kSystem);
+  const auto size_of_templates = [&] {
+    return posix::status_of(daemon.call({.op = Op::kOpenTemplates}).descriptor).st_size;
+  };
+  const std::string stored =
+      cache::Cache({daemon.place.root, true}).store_of(kAlice).image_path({}, {}) + ".generated";
+  {
+    const ActingAs alice(kAlice);
+    REQUIRE(daemon.call({.op = Op::kTranslateBytes}, std::vector<uint8_t>{0xc3}).status == Status::kUnit);
+    CHECK(size_of_templates() > sizeof(abi::ImageHeader));
+  }
+  REQUIRE(posix::exists(stored));
+  const ActingAs bob(kBob);
+  CHECK(size_of_templates() == sizeof(abi::ImageHeader));
+  CHECK(!posix::Descriptor(open(stored.c_str(), O_RDONLY)));
+}
+
 TEST_CASE("the memo never speaks for a file that may have changed" *
           doctest::skip(kLacksUsers || lacks_memo())) {
   const Daemon daemon(Daemon::Kind::kSystem);

@@ -1,7 +1,10 @@
+#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "tests/runtime/guests/cases.h"
@@ -239,4 +242,203 @@ CASE(stack_trampoline) {
   uint8_t* page = (uint8_t*)((uintptr_t)code & -kPage);
   EXPECT(mprotect(page, 2 * kPage, kAllAccess) == 0 || mprotect(page, kPage, kAllAccess) == 0);
   for (int i = 0; i < 10; ++i) EXPECT(call(write_return(code, i)) == i);
+}
+
+// Appends one function at a time, and calls all the others. Every so often it changes an old one.
+static void append_functions(uint8_t* code, void (*open_page)(uint8_t*), void (*close_page)(uint8_t*)) {
+  enum { kCount = 60 };
+  int values[kCount];
+  for (int next = 0; next < kCount; ++next) {
+    open_page(code);
+    write_return(code + (16 * next), values[next] = next);
+    if (next % 7 == 6) write_return(code + (16 * (next / 2)), values[next / 2] = -next);
+    close_page(code);
+    for (int i = 0; i <= next; ++i) EXPECT(call(code + (16 * i)) == values[i]);
+  }
+}
+
+static void leave_page(uint8_t* page) { (void)page; }
+static void make_runnable(uint8_t* page) { EXPECT(mprotect(page, kPage, PROT_READ | PROT_EXEC) == 0); }
+static void make_writable(uint8_t* page) { EXPECT(mprotect(page, kPage, kReadWrite) == 0); }
+static void make_writable_and_fault(uint8_t* page) {
+  make_writable(page);
+  EXPECT(fault_of(page) == page);
+}
+
+CASE(append) { append_functions(map_fresh(NULL, kPage, kAllAccess, 0), leave_page, leave_page); }
+
+CASE(append_between_flips) {
+  append_functions(map_fresh(NULL, kPage, kReadWrite, 0), make_writable, make_runnable);
+}
+
+CASE(call_between_flips) {
+  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = recover, .sa_flags = SA_SIGINFO}, NULL);
+  append_functions(map_fresh(NULL, kPage, kReadWrite, 0), make_writable_and_fault, make_runnable);
+}
+
+static void* count_with_pauses(void* code) {
+  for (int value = 0; !entered; usleep(100)) {
+    const int next = ((int (*)(int))code)(value);
+    EXPECT(next == ++value);
+  }
+  return NULL;
+}
+
+CASE(append_beside_threads) {
+  uint8_t* code = map_fresh(NULL, 2 * kPage, kAllAccess, 0);
+  // lea eax, [rdi + 1]; ret
+  void* counter = memcpy(code + kPage - 16, "\x8d\x47\x01\xc3", 4);
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, count_with_pauses, counter) == 0);
+  append_functions(code, leave_page, leave_page);
+  append_functions(code + kPage, make_writable, make_runnable);
+  entered = 1;
+  EXPECT(pthread_join(thread, NULL) == 0);
+}
+
+// As .NET does it: the file stays open, and each write has a view of its own.
+struct OpenFile {
+  int fd;
+  uint8_t* code;
+};
+
+static struct OpenFile open_code_file(void) {
+  const int fd = memfd_create("code", MFD_CLOEXEC);
+  EXPECT(ftruncate(fd, 1 << 20) == 0);
+  uint8_t* room = map_fresh(NULL, 16 * kPage, PROT_NONE, 0);
+  for (int page = 0; page < 16; ++page)
+    EXPECT(mmap(room + (page * kPage), kPage, PROT_NONE, MAP_SHARED | MAP_FIXED, fd, page * kPage) !=
+           MAP_FAILED);
+  EXPECT(mprotect(room, 16 * kPage, PROT_READ | PROT_EXEC) == 0);
+  return (struct OpenFile){fd, room};
+}
+
+static void write_through_view(int fd, int offset, int value) {
+  uint8_t* view = mmap(NULL, 2 * kPage, kReadWrite, MAP_SHARED, fd, offset & -kPage);
+  EXPECT(view != MAP_FAILED && write_return(view + (offset % kPage), value) && munmap(view, 2 * kPage) == 0);
+}
+
+CASE(passing_views) {
+  const struct OpenFile file = open_code_file();
+  for (int i = 0; i < 6; ++i) {
+    write_through_view(file.fd, kPage - 3, i);
+    EXPECT(call(file.code + kPage - 3) == i);
+    const pid_t child = vfork();
+    if (child == 0) _exit(close(file.fd));
+    EXPECT(waitpid(child, NULL, 0) == child);
+  }
+  // One that stays, partly unmapped. 200 times: jmp to the next instruction.
+  uint8_t* view = mmap(NULL, 3 * kPage, kReadWrite, MAP_SHARED, file.fd, kPage);
+  EXPECT(munmap(view + kPage, kPage) == 0 && ftruncate(file.fd, 2 << 20) == 0);
+  for (int i = 0; i < 200; ++i) memcpy(view + (2 * kPage) + (2 * i), "\xeb\0", 2);
+  for (int i = 0; i < 3; ++i)
+    EXPECT(write_return(view + (2 * kPage) + 400, i) && call(file.code + (3 * kPage)) == i);
+}
+
+static int passed_through_socket(int fd) {
+  int ends[2];
+  char byte = 0;
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+  struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                           .msg_iovlen = 1,
+                           .msg_control = control,
+                           .msg_controllen = sizeof control};
+  *CMSG_FIRSTHDR(&message) =
+      (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
+  EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && sendmsg(ends[0], &message, 0) == 1 &&
+         recvmsg(ends[1], &message, 0) == 1);
+  memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
+  return fd;
+}
+
+static int reopened(int fd) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+  return open(path, O_RDWR);
+}
+
+static int same(int fd) { return fd; }
+static int duplicated_high(int fd) { return fcntl(fd, F_DUPFD, 100); }
+
+CASE(other_ways_to_an_open_file) {
+  int (*const ways[])(int) = {same, dup, duplicated_high, reopened, passed_through_socket};
+  for (size_t i = 0; i < sizeof ways / sizeof *ways; ++i) {
+    const struct OpenFile file = open_code_file();
+    write_through_view(file.fd, 0, 1);
+    EXPECT(call(file.code) == 1);
+    const int other = ways[i](file.fd);
+    EXPECT(call(file.code) == 1 && pwrite(other, "\x02", 1, 1) == 1 && call(file.code) == 2);
+  }
+  const struct OpenFile file = open_code_file();
+  write_through_view(file.fd, 0, 1);
+  int ends[2];
+  EXPECT(call(file.code) == 1 && pipe(ends) == 0 && write(ends[1], "\x03", 1) == 1);
+  EXPECT(splice(ends[0], NULL, file.fd, &(off_t){1}, 1, 0) == 1 && call(file.code) == 3);
+}
+
+static atomic_int published;
+
+static void* call_what_is_published(void* code) {
+  while (!entered) {
+    const int least = published;
+    __asm__ volatile("cpuid" : : "a"(0) : "rbx", "rcx", "rdx", "memory");
+    EXPECT(call(code) >= least);
+  }
+  return NULL;
+}
+
+CASE(passing_views_with_threads) {
+  const struct OpenFile file = open_code_file();
+  write_through_view(file.fd, 0, 0);
+  pthread_t thread;
+  EXPECT(pthread_create(&thread, NULL, call_what_is_published, file.code) == 0);
+  for (int i = 1; i < 40; ++i, usleep(500)) {
+    write_through_view(file.fd, 0, i);
+    published = i;
+  }
+  entered = 1;
+  EXPECT(pthread_join(thread, NULL) == 0);
+}
+
+static void write_distance(uint8_t* field, const uint8_t* target) {
+  const int32_t distance = (int32_t)(target - field - 4);
+  memcpy(field, &distance, sizeof distance);
+}
+
+// Stubs that differ only in their addresses, at places that differ from run to run.
+CASE(stubs) {
+  enum { kCount = 300, kStubSize = 48, kFar = 1 << 20 };
+  uint8_t* code = map_fresh(NULL, 2 * kFar, kAllAccess, 0) + (getpid() % kPage);
+  uint8_t* callee = memcpy(code + kFar / 2, "\x03\x07\xc3", 3);  // add eax, [rdi]; ret
+  int* data = (int*)((uintptr_t)(code + kFar) & -4);
+  for (int i = 0; i < kCount; ++i) {
+    // mov rdi, &data[2i]; mov eax, [data + 2i + 1]; jmp callee
+    uint8_t* stub = memcpy(code + (i * kStubSize), "\x48\xbf________\x8b\x05____\xe9____", 21);
+    int* const first = data + (2 * i);
+    memcpy(stub + 2, &first, sizeof first);
+    write_distance(stub + 12, (uint8_t*)(first + 1));
+    write_distance(stub + 17, callee);
+    first[0] = i;
+    first[1] = 1000 * i;
+  }
+  for (int i = 0; i < kCount; ++i) EXPECT(call(code + (i * kStubSize)) == 1001 * i);
+}
+
+static uint8_t* cache_site;
+static uint8_t* cache_targets;
+static int next_target;
+static void repoint_cache(void) { write_distance(cache_site, cache_targets + (16 * (next_target++ % 2))); }
+
+// A callee patches the call that its caller will make next.
+CASE(inline_cache) {
+  uint8_t* code = map_fresh(NULL, 1 << 20, kAllAccess, 0);
+  cache_targets = code + (1 << 19);
+  write_return(cache_targets, 0);
+  write_return(cache_targets + 16, 1);
+  // push rax; call rdi; call target; pop rcx; ret
+  memcpy(code, "\x50\xff\xd7\xe8____\x59\xc3", 10);
+  cache_site = code + 4;
+  write_distance(cache_site, cache_targets + 16);
+  for (int i = 0; i < 100; ++i) EXPECT(((int (*)(void (*)(void)))code)(repoint_cache) == i % 2);
 }
