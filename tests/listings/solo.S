@@ -155,3 +155,37 @@ listing swap_and_field
 	shr	rsi, 20
 	jmp	compare_and_branch
 end
+
+listing larger_of
+	mov	eax, [rdi]
+	cmp	eax, esi
+	cmovl	eax, esi
+	ret
+end
+
+listing inlined_leaf
+	call	larger_of
+	add	eax, 1
+	ret
+end
+
+listing copied_epilogue
+	push	rbx
+	test	edi, edi
+	js	2f
+	mov	ebx, [rsi]
+1:	lea	eax, [rbx + 1]
+	pop	rbx
+	ret
+2:	mov	ebx, [rdx]
+	jmp	1b
+end
+
+listing loop_keeps_constant_and_upper_halves
+1:	imul	eax, [rdi], 0x12345678
+	vpaddd	ymm0, ymm0, ymm1
+	add	rdi, 4
+	test	eax, eax
+	jne	1b
+	ret
+end
