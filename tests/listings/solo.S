@@ -134,28 +134,6 @@ listing flags_through_return
 	ret
 end
 
-	.bss
-	.balign	16
-counter:
-	.zero	16
-
-// Only the second probe computes the flags of the add.
-listing switch_after_a_call
-	call	rsi
-	lea	rdx, [rip + 1f]
-	add	rax, rdx
-	jmp	rax
-1:	xor	eax, eax
-	ret
-end
-
-listing swap_and_field
-	rol	di, 8
-	shl	rsi, 17
-	shr	rsi, 20
-	jmp	compare_and_branch
-end
-
 listing larger_of
 	mov	eax, [rdi]
 	cmp	eax, esi
@@ -189,3 +167,25 @@ listing loop_keeps_constant_and_upper_halves
 	jne	1b
 	ret
 end
+
+// Only the second probe computes the flags of the add.
+listing switch_after_a_call
+	call	rsi
+	lea	rdx, [rip + 1f]
+	add	rax, rdx
+	jmp	rax
+1:	xor	eax, eax
+	ret
+end
+
+listing swap_and_field
+	rol	di, 8
+	shl	rsi, 17
+	shr	rsi, 20
+	jmp	compare_and_branch
+end
+
+	.bss
+	.balign	16
+counter:
+	.zero	16
