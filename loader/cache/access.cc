@@ -9,7 +9,6 @@
 #include <ctime>
 
 #include "loader/abi/protocol.h"
-#include "loader/base/descriptor.h"
 #include "loader/cache/connection.h"
 #include "loader/cache/location.h"
 #include "loader/cache/start_daemon.h"
@@ -75,9 +74,15 @@ long hold_connection() {
 
 void drop_connection() { replace_held(Held::kConnection, -1); }
 
+void hold(int slot, FunctionRef<Descriptor()> open) {
+  if (held().descriptors[slot] >= 0) return;
+  open_unseen([&] {
+    if (held().descriptors[slot] < 0) replace_held(slot, duplicate_high(open().get()));
+  });
+}
+
 void hold_loader(const char* path) {
-  if (held().descriptors[Held::kLoader] >= 0) return;
-  open_unseen([&] { replace_held(Held::kLoader, duplicate_high(Descriptor::open(path, O_PATH).get())); });
+  hold(Held::kLoader, [&] { return Descriptor::open(path, O_PATH); });
 }
 
 void secure_access() {

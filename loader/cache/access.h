@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "loader/base/descriptor.h"
 #include "loader/base/function_ref.h"
 
 namespace transom::cache {
@@ -24,8 +25,8 @@ inline constinit ProcessHooks process_hooks = {};
 
 // What the loader holds in one table of descriptors. Each is -1 until it is needed.
 struct Held {
-  enum { kConnection, kLoader, kLastResort, kStandardError };
-  std::array<int, 4> descriptors = {-1, -1, -1, -1};
+  enum { kConnection, kLoader, kLastResort, kStandardError, kProgram };
+  std::array<int, 5> descriptors = {-1, -1, -1, -1, -1};
   long last_resort_owner = 0;  // the one process that may use it
   uint32_t server = -1U;       // the user whose socket gave the connection
   bool confined = false;       // paths may lead elsewhere than they did
@@ -46,6 +47,9 @@ void secure_access();
 // Holds a connection to the daemon, which keeps it alive, unless one is held already. Returns 0 or an error.
 long hold_connection();
 void drop_connection();
+
+// Holds the file that `open` gives, unless the slot is taken. Other threads may be paused meanwhile.
+void hold(int slot, FunctionRef<Descriptor()> open);
 
 // Holds the loader's own file, for a process that has no /proc to find it by.
 void hold_loader(const char* path);

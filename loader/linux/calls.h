@@ -111,6 +111,12 @@ long sys_prlimit64(int process, int resource, Address limit, Address old_limit);
 // seccomp/seccomp.cc
 long sys_seccomp(unsigned operation, unsigned flags, Address argument);
 
+// uring/
+long sys_io_uring_setup(unsigned capacity, Address parameters);
+long sys_io_uring_enter(int fd, unsigned count, unsigned least, unsigned flags, Address argument,
+                        uint64_t size);
+long sys_io_uring_register(int fd, unsigned flagged_operation, Address argument, unsigned count);
+
 // seals.cc
 long sys_mseal(Address address, uint64_t size, uint64_t flags);
 

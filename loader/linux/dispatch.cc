@@ -4,6 +4,7 @@
 #include "loader/cache/access.h"
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
+#include "loader/linux/deferred_signals.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/host_numbers.h"
 #include "loader/linux/interception.h"
@@ -14,6 +15,8 @@
 #include "loader/linux/seals.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/syscall_table.h"
+#include "loader/linux/unsupported.h"
+#include "loader/linux/uring/rings.h"
 #include "loader/linux/watches.h"
 #include "loader/memory/library.h"
 #include "loader/runtime/os.h"
@@ -27,6 +30,8 @@ using runtime::Thread;
 constexpr uint64_t kSyscallInstructionSize = 2;
 constexpr uint32_t kClose = number_of("close");
 constexpr uint32_t kMmap = number_of("mmap");
+constexpr uint32_t kRead = number_of("read");
+constexpr uint32_t kReadv = number_of("readv");
 constexpr uint32_t kPread = number_of("pread64");
 
 // The host's number for each PASS row. Zero is the host's io_setup, which is never passed through.
@@ -94,7 +99,10 @@ bool closes_library(uint32_t number, int fd) {
   }
   if (const auto refusal = is_watching(kSeals) ? refusal_by_seal(number, words) : std::nullopt) return *refusal;
   if (watches_memory_files()) watch_call(number, words);
-  const long result = perform(number, words);
+  if (is_watching(kRefusal)) follow_refusal(number, words);
+  const auto make = [&](const SignalSet* /*mask*/) { return perform(number, words); };
+  const long result = number == kRead || number == kReadv ? showing_deferred(nullptr, make) : make(nullptr);
+  if (number == kMmap && is_watching(kRings) && !failed(result)) note_ring_mapping(words, result);
   if (watches_memory_files()) watch_result(number, result);
   if (is_watching(kOwnMemory)) note_memory_write(number, words, result);
   return result;
@@ -125,6 +133,7 @@ bool should_repeat(Thread& thread, long result) {
       thread.registers.rip -= kSyscallInstructionSize;
       return;
     }
+    if (may_be_refusal(result)) note_failed_call(thread.registers.gpr[abi::kRax], arguments_of(thread), result);
   }
   thread.registers.gpr[abi::kRax] = result;
 }

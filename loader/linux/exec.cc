@@ -40,11 +40,12 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
   const bool follow = (flags & AT_SYMLINK_NOFOLLOW) == 0;
   Path storage;
   const char* file = follow ? linked_program(directory, given, storage) : nullptr;
+  const bool is_deleted = file != nullptr && after_prefix(file, "/proc/") != nullptr;
   if (file == nullptr) file = in_rootfs(runtime::process.options.rootfs, given, follow, storage);
 
   // That name would be gone before the new loader could open it.
   Descriptor deleted;
-  if (after_prefix(file, kMappedFiles) != nullptr) {
+  if (is_deleted) {
     deleted = Descriptor::open(file);
     if (!deleted.valid()) return deleted.get();
     directory = deleted.get();

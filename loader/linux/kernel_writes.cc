@@ -23,6 +23,7 @@ namespace {
 constexpr uint64_t kSmallSize = 256;
 constexpr uint64_t kAnySize = UINT64_MAX;
 constexpr uint64_t kFutexSize = 4;
+constexpr uint32_t kMostRegisteredBuffers = 1 << 14;  // io_uring's
 
 // Hands each buffer that the kernel may write to a function. Too many cost only time.
 class Buffers {
@@ -37,6 +38,11 @@ class Buffers {
   void add_vector(Address vector, uint32_t length) const {
     for_each_element<iovec>(vector, length,
                             [&](const iovec& piece) { add(to_address(piece.iov_base), piece.iov_len); });
+  }
+
+  void add_message(Address address) const {
+    add(address, sizeof(msghdr));
+    if (const auto message = read_guest<msghdr>(address)) add_parts(*message);
   }
 
   // Finds them as the kernel's exit_robust_list does.
@@ -64,10 +70,7 @@ class Buffers {
         case 'v': add_vector(words[i], words[i + 1]); break;
         case 'w': add(words[i], kSmallSize); break;
         case 'r': add(words[i], kAnySize); break;
-        case 'm':
-          add(words[i], sizeof(msghdr));
-          if (const auto message = read_guest<msghdr>(words[i])) add_parts(*message);
-          break;
+        case 'm': add_message(words[i]); break;
         case '*': add_irregular(number, words, i); break;
         default: break;
       }
@@ -168,6 +171,15 @@ void clear_way_for_kernel(uint32_t number, const Arguments& words) {
   }
   Buffers(kAllow).add_call(number, words, thread_data());
 }
+
+void lend_buffer(Address address, uint64_t size) { Buffers(kLend).add(address, size); }
+
+void lend_vector(Address vector, uint32_t length) {
+  for (uint32_t done = 0; done < length && done < kMostRegisteredBuffers; done += UIO_MAXIOV)
+    Buffers(kLend).add_vector(vector + (done * sizeof(iovec)), length - done);
+}
+
+void lend_message(Address message) { Buffers(kLend).add_message(message); }
 
 void prepare_for_exit_writes() {
   const Buffers buffers(kLend);

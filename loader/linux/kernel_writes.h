@@ -14,6 +14,11 @@ namespace transom::os {
 // Before a call, if memory::hinders_kernel().
 void clear_way_for_kernel(uint32_t number, const Arguments& words);
 
+// For what the kernel will write at some time after a call: a buffer, an iovec array's, or a msghdr's.
+void lend_buffer(uint64_t address, uint64_t size);
+void lend_vector(uint64_t vector, uint32_t length);
+void lend_message(uint64_t message);
+
 // Before the loader forgets the calling thread, whose id and robust futexes the kernel will write after that.
 void prepare_for_exit_writes();
 

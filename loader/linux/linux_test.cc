@@ -53,6 +53,7 @@ TEST_CASE("a line of /proc/self/maps is split into its fields") {
   REQUIRE(file.has_value());
   CHECK(file->range == Range{0x7f00a000, 0x7f00c000});
   CHECK(file->shared);
+  CHECK(file->protection == 1);
   CHECK(file->offset == 0x1f000);
   CHECK(std::string(file->device) == "fe:01");
   CHECK(std::string(file->inode) == "1234");

@@ -17,6 +17,7 @@ struct MapsLine {
   std::string_view device;
   std::string_view inode;
   std::string_view name;
+  int protection = 0;
 };
 
 inline std::optional<MapsLine> parse_maps_line(std::string_view text) {
@@ -31,7 +32,10 @@ inline std::optional<MapsLine> parse_maps_line(std::string_view text) {
   };
   MapsLine line;
   if (!number('-', line.range.begin) || !number(' ', line.range.end)) return std::nullopt;
-  line.shared = field(' ').ends_with('s');
+  const std::string_view access = field(' ');
+  line.shared = access.ends_with('s');
+  // The letters are in the order of the PROT_ bits.
+  for (size_t i = 0; i < 3 && i < access.size(); ++i) line.protection |= access[i] != '-' ? 1 << i : 0;
   if (!number(' ', line.offset)) return std::nullopt;
   line.device = field(' ');
   line.inode = field(' ');

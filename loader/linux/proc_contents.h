@@ -8,7 +8,6 @@ namespace transom::os {
 // The guest's memory that /proc/self/cmdline shows.
 std::string_view command_line();
 void write_auxv(int out);
-void write_maps(int out, int original);
 void write_cpuinfo(int out, int original);
 
 }  // namespace transom::os

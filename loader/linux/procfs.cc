@@ -9,7 +9,9 @@
 #include "loader/base/text.h"
 #include "loader/cache/access.h"
 #include "loader/cache/own_descriptors.h"
+#include "loader/linux/deleted_program.h"
 #include "loader/linux/proc_contents.h"
+#include "loader/linux/proc_maps.h"
 #include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/published.h"
 #include "loader/linux/watches.h"
@@ -29,7 +31,8 @@ enum class ProcFile : uint8_t {
   kOthersExecutable,
   kCommandLine,
   kAuxv,
-  kMaps,
+  kMaps,  // or smaps
+  kOthersMaps,
   kMemory,
   kCpuinfo
 };
@@ -68,9 +71,10 @@ bool is_own(const Name& name, std::string_view wanted) {
     return opened.get();
   });
   if (own ? is_own(name, "") : name.view() == "/proc") return file;
-  if (file == ProcFile::kMemory && name.view().starts_with("/proc/")) return file;
-  const bool foreign = file == ProcFile::kExecutable && name.view().starts_with("/proc/");
-  return foreign ? ProcFile::kOthersExecutable : ProcFile::kOther;
+  if (!name.view().starts_with("/proc/")) return ProcFile::kOther;
+  if (file == ProcFile::kMemory) return file;
+  if (file == ProcFile::kMaps) return ProcFile::kOthersMaps;
+  return file == ProcFile::kExecutable ? ProcFile::kOthersExecutable : ProcFile::kOther;
 }
 
 // Every path that a guest opens comes through here, so nearly all must be told apart by their last byte or two.
@@ -84,7 +88,7 @@ ProcFile identify(int directory, std::string_view path) {
   switch (path[path.size() - 2]) {
     case 'x': return path.back() == 'e' ? check("exe", ProcFile::kExecutable) : check("auxv", ProcFile::kAuxv);
     case 'n': return check("cmdline", ProcFile::kCommandLine);
-    case 'p': return check("maps", ProcFile::kMaps);
+    case 'p': return check(path.ends_with("smaps") ? "smaps" : "maps", ProcFile::kMaps);
     case 'e': return check("mem", ProcFile::kMemory);
     case 'f': return check("cpuinfo", ProcFile::kCpuinfo);
     default: return ProcFile::kOther;
@@ -93,18 +97,26 @@ ProcFile identify(int directory, std::string_view path) {
 
 // The file may have been renamed, deleted or replaced since the launch.
 const char* own_program(Path& storage, Purpose purpose) {
-  constexpr std::string_view kDeleted = " (deleted)";
-  const runtime::Process& process = runtime::process;
+  const uint64_t inode = runtime::process.program_file.identity.inode;
   const char* path = runtime::executable_path();
   struct statx file = {};
   sys(SYS_statx, AT_FDCWD, path, 0, STATX_INO, &file);
-  if (file.stx_ino == process.program_inode) return path;
-  const auto mapping = find_mapped_file(AT_FDCWD, "/proc/self/", process.program_headers, storage);
-  if (!mapping) return storage.append(path, std::string_view(path).ends_with(kDeleted) ? "" : kDeleted).c_str();
-  // Only a privileged process may open this.
-  if (purpose == Purpose::kOpen && storage.view().ends_with(kDeleted)) {
-    storage = Path(kMappedFiles, Hex{mapping->range.begin}, '-', Hex{mapping->range.end});
-  }
+  if (file.stx_ino == inode) return path;
+  Range start;
+  for_each_host_mapping(AT_FDCWD, "/proc/self/", [&](const MapsLine& line) {
+    // With large pages, the program's own pages may be copies.
+    const bool holds_headers = line.range.contains(runtime::process.program_headers);
+    if (line.offset != 0 || !line.name.starts_with('/') ||
+        !(holds_headers || parse_decimal(line.inode) == inode))
+      return true;
+    start = line.range;
+    storage = Path(line.name);
+    return !holds_headers;
+  });
+  if (start.empty())
+    return storage.append(path, std::string_view(path).ends_with(kDeleted) ? "" : kDeleted).c_str();
+  if (purpose == Purpose::kShow) return shown_name(storage);
+  if (storage.view().ends_with(kDeleted)) find_way_to_program(start, storage);
   return storage.c_str();
 }
 
@@ -113,20 +125,20 @@ const char* program_of(ProcFile file, int directory, std::string_view path, Path
   if (file == ProcFile::kExecutable) return own_program(storage, purpose);
   if (file != ProcFile::kOthersExecutable) return nullptr;
   path.remove_suffix(std::strlen("exe"));
-  return published_program(directory, path, storage) ? storage.c_str() : nullptr;
+  const std::optional<uint64_t> entry = published_entry(directory, path);
+  const auto mapping = entry ? find_mapped_file(directory, path, *entry, storage) : std::nullopt;
+  if (!mapping) return nullptr;
+  if (purpose == Purpose::kShow) return shown_name(storage);
+  // Only a privileged process may open this.
+  if (storage.view().ends_with(kDeleted) && path.starts_with('/'))
+    storage = Path(path, "map_files/", Hex{mapping->range.begin}, '-', Hex{mapping->range.end});
+  return storage.c_str();
 }
 
-void write_contents(ProcFile file, int out, int original, std::string_view arguments) {
-  switch (file) {
-    case ProcFile::kCommandLine: return write_all(out, arguments);
-    case ProcFile::kAuxv: return write_auxv(out);
-    case ProcFile::kMaps: return write_maps(out, original);
-    default: return write_cpuinfo(out, original);
-  }
-}
+using Writer = FunctionRef<void(int out)>;
 
 // The contents are those at the time of opening.
-Descriptor make_contents(ProcFile file, int original, std::string_view arguments) {
+Descriptor make_contents(Writer write) {
   // A pipe cannot seek, but is free of a limit on the size of files.
   if (file_size_limit() < kLargestPipe) {
     int ends[2] = {};
@@ -134,12 +146,12 @@ Descriptor make_contents(ProcFile file, int original, std::string_view arguments
       return Descriptor(result);
     const Descriptor input(ends[1]);
     sys(SYS_fcntl, input.get(), F_SETPIPE_SZ, kLargestPipe);
-    write_contents(file, input.get(), original, arguments);
+    write(input.get());
     return Descriptor(ends[0]);
   }
   Descriptor contents(sys(SYS_memfd_create, "proc", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!contents.valid()) return contents;
-  write_contents(file, contents.get(), original, arguments);
+  write(contents.get());
   sys(SYS_fcntl, contents.get(), F_ADD_SEALS, F_SEAL_WRITE);
   sys(SYS_lseek, contents.get(), 0, SEEK_SET);
   return contents;
@@ -151,10 +163,10 @@ long reopen(int fd, const char* path, int flags) {
   return sys_retry(SYS_openat, AT_FDCWD, path, flags);
 }
 
-long replace_by_contents(ProcFile file, int fd, int flags) {
-  const std::string_view arguments = file == ProcFile::kCommandLine ? command_line() : "";
+// `write` may run on a side thread.
+long replace_by_contents(int fd, int flags, Writer write) {
   if (!cache::held().shared) {
-    const Descriptor contents = make_contents(file, fd, arguments);
+    const Descriptor contents = make_contents(write);
     const long result =
         contents.valid() ? sys(SYS_dup3, contents.get(), fd, flags & O_CLOEXEC) : contents.get();
     if (failed(result)) sys(SYS_close, fd);
@@ -162,12 +174,34 @@ long replace_by_contents(ProcFile file, int fd, int flags) {
   }
   Name path;
   const auto make = [&] {
-    Descriptor contents = make_contents(file, fd, arguments);
+    Descriptor contents = make_contents(write);
     path.append("/proc/", read_link("/proc/thread-self"), "/fd/", contents.get());
     return contents;
   };
   const cache::KeptOpen contents(fd, make);
   return reopen(fd, path.c_str(), flags & O_CLOEXEC);
+}
+
+long replace_maps(ProcFile file, int fd, int directory, std::string_view path, int flags) {
+  Mappings mappings;
+  if (file == ProcFile::kMaps) {
+    list_own_mappings(mappings);
+  } else if (!list_mappings_of(directory, {path.data(), path.rfind('/') + 1}, mappings)) {
+    return fd;
+  }
+  const long result = replace_by_contents(fd, flags, [&](int out) { write_maps(out, fd, mappings); });
+  mappings.reset();
+  return result;
+}
+
+long replace_text(ProcFile file, int fd, int directory, const char* path, int flags) {
+  switch (file) {
+    case ProcFile::kCommandLine:
+      return replace_by_contents(fd, flags, [text = command_line()](int out) { write_all(out, text); });
+    case ProcFile::kAuxv: return replace_by_contents(fd, flags, [](int out) { write_auxv(out); });
+    case ProcFile::kCpuinfo: return replace_by_contents(fd, flags, [&](int out) { write_cpuinfo(out, fd); });
+    default: return replace_maps(file, fd, directory, path, flags);
+  }
 }
 
 [[gnu::noinline]] long disguise(ProcFile file, int fd, int directory, const char* path, int flags) {
@@ -182,7 +216,7 @@ long replace_by_contents(ProcFile file, int fd, int flags) {
       const char* program = (flags & O_NOFOLLOW) == 0 ? program_of(file, directory, path, storage) : nullptr;
       return program != nullptr ? reopen(fd, program, flags) : fd;
     }
-    default: return reads_only ? replace_by_contents(file, fd, flags) : fd;
+    default: return reads_only ? replace_text(file, fd, directory, path, flags) : fd;
   }
 }
 

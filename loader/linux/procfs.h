@@ -7,9 +7,8 @@
 
 namespace transom::os {
 
-// A deleted program is shown by its old name, but opened in kMappedFiles.
+// A deleted program is shown by its old name, but opened by one in /proc: see deleted_program.h.
 enum class Purpose : uint8_t { kShow, kOpen };
-inline constexpr std::string_view kMappedFiles = "/proc/self/map_files/";
 
 // If this is /proc/PID/exe of a guest, by whatever name: the program that it should lead to. Otherwise null.
 const char* linked_program(int directory, const char* path, Path& storage, Purpose purpose = Purpose::kOpen);

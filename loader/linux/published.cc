@@ -7,7 +7,6 @@
 #include "loader/base/descriptor.h"
 #include "loader/cache/own_descriptors.h"
 #include "loader/linux/line_reader.h"
-#include "loader/linux/maps_line.h"
 #include "loader/memory/memory.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
@@ -36,25 +35,31 @@ void publish_program(Range image, uint64_t stack_pointer) {
   sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
 }
 
-std::optional<FileMapping> find_mapped_file(int directory, std::string_view folder, uint64_t address,
-                                            Path& name) {
-  std::optional<FileMapping> found;
+void for_each_host_mapping(int directory, std::string_view folder, FunctionRef<bool(const MapsLine&)> visit) {
   cache::with_own_descriptors(directory, [&]() -> long {
     const Descriptor maps = Descriptor::open(Path(folder, "maps").c_str(), O_RDONLY, directory);
     LineReader lines(maps.get());
     while (const auto text = lines.next()) {
       const auto line = parse_maps_line(*text);
-      if (!line || !line->range.contains(address) || !line->name.starts_with('/')) continue;
-      name.append(line->name);
-      found = FileMapping{line->range, line->offset + (address - line->range.begin)};
-      break;
+      if (line && !visit(*line)) break;
     }
     return maps.get();
+  });
+}
+
+std::optional<FileMapping> find_mapped_file(int directory, std::string_view folder, uint64_t address,
+                                            Path& name) {
+  std::optional<FileMapping> found;
+  for_each_host_mapping(directory, folder, [&](const MapsLine& line) {
+    if (!line.range.contains(address) || !line.name.starts_with('/')) return true;
+    name.append(line.name);
+    found = FileMapping{line.range, line.offset + (address - line.range.begin)};
+    return false;
   });
   return found;
 }
 
-bool published_program(int directory, std::string_view folder, Path& name) {
+std::optional<uint64_t> published_entry(int directory, std::string_view folder) {
   Elf64_auxv_t pairs[32] = {};
   cache::with_own_descriptors(directory, [&] {
     const Descriptor auxv = Descriptor::open(Path(folder, "auxv").c_str(), O_RDONLY, directory);
@@ -65,8 +70,12 @@ bool published_program(int directory, std::string_view folder, Path& name) {
     return pair != std::end(pairs) ? pair->a_un.a_val : 0;
   };
   // No AArch64 process has these capabilities, which would mean floating point without SIMD.
-  return value_of(AT_HWCAP) == abi::kGuestHwcap &&
-         find_mapped_file(directory, folder, value_of(AT_ENTRY), name);
+  return value_of(AT_HWCAP) == abi::kGuestHwcap ? std::optional(value_of(AT_ENTRY)) : std::nullopt;
+}
+
+bool published_program(int directory, std::string_view folder, Path& name) {
+  const std::optional<uint64_t> entry = published_entry(directory, folder);
+  return entry && find_mapped_file(directory, folder, *entry, name);
 }
 
 }  // namespace transom::os

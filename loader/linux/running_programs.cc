@@ -39,7 +39,7 @@ bool any_numbered_entry(const Folder& folder, FunctionRef<bool(Folder)> test) {
 }
 
 bool runs_here(const struct stat& file) {
-  if (file.st_ino != runtime::process.program_inode) return false;
+  if (file.st_ino != runtime::process.program_file.identity.inode) return false;
   Path storage;
   return leads_to(linked_program(AT_FDCWD, "/proc/self/exe", storage), file);
 }

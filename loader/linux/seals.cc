@@ -23,9 +23,7 @@ bool touches_seal(uint64_t address, uint64_t size) {
 }
 
 bool would_discard(int advice) {
-  constexpr int kDontNeedLocked = 24;
-  return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kDontNeedLocked ||
-         advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
+  return memory::discards_contents(advice) || advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
 }
 
 // Discarding is refused only where it would do what a write could not.

@@ -1,13 +1,15 @@
 // From the host's handler to the guest's, and back.
 #include "loader/linux/calls.h"
 #include "loader/linux/coredump/core_dump.h"
+#include "loader/linux/deferred_signals.h"
 #include "loader/linux/host_call.h"
-#include "loader/linux/invalid_instruction.h"
 #include "loader/linux/ptrace/protocol.h"
 #include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/signal_frame.h"
 #include "loader/linux/signals.h"
+#include "loader/linux/unsupported.h"
+#include "loader/linux/vsyscall.h"
 #include "loader/runtime/host_signals.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/pause.h"
@@ -96,7 +98,7 @@ void record(SignalState& signals, const siginfo_t& info, ucontext_t& context) {
   if ((signal & kReserved) == 0) {
     signals.held = info;
     signals.holding = true;
-    context.uc_sigmask.__val[0] = ~kReserved;
+    context.uc_sigmask.__val[0] |= ~kReserved;
   } else {
     defer(signals, info);
   }
@@ -148,7 +150,7 @@ void handle_host_signal(int signal, siginfo_t* info, void* context) {
   }
   if (runtime::is_from(*info, runtime::Sender::kTracer)) {
     thread_data(thread).errands |= kVisitTracer;
-    interrupted.uc_sigmask.__val[0] = ~kReserved;
+    interrupted.uc_sigmask.__val[0] |= ~kReserved;
   }
   if (!runtime::is_summons(*info)) record(thread_data(thread).signals, *info, interrupted);
   if (signal == SIGCHLD && ptrace::has_tracees) thread_data(thread).errands |= kServeTracees;
@@ -212,9 +214,13 @@ void deliver_signals(Thread& thread) {
       release_deferred(thread, signals.mask);
     }
   } while (!update_host_mask(signals));
+  if (signals.has_deferred_anew) announce_deferred(thread);
 }
 
 void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
+  if (kVsyscallPage.contains(thread.registers.rip) && fault.signal == SIGSEGV && emulate_vsyscall(thread))
+    return;
+  note_fault(fault, thread.registers.rip);
   SignalState& signals = thread_data(thread).signals;
   signals.trap_number = fault.trap_number;
   signals.error_code = fault.error_code;
@@ -226,7 +232,7 @@ void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
   const bool is_past_instruction = fault.trap_number == kDebugTrap || fault.trap_number == kBreakpointTrap ||
                                    fault.trap_number == kOverflowTrap;
   if (force(thread, info, !is_past_instruction)) return;
-  if (fault.signal == SIGILL) report_invalid_instruction(thread.registers.rip);
+  explain_death();
   die_of(info);
 }
 

@@ -1,5 +1,6 @@
 // The guest's signal mask, and the reserved signals that wait behind it.
 #include "loader/linux/calls.h"
+#include "loader/linux/deferred_signals.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/signals.h"
 
@@ -32,6 +33,7 @@ void defer(SignalState& signals, const siginfo_t& info) {
   if ((signals.deferred & set_of(info.si_signo)) != 0) return;
   deferred_slot(signals, info.si_signo) = info;
   signals.deferred |= set_of(info.si_signo);
+  signals.has_deferred_anew = true;
 }
 
 siginfo_t take_deferred(SignalState& signals, int signal) {
@@ -110,7 +112,9 @@ long sys_rt_sigtimedwait(Address mask, Address info, Address timeout, uint64_t m
       return info == 0 || write_guest(info, taken) ? taken.si_signo : -EFAULT;
     }
   }
-  return host_call(SYS_rt_sigtimedwait, mask, info, timeout, mask_size);
+  return showing_deferred(nullptr, [&](const SignalSet* /*unused*/) {
+    return host_call(SYS_rt_sigtimedwait, mask, info, timeout, mask_size);
+  });
 }
 
 }  // namespace transom::os

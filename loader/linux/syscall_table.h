@@ -11,18 +11,20 @@ inline constexpr uint32_t kSyscallLimit = 463;
 
 using Arguments = std::array<uint64_t, 6>;
 
+enum class SyscallKind : uint8_t { kUnused, kPassed, kConverted, kRefused };
+
 struct SyscallDescription {
   char name[24];    // empty for a number that Linux does not use
   char letters[7];  // one for each argument: see syscalls.def
-  bool is_passed;   // the host gets it as it is
+  SyscallKind kind;
 };
 
 inline constexpr auto kSyscalls = [] {
   std::array<SyscallDescription, kSyscallLimit> table = {};
-#define PASS(number, name, letters) table[number] = {#name, letters, true};
+#define PASS(number, name, letters) table[number] = {#name, letters, SyscallKind::kPassed};
 #define CONFINE PASS
-#define CONVERT(number, name, letters) table[number] = {#name, letters, false};
-#define REFUSE(number, name, error) table[number] = {#name, "", false};
+#define CONVERT(number, name, letters) table[number] = {#name, letters, SyscallKind::kConverted};
+#define REFUSE(number, name, error) table[number] = {#name, "", SyscallKind::kRefused};
 #include "loader/linux/syscalls.def"
   return table;
 }();

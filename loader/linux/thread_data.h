@@ -44,6 +44,7 @@ struct SignalState {
   // The host's handler writes these. A signal is HELD from the handler until delivery, and meanwhile the host
   // blocks all others. A reserved signal that somebody sent is DEFERRED, until the guest's mask lets it in.
   std::atomic<bool> holding;
+  std::atomic<bool> has_deferred_anew;  // see deferred_signals.h
   std::atomic<SignalSet> deferred;
   siginfo_t held;
   siginfo_t deferred_info[3];

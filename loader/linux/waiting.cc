@@ -7,16 +7,13 @@
 
 #include "loader/base/guest_copy.h"
 #include "loader/linux/calls.h"
+#include "loader/linux/deferred_signals.h"
+#include "loader/linux/epoll_event.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/signals.h"
 
 namespace transom::os {
 namespace {
-
-struct [[gnu::packed]] GuestEpollEvent {
-  uint32_t events;
-  uint64_t data;
-};
 
 struct MaskAndSize {
   Address mask;
@@ -26,11 +23,18 @@ struct MaskAndSize {
 // One wait reports no more. The rest stay ready for the next.
 constexpr int kMostEpollEvents = 1 << 16;
 
+// One of them may be a signalfd.
+template <typename Wait>
+long wait_for_descriptors(Address mask, uint64_t mask_size, Wait wait) {
+  return wait_under_mask(mask, mask_size,
+                         [&](const SignalSet* host_mask) { return showing_deferred(host_mask, wait); });
+}
+
 template <typename Wait>
 long wait_under_indirect_mask(Address mask_and_size, Wait wait) {
   const auto guest = mask_and_size == 0 ? MaskAndSize{} : read_guest<MaskAndSize>(mask_and_size);
   if (!guest) return -EFAULT;
-  return wait_under_mask(guest->mask, guest->size, [&](const SignalSet* mask) {
+  return wait_for_descriptors(guest->mask, guest->size, [&](const SignalSet* mask) {
     const MaskAndSize host = {to_address(mask), sizeof *mask};
     return wait(&host);
   });
@@ -44,7 +48,7 @@ long wait_for_events(long number, int epoll, Address events, int capacity, uint6
   const int wanted = std::min(capacity, kMostEpollEvents);
   host.resize(0);  // so that growing copies nothing
   host.resize(wanted);
-  const long count = wait_under_mask(mask, mask_size, [&](const SignalSet* host_mask) {
+  const long count = wait_for_descriptors(mask, mask_size, [&](const SignalSet* host_mask) {
     return host_call(number, epoll, host.begin(), wanted, timeout, host_mask, sizeof *host_mask);
   });
   for (long i = 0; i < count; ++i) {
@@ -83,28 +87,28 @@ long sys_clock_nanosleep(int clock, int flags, Address time, Address left) {
 long sys_pause() { return host_call(SYS_ppoll, nullptr, 0, nullptr, nullptr); }
 
 long sys_poll(Address fds, unsigned count, int milliseconds) {
-  if (milliseconds < 0) return host_call(SYS_ppoll, fds, count, nullptr, nullptr);
+  if (milliseconds < 0) return sys_ppoll(fds, count, 0, 0, 0);
   runtime::Thread& thread = runtime::current_thread();
   TimeLeft& left = thread_data(thread).time_left;
   if (!left.is_of_call(thread)) left.time = {milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
-  const long result = host_call(SYS_ppoll, fds, count, &left.time, nullptr);
+  const long result = sys_ppoll(fds, count, to_address(&left.time), 0, 0);
   if (result != kRestart) left.note_result(thread, result);
   return result;
 }
 
 long sys_ppoll(Address fds, unsigned count, Address timeout, Address mask, uint64_t mask_size) {
-  return wait_under_mask(mask, mask_size, [&](const SignalSet* host_mask) {
+  return wait_for_descriptors(mask, mask_size, [&](const SignalSet* host_mask) {
     return host_call(SYS_ppoll, fds, count, timeout, host_mask, sizeof *host_mask);
   });
 }
 
 long sys_select(int count, Address readable, Address writable, Address exceptional, Address timeout) {
-  if (timeout == 0) return host_call(SYS_pselect6, count, readable, writable, exceptional, nullptr, nullptr);
+  if (timeout == 0) return sys_pselect6(count, readable, writable, exceptional, 0, 0);
   const auto coarse = read_guest<timeval>(timeout);
   if (!coarse) return -EFAULT;
   timespec left = {0, coarse->tv_usec % 1'000'000 * 1000};
   if (__builtin_add_overflow(coarse->tv_sec, coarse->tv_usec / 1'000'000, &left.tv_sec)) return -EINVAL;
-  const long result = host_call(SYS_pselect6, count, readable, writable, exceptional, &left, nullptr);
+  const long result = sys_pselect6(count, readable, writable, exceptional, to_address(&left), 0);
   // Like the kernel, put up with a timeout in read-only memory.
   if (result != -EINVAL) std::ignore = write_guest(timeout, timeval{left.tv_sec, left.tv_nsec / 1000});
   return result;
@@ -129,7 +133,7 @@ long sys_epoll_create(int size) { return size <= 0 ? -EINVAL : sys(SYS_epoll_cre
 long sys_epoll_ctl(int epoll, int operation, int fd, Address event) {
   const auto guest = operation == EPOLL_CTL_DEL ? GuestEpollEvent{} : read_guest<GuestEpollEvent>(event);
   if (!guest) return -EFAULT;
-  const epoll_event host = {guest->events, {.u64 = guest->data}};
+  const epoll_event host = guest->for_host();
   return sys(SYS_epoll_ctl, epoll, operation, fd, &host);
 }
 

@@ -7,8 +7,11 @@
 namespace transom::os {
 
 enum Watch : uint32_t {
-  kOwnMemory = 1 << 0,  // procfs.h
-  kSeals = 1 << 1,      // seals.h
+  kOwnMemory = 1 << 0,        // procfs.h
+  kSeals = 1 << 1,            // seals.h
+  kRings = 1 << 2,            // uring/rings.h
+  kDeferredSignals = 1 << 3,  // deferred_signals.h
+  kRefusal = 1 << 4,          // unsupported.h
 };
 
 inline constinit std::atomic<uint32_t> watches = 0;

@@ -104,7 +104,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
                                                     .program = program,
                                                     .linker_base = linker.bias,
                                                     .vdso = os::map_vdso()});
-  process.program_inode = executable.program.status.identity.inode;
+  process.program_file = executable.program.status;
   process.program_headers = program.program_headers;
   process.arguments = stack.arguments;
   process.environment = stack.environment;

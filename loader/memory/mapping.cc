@@ -7,6 +7,7 @@
 #include "loader/base/descriptor.h"
 #include "loader/code/lookup.h"
 #include "loader/memory/guest_ranges.h"
+#include "loader/memory/host_placement.h"
 #include "loader/memory/huge_pages.h"
 #include "loader/memory/library.h"
 #include "loader/memory/memory.h"
@@ -74,6 +75,8 @@ long map(code::LockedMemory& memory, uint64_t address, uint64_t& size, int flags
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == 0) {
     const long result = map_anywhere_for_guest(memory->space, address, size, flags, source, huge_page);
     const uint64_t found = huge_page_of_file(result == -EINVAL || suits_huge_pages(result));
+    if (found == 0 && result == -EINVAL && source.file() && source.shared())
+      return map_where_host_chooses(memory->space, size, source);
     if (found == 0) return result;
     round_to(found);
     if (!failed(result)) {
@@ -88,11 +91,6 @@ long map(code::LockedMemory& memory, uint64_t address, uint64_t& size, int flags
   if (!range) return -ENOMEM;
   if ((flags & MAP_FIXED_NOREPLACE) != 0) return memory->space.map_if_free(*range, source);
   return clear_for_guest(memory, *range) ? library_mapping.map_part(memory->space, *range, source) : -ENOMEM;
-}
-
-bool discards_contents(int advice) {
-  constexpr int kDontNeedLocked = 24;
-  return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kDontNeedLocked;
 }
 
 bool concerns_fork(int advice) {
@@ -255,6 +253,11 @@ long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint6
     if (const long result = grow_in_place(memory->space, *old, *grown); result != -ENOMEM) return result;
   }
   return may_move ? move_anywhere(memory->space, *old, new_size, flags) : -ENOMEM;
+}
+
+bool discards_contents(int advice) {
+  constexpr int kDontNeedLocked = 24;
+  return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kDontNeedLocked;
 }
 
 long madvise(uint64_t address, uint64_t size, int advice) {

@@ -22,6 +22,7 @@ long munmap(uint64_t address, uint64_t size);
 long mprotect(uint64_t address, uint64_t size, int protection);
 long mremap(uint64_t address, uint64_t size, uint64_t new_size, int flags, uint64_t new_address);
 long madvise(uint64_t address, uint64_t size, int advice);
+bool discards_contents(int advice);
 long msync(uint64_t address, uint64_t size, int flags);
 long mincore(uint64_t address, uint64_t size, uint64_t vector);
 long mbind(uint64_t address, uint64_t size, int mode, uint64_t nodes, uint64_t node_limit, unsigned flags);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "loader/base/bits.h"
+#include "loader/code/module_file.h"
 
 namespace transom::runtime {
 
@@ -18,7 +19,7 @@ struct Process {
   Options options;
   bool has_binfmt_rule = false;   // the kernel hands x86-64 programs to the loader, with their argv[0]
   const char* program = nullptr;  // the path by which the ELF executable was opened
-  uint64_t program_inode = 0;
+  code::ModuleFile program_file;
   uint64_t program_headers = 0;    // an address in its mapping
   Range arguments;                 // the strings on the guest's stack, for /proc/self/cmdline
   Range environment;               // likewise

@@ -28,6 +28,9 @@ class RegionTable {
     return tree_.find_gap({bounds, size, slack, alignment});
   }
 
+  // Where to start in a copy of another process's table.
+  [[nodiscard]] const RegionTree::Node* highest_node() const { return tree_.highest(); }
+
   // Replaces whatever was there.
   void assign(const Region& region);
   void erase(Range range);

@@ -85,6 +85,8 @@ class RegionTree {
   // The highest address that suits, or 0.
   [[nodiscard]] uint64_t find_gap(const GapRequest& request) const;
 
+  [[nodiscard]] const Node* highest() const { return highest_; }
+
   // Null stands for the end.
   Node* insert_before(Node* above, const Region& region);
   // Gives the next.

@@ -45,6 +45,20 @@ TEST_CASE("an unsupported instruction is reported with its mnemonic, module and 
   CHECK(contains(outcome.err, ": 62 f1 7d 48 ef c0"));
 }
 
+TEST_CASE("a guest that fails soon after something unsupported gets one line") {
+  const auto line_of = [](std::vector<std::string> arguments) {
+    const std::string text = Machine::shared().run(role(std::move(arguments))).err;
+    CHECK(text.find("transom: ") == text.rfind("transom: "));
+    return contains(text, "transom: ") ? text : "";
+  };
+  for (const char* way : {"exit", "abort"})
+    CHECK(contains(line_of({"give_up_after_refusal", way}),
+                   "the system call modify_ldt, which is unsupported\n"));
+  for (const char* way : {"succeed", "later"}) CHECK(line_of({"give_up_after_refusal", way}).empty());
+  CHECK(contains(line_of({"make_32_bit_call"}), "int $0x80"));
+  CHECK(contains(line_of({"avx512_with_crash_handler"}), "unsupported instruction vpxord"));
+}
+
 TEST_CASE("a deliberate trap is not reported") {
   const Outcome outcome = Machine::shared().run(role({"trap"}));
   CHECK(outcome.signal == SIGILL);

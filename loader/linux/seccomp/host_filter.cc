@@ -138,7 +138,8 @@ class Builder {
     const bool redirected =
         runtime::process.options.rootfs != nullptr && letters.find_first_of("pl") != std::string_view::npos;
     return number_word_ != BPF_MEMWORDS && keeps_arguments(number) && !redirected &&
-           (kSyscalls[number].is_passed || outlooks_[number].arguments_read <= letters.size());
+           (kSyscalls[number].kind == SyscallKind::kPassed ||
+            outlooks_[number].arguments_read <= letters.size());
   }
 
   // Falls through unless the call has its conditions.

@@ -111,7 +111,6 @@ constexpr OwnCall kOwnCalls[] = {
     {number_of("wait4"), SYS_waitid},
     {number_of("prctl"), SYS_seccomp},
     {number_of("seccomp"), SYS_prctl, is(0, PR_GET_SECCOMP)},
-    {number_of("io_uring_setup"), SYS_io_uring_register},
 
     // The successors of calls that AArch64 never had.
     {number_of("access"), SYS_faccessat},
@@ -171,7 +170,7 @@ bool gives_cause(uint32_t number, uint16_t cause) {
 }
 
 bool keeps_arguments(uint32_t number) {
-  return kSyscalls[number].is_passed ||
+  return kSyscalls[number].kind == SyscallKind::kPassed ||
          is_among(number, number_of("prctl"), number_of("personality"), number_of("unshare"),
                   number_of("setuid"), number_of("setgid"), number_of("setreuid"), number_of("setregid"),
                   number_of("setresuid"), number_of("setresgid"), number_of("setfsuid"), number_of("setfsgid"));

@@ -12,9 +12,9 @@
 #include "loader/linux/interception.h"
 #include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seccomp/host_filter.h"
+#include "loader/linux/siblings.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/os.h"
-#include "loader/runtime/pause.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -83,12 +83,6 @@ void put_under(ThreadData& data, Filter* filter) {
   if (filter != nullptr) data.interceptors |= kSeccomp;
 }
 
-void for_each_sibling(const code::Readers& readers, FunctionRef<void(ThreadData&)> visit) {
-  runtime::for_each_other_thread(readers, [&](Thread& other) {
-    if (thread_data(other).seccomp.process == thread_data().seccomp.process) visit(thread_data(other));
-  });
-}
-
 // Under the host's filter, the loader may be unable to open anything.
 void prepare_for_sandbox() {
   cache::secure_access();
@@ -121,7 +115,7 @@ long install(Filter& filter, unsigned flags) {
   filter.older = share(thread_data().seccomp.newest);
   put_under(thread_data(), &filter);
   if ((flags & SECCOMP_FILTER_FLAG_TSYNC) != 0)
-    for_each_sibling(memory->readers, [&](ThreadData& sibling) { put_under(sibling, &filter); });
+    for_each_sibling(memory->readers, [&](Thread& sibling) { put_under(thread_data(sibling), &filter); });
   return 0;
 }
 
@@ -185,7 +179,7 @@ void kill_thread(Thread& thread) {
   bool is_last = true;
   {
     const code::LockedMemory memory(code::process_memory);
-    for_each_sibling(memory->readers, [&](ThreadData&) { is_last = false; });
+    for_each_sibling(memory->readers, [&](Thread&) { is_last = false; });
     state.process = SeccompState::kNoProcess;
   }
   if (is_last) die_of(signal);

@@ -1,6 +1,9 @@
 // Where a guest under Transom is meant to differ from one on a real processor.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "tests/linux/guests/cases.h"
@@ -11,7 +14,6 @@ ROLE(refusals) {
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   CHECK_FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter), EINVAL);
   CHECK_FAILS(syscall(SYS_pkey_alloc, 0, 0), ENOSYS);
-  CHECK_FAILS(syscall(SYS_io_uring_setup, 1, (char[128]){0}), ENOSYS);
 }
 
 ROLE(avx512) { __asm__ volatile(".byte 0x62, 0xf1, 0x7d, 0x48, 0xef, 0xc0"); }  // vpxord %zmm0, %zmm0, %zmm0
@@ -34,3 +36,19 @@ ROLE(print_files) {
 }
 
 ROLE(become) { CHECK(execv(arguments[2], arguments + 2) == 0); }
+
+ROLE(give_up_after_refusal) {
+  CHECK_FAILS(syscall(SYS_modify_ldt, 0, (char[16]){0}, 16), ENOSYS);
+  if (strcmp(arguments[2], "abort") == 0) abort();
+  for (int i = 0; strcmp(arguments[2], "later") == 0 && i < 100; ++i) getppid();
+  exit(strcmp(arguments[2], "succeed") != 0);
+}
+
+ROLE(make_32_bit_call) { __asm__ volatile("mov $20, %%eax; int $0x80" : : : "rax"); }
+
+static void die_again(int number) { raise(number); }
+
+ROLE(avx512_with_crash_handler) {
+  sysv_signal(SIGILL, die_again);
+  avx512();
+}
