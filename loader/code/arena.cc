@@ -8,6 +8,7 @@
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
+#include "loader/code/code_memory.h"
 #include "loader/code/traps.h"
 #include "loader/space/large_pages.h"
 
@@ -74,8 +75,7 @@ Thunks& thunks_with_room(Chunk& chunk) {
   if (!chunk.thunks.is_full()) return chunk.thunks;
   if (chunk.overflow.area.empty()) {
     const uint64_t size = chunk.range.size() / kInstructionSize * Thunks::kThunkSize;
-    const long result =
-        map_for_loader(0, size, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+    const long result = map_code_memory(0, size, MAP_NORESERVE);
     if (!failed(result)) chunk.overflow.area = {to_word(result), to_word(result) + size};
   }
   return chunk.overflow;
@@ -112,10 +112,10 @@ void Arena::retire_if_empty(Chunk* chunk) {
 Chunk& Arena::chunk_with_room(uint64_t size) {
   if (current_ != nullptr && current_->range.end - current_->next >= size) return *current_;
   uint64_t total = std::max(kChunkSize, align_up(Thunks::kAreaSize + size, host.page_size));
-  long result = map_for_loader(0, total, memory::kAllAccess, MAP_PRIVATE | MAP_ANONYMOUS);
+  long result = map_code_memory(0, total);
   const Range spare = memory::whole_host_pages({to_address(reserve), to_address(std::end(reserve))});
   if (result == -ENOMEM && total <= spare.size() && !std::exchange(reserve_used_, true) &&
-      !failed(sys(SYS_mprotect, spare.begin, spare.size(), memory::kAllAccess))) {
+      !failed(make_code_memory(spare))) {
     result = static_cast<long>(spare.begin);
     total = spare.size();
   }
@@ -144,7 +144,7 @@ void Arena::rewrite(Range instructions, FunctionRef<void()> change) const {
 bool Arena::freeze(size_t unit_count) {
   constexpr size_t kUnitsForEachCall = 4;
   if (frozen_) return true;
-  if (unit_count <= kUnitsForEachCall * chunks_.size()) return false;
+  if (write_execute_denied || unit_count <= kUnitsForEachCall * chunks_.size()) return false;
   frozen_ = true;
   const bool refused = std::ranges::any_of(chunks_, [](const Chunk* chunk) {
     return failed(sys(SYS_mprotect, chunk->range.begin, chunk->range.size(), PROT_READ | PROT_WRITE));
@@ -204,6 +204,7 @@ PrivateUnit& Arena::store(std::span<const uint8_t> bytes, abi::Scope scope, cons
   const uint64_t size = unit_size + (gate_entry ? gate_size(guest) : 0);
   Chunk& chunk = chunk_with_room(size);
   const uint64_t begin = std::exchange(chunk.next, chunk.next + size);
+  const CodeEdit edit({begin, begin + size});
   std::memcpy(to_pointer(begin), bytes.data(), bytes.size());
 
   auto* unit = create<PrivateUnit>(Range{begin, begin + bytes.size()}, guest, scope);

@@ -4,12 +4,14 @@
 
 #include "loader/base/assert.h"
 #include "loader/code/arena.h"
+#include "loader/code/code_memory.h"
 
 namespace transom::code {
 namespace {
 
 // A thread that runs there meanwhile sees one or the other, since both are `b` or `nop`.
 void rewrite(uint64_t veneer, uint32_t word) {
+  const CodeEdit edit({veneer, veneer + kInstructionSize});
   instruction_at(veneer) = word;
   publish_instructions({veneer, veneer + kInstructionSize});
 }

@@ -3,6 +3,7 @@
 #include "loader/base/assert.h"
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
+#include "loader/code/code_memory.h"
 
 namespace transom::code {
 namespace {
@@ -30,6 +31,15 @@ bool make_page_table(MappedImage& image, uint32_t pages) {
   return true;
 }
 
+// Enough for what the daemon may append while the image is being mapped, or for a private page.
+constexpr uint64_t kMargin = 256 * kKiB;
+
+uint64_t size_with_margin(int fd) {
+  uint32_t size = 0;
+  sys(SYS_pread64, fd, &size, sizeof size, offsetof(abi::ImageHeader, size));
+  return align_up(size + kMargin, host.page_size);
+}
+
 }  // namespace
 
 uint64_t MappedImage::find(uint64_t guest_address, abi::Scope scope) {
@@ -48,9 +58,7 @@ Thunks* MappedImage::open_thunks() {
   if (thunks.is_full()) {
     const uint64_t end = range.begin - thunks.area.size();
     const Range more = {end - Thunks::kAreaSize, end};
-    if (!room().contains(more) ||
-        !landed(map_for_loader(more.begin, more.size(), memory::kAllAccess, kPrivateMemory), more))
-      return nullptr;
+    if (!room().contains(more) || !landed(map_code_memory(more.begin, more.size()), more)) return nullptr;
     thunks.area = {more.begin, range.begin};
   }
   return &thunks;
@@ -68,14 +76,17 @@ bool MappedImage::replace_instruction(const Readers& readers, uint64_t site, Rep
 }
 
 bool MappedImage::copy_pages(Range pages, FunctionRef<void(uint64_t distance)> edit) {
-  const long copy = map_for_loader(0, pages.size(), memory::kAllAccess, kPrivateMemory);
+  const long copy = map_code_memory(0, pages.size());
   if (failed(copy)) return false;
   const uint32_t size = std::min(view().size(), limit);
   const Range written = pages.intersection({range.begin, range.begin + size});
   if (written != pages || pages.begin == range.begin) limit = size;
-  std::memcpy(to_pointer(copy), to_pointer(pages.begin), written.size());
-  edit(copy - pages.begin);
-  publish_instructions({to_word(copy), copy + pages.size()});
+  {
+    const CodeEdit writing({to_word(copy), copy + pages.size()});
+    std::memcpy(to_pointer(copy), to_pointer(pages.begin), written.size());
+    edit(copy - pages.begin);
+    publish_instructions({to_word(copy), copy + pages.size()});
+  }
   if (failed(sys(SYS_mremap, copy, pages.size(), pages.size(), MREMAP_MAYMOVE | MREMAP_FIXED, pages.begin))) {
     sys(SYS_munmap, copy, pages.size());
     return false;
@@ -83,6 +94,17 @@ bool MappedImage::copy_pages(Range pages, FunctionRef<void(uint64_t distance)> e
   publish_instructions(pages);
   private_pages.add(pages);
   return true;
+}
+
+bool MappedImage::trim(uint64_t mapped_end) {
+  // The copy's index may lead to any record that there is by the time it is complete.
+  uint64_t end = 0;
+  const auto measure = [&](uint64_t /*distance*/) {
+    end = align_up(range.begin + view().size(), host.page_size);
+  };
+  if (!copy_pages({range.begin, range.begin + host.page_size}, measure) || end > mapped_end) return false;
+  if (end != range.end) sys(SYS_munmap, end, range.end - end);
+  return trimmed = true;
 }
 
 bool MappedImage::is_stopped(uint64_t host_address) const {
@@ -98,6 +120,7 @@ void MappedImage::redirect(const Readers& readers, uint64_t host_address, uint64
   if (entry == nullptr || to_address(&unit.header()) + entry->host_and_kind != host_address) return;
   if (const uint32_t branch = thunks.redirect(host_address, guest_address)) {
     readers.synchronise();
+    const CodeEdit edit({host_address, host_address + kInstructionSize});
     instruction_at(host_address) = branch;
     publish_instructions({host_address, host_address + kInstructionSize});
   }
@@ -155,8 +178,14 @@ bool Images::hold_against(MappedImage& image, const RangeSet& doubted) {
 MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, const abi::Layout& layout,
                          uint64_t bias) {
   const uint64_t size = layout.image_room() + layout.table_room();
+  uint64_t mapped = size;
   const auto attempt = [&](uint64_t hint) {
-    return map_for_loader(hint, size, PROT_READ | PROT_EXEC, MAP_SHARED | memory::insist_on(hint), file.fd);
+    const int flags = MAP_SHARED | memory::insist_on(hint);
+    const long result = map_for_loader(hint, mapped, PROT_READ | PROT_EXEC, flags, file.fd);
+    if (result != -ENOMEM) return result;
+    trim_all();
+    mapped = std::min(size, size_with_margin(file.fd));
+    return map_for_loader(hint, mapped, PROT_READ | PROT_EXEC, flags, file.fd);
   };
   const uint64_t below = room_for_thunks(layout.image_room());
   if (address == 0) {
@@ -172,7 +201,8 @@ MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, const a
       create<MappedImage>(Range{address, address + layout.image_room()}, bias, file.device, file.inode);
   image->page_table = {image->range.end, address + size};
   image->watermark = image->view().header().published_size;
-  if (layout.table_pages != 0 && !make_page_table(*image, layout.table_pages)) {
+  if ((mapped != size && !image->trim(address + mapped)) ||
+      (layout.table_pages != 0 && !make_page_table(*image, layout.table_pages))) {
     sys(SYS_munmap, address, size);
     destroy(image);
     return nullptr;
@@ -180,6 +210,18 @@ MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, const a
   space_.regions.assign({.range = image->room(), .role = memory::Role::kImage});
   images_.push_back(image);
   return image;
+}
+
+bool Images::trim_all() {
+  bool any = false;
+  for (MappedImage* image : images_) {
+    const Range range = image->range;
+    if (image->trimmed || image->retired || image->view().size() + (2 * kMargin) > range.size()) continue;
+    // The private page needs room too.
+    if (!any) sys(SYS_munmap, range.end - kMargin, kMargin);
+    any = image->trim(range.end) || any;
+  }
+  return any;
 }
 
 void Images::unmap(MappedImage* image) {

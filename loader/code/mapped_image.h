@@ -27,6 +27,7 @@ struct MappedImage {
   uint32_t watermark = 0;       // below this, the instruction cache is up to date
   uint32_t limit = UINT32_MAX;  // later records are hidden behind a private page
   bool retired = false;         // out of date, and mapped only until no thread can reach it
+  bool trimmed = false;
   Thunks thunks = {};
   Links links = {};
   Range page_table = {};  // a PE module's, just above the image
@@ -56,6 +57,8 @@ struct MappedImage {
   bool replace_instruction(const Readers& readers, uint64_t site, Replacement replacement);
   // Puts copies in the place of these host pages, which `edit` may change first. It is given their distance.
   bool copy_pages(Range pages, FunctionRef<void(uint64_t distance)> edit);
+  // Unmaps the room to grow in. Later translations then come as private units.
+  bool trim(uint64_t mapped_end);
   [[nodiscard]] bool is_stopped(uint64_t host_address) const;
   // For a thread at a trap in stopped code. If that is where a function starts, later calls will pass it by.
   void redirect(const Readers& readers, uint64_t host_address, uint64_t guest_address);
@@ -74,6 +77,8 @@ class Images {
 
   // At `address`, or anywhere if that is 0. Null if the place is taken.
   MappedImage* map(const cache::OpenImage& file, uint64_t address, const abi::Layout& layout, uint64_t bias);
+  // For a process that is short of address space. Says whether there was any left to trim.
+  bool trim_all();
   // For one that no thread can reach.
   void unmap(MappedImage* image);
   // Threads that still run in it fault.

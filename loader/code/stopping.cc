@@ -2,6 +2,7 @@
 
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
+#include "loader/code/code_memory.h"
 #include "loader/code/host_code.h"
 #include "loader/code/traps.h"
 
@@ -25,7 +26,9 @@ void for_each_point_in(abi::UnitView unit, Range code, FunctionRef<void(uint32_t
 // the lock.
 void rewrite_running_code(const Readers& readers, Range instructions, FunctionRef<void()> change) {
   const Range pages = instructions.widened(host.page_size);
-  const bool alone = !readers.are_several();
+  const CodeEdit edit(pages);
+  // An edit that replaces the pages keeps the others out by itself.
+  const bool alone = !readers.are_several() || write_execute_denied;
   // The kernel refuses if it has too many mappings to split one.
   if (!alone && failed(sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE)))
     thread_hooks.pause(readers);

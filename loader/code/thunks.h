@@ -7,6 +7,7 @@
 
 #include "loader/abi/code_template.h"
 #include "loader/abi/thread_state.h"
+#include "loader/code/code_memory.h"
 #include "loader/code/host_code.h"
 
 namespace transom::code {
@@ -28,6 +29,7 @@ struct Thunks {
     const uint64_t back = area.end - used - kInstructionSize;
     const uint64_t start = back - replacement.size_bytes();
     if (is_full() || !is_within_reach(site, start)) return 0;
+    const CodeEdit edit({start, back + kInstructionSize});
     std::ranges::copy(replacement, to_pointer<uint32_t>(start));
     instruction_at(back) = encode_branch(back, site + kInstructionSize);
     publish_instructions({start, back + kInstructionSize});
@@ -61,6 +63,7 @@ struct Thunks {
     used = std::min(before + (2 * kThunkSize), area.size());
     const uint64_t thunk = area.end - used;
     if (used - before < sizeof words) return 0;
+    const CodeEdit edit({thunk, thunk + sizeof words});
     std::ranges::copy(words, to_pointer<uint32_t>(thunk));
     publish_instructions({thunk, thunk + sizeof words});
     return encode_branch(entry, thunk);

@@ -117,6 +117,9 @@ long sys_io_uring_enter(int fd, unsigned count, unsigned least, unsigned flags, 
                         uint64_t size);
 long sys_io_uring_register(int fd, unsigned flagged_operation, Address argument, unsigned count);
 
+// write_execute.cc
+long sys_mprotect(Address address, uint64_t size, int protection);
+
 // seals.cc
 long sys_mseal(Address address, uint64_t size, uint64_t flags);
 
@@ -156,7 +159,6 @@ long sys_rt_sigreturn();
 
 inline constexpr auto& sys_mmap = memory::mmap;
 inline constexpr auto& sys_munmap = memory::munmap;
-inline constexpr auto& sys_mprotect = memory::mprotect;
 inline constexpr auto& sys_mremap = memory::mremap;
 inline constexpr auto& sys_madvise = memory::madvise;
 inline constexpr auto& sys_msync = memory::msync;
@@ -164,7 +166,6 @@ inline constexpr auto& sys_mincore = memory::mincore;
 inline constexpr auto& sys_mbind = memory::mbind;
 inline constexpr auto& sys_set_mempolicy_home_node = memory::set_mempolicy_home_node;
 inline constexpr auto& sys_process_madvise = memory::process_madvise;
-inline constexpr auto& sys_brk = memory::brk;
 inline constexpr auto& sys_shmat = memory::shmat;
 inline constexpr auto& sys_shmdt = memory::shmdt;
 inline constexpr auto& sys_memfd_create = memory::memfd_create;

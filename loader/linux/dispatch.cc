@@ -1,4 +1,5 @@
 // Takes each guest system call to its row of syscalls.def.
+#include <algorithm>
 #include <utility>
 
 #include "loader/cache/access.h"
@@ -19,6 +20,7 @@
 #include "loader/linux/uring/rings.h"
 #include "loader/linux/watches.h"
 #include "loader/memory/library.h"
+#include "loader/memory/shedding.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
@@ -56,6 +58,21 @@ template <typename... Parameters>
   return [&]<size_t... Index>(std::index_sequence<Index...>) {
     return function(static_cast<Parameters>(words[Index])...);
   }(std::index_sequence_for<Parameters...>());
+}
+
+[[gnu::cold]] bool makes_room(const Thread& thread) {
+  constexpr uint32_t kMappers[] = {number_of("brk"),    kMmap,
+                                   number_of("mremap"), number_of("shmat"),
+                                   number_of("clone"),  number_of("clone3")};
+  return std::ranges::find(kMappers, static_cast<uint32_t>(thread.registers.gpr[abi::kRax])) !=
+             std::end(kMappers) &&
+         memory::shed_spare_room(thread.registers.gpr[abi::kRsp]);
+}
+
+// It has no error by which finish() could tell.
+long sys_brk(Address address) {
+  const long result = memory::brk(address);
+  return to_word(result) < address && makes_room(runtime::current_thread()) ? memory::brk(address) : result;
 }
 
 long confine(long host_number, const Arguments& words) {
@@ -122,7 +139,8 @@ bool closes_library(uint32_t number, int fd) {
 }
 
 bool should_repeat(Thread& thread, long result) {
-  return result == kRestart || (result == -EINTR && woken_for_nothing(thread));
+  return result == kRestart || (result == -EINTR && woken_for_nothing(thread)) ||
+         (result == -ENOMEM && makes_room(thread));
 }
 
 [[gnu::always_inline]] inline void finish(Thread& thread, long result) {

@@ -15,6 +15,7 @@
 #include "loader/linux/host_numbers.h"
 #include "loader/linux/seccomp/seccomp.h"
 #include "loader/linux/user_dispatch.h"
+#include "loader/linux/write_execute.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -100,6 +101,7 @@ long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, 
     case PR_SET_TSC: return second == PR_TSC_ENABLE ? 0 : -EINVAL;
     case PR_SET_SECCOMP: return set_seccomp_by_prctl(second, third);
     case PR_SET_SYSCALL_USER_DISPATCH: return set_user_dispatch(second, third, fourth, fifth);
+    case kSetMdwe: return deny_write_execute(second, third, fourth, fifth);
     case kGetAuxv: return fourth != 0 || fifth != 0 ? -EINVAL : copy_auxv(second, third);
     // These are AArch64's alone.
     case PR_SVE_SET_VL:
@@ -113,6 +115,7 @@ long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, 
     case PR_GET_TAGGED_ADDR_CTRL: return -EINVAL;
     case PR_SET_PTRACER:
     case PR_SET_VMA:
+    case kGetMdwe:
     case kSetMemoryMerge:
     case kGetMemoryMerge: break;
     // The others that are newer belong to other architectures, or might bind or reveal the loader.

@@ -14,6 +14,7 @@ namespace {
 
 // A higher limit takes effect as the stack gets there.
 constexpr uint64_t kLargestFirstStack = 256 * kMiB;
+constexpr uint64_t kStackStep = 256 * kKiB;
 constexpr int kStackFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
 
 // Where the main stack may grow to, for those who hold no lock.
@@ -65,12 +66,28 @@ bool grow_stack(Space& space, uint64_t address) {
   const uint64_t lowest = stack.end - stack_limit(space);
   const Region* region = space.regions.find(stack.begin);
   if (address < lowest || region == nullptr) return false;
-  const Range more = {std::max(lowest, align_down(address, 8 * kMiB)), stack.begin};
+  const Range more = {std::max(lowest, align_down(address, kStackStep)), stack.begin};
   if (failed(space.map_if_free(
           more, {.protection = region->protection, .flags = kStackFlags, .role = Role::kStack}))) {
     return false;
   }
   stack.begin = more.begin;
+  return true;
+}
+
+bool shrink_stack(Space& space, uint64_t stack_pointer) {
+  Range& stack = space.main_stack;
+  const Region* lowest = space.regions.find(stack.begin);
+  if (lowest == nullptr || lowest->role != Role::kStack || !lowest->allows(PROT_WRITE)) return false;
+  // Zeros come back as the stack grows again.
+  const uint64_t end = std::min(lowest->range.end, stack.contains(stack_pointer) ? stack_pointer : stack.end);
+  const auto* used =
+      std::find_if(to_pointer<const uint64_t>(stack.begin), to_pointer<const uint64_t>(align_down(end, 8)),
+                   [](uint64_t word) { return word != 0; });
+  const Range spare = {stack.begin, align_down(to_address(used) - kGuestPageSize, kStackStep)};
+  if (spare.end <= spare.begin || failed(space.unmap(spare))) return false;
+  first_stack_begin = stack.begin = spare.end;
+  stacks_may_grow = true;
   return true;
 }
 

@@ -15,6 +15,9 @@ Range map_main_stack(Space& space, uint64_t needed, int protection);
 // says whether that has now grown so far.
 bool grow_stack(Space& space, uint64_t address);
 
+// Unmaps what the main stack has never used, and says whether there was any.
+bool shrink_stack(Space& space, uint64_t stack_pointer);
+
 // While this is false, grow_stack would refuse every address. It may be read without the lock.
 inline constinit std::atomic<bool> stacks_may_grow = false;
 // Without the lock: a quick test that most addresses fail.

@@ -1,12 +1,11 @@
 #include "loader/runtime/stepper.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
+#include "loader/code/code_memory.h"
 #include "loader/code/traps.h"
 
 namespace transom::runtime {
@@ -94,11 +93,13 @@ void carry_out(HostContext& context, uint32_t word, Kind kind) {
 
 void run_copy(HostContext& context, uint64_t limit) {
   Stepping& stepping = context.internals().stepping;
+  const Range page = {stepping.buffer, stepping.buffer + host.page_size};
   if (!std::exchange(stepping.executable, true)) {
-    const long result = sys(SYS_mprotect, stepping.buffer, host.page_size, PROT_READ | PROT_WRITE | PROT_EXEC);
+    const long result = code::make_code_memory(page);
     if (failed(result))
       fatal(kCannotRun, "cannot get executable memory to deliver a signal: ", error_text(result));
   }
+  const code::CodeEdit edit(page);
   stepping.origin = context.pc();
   limit = std::min(limit, stepping.origin + kLongestRun);
   uint64_t copy = stepping.buffer;

@@ -124,7 +124,7 @@ long map_middle(Range middle, Range range, const Source& source, int where) {
   if (direct) return 0;
   const Range wanted = middle.intersection(range);
   const long error = read_into(wanted, source.fd, source.offset + wanted.begin - range.begin);
-  sys(SYS_mprotect, middle.begin, middle.size(), protection);
+  sys(SYS_mprotect, middle.begin, middle.size(), protection & ~PROT_EXEC);
   return error;
 }
 

@@ -17,7 +17,9 @@ constexpr uint64_t kLowestAddress = 64 * kKiB;
 long host_map(uint64_t address, uint64_t size, const Source& source, int where) {
   // MAP_SHARED_VALIDATE refuses this flag, as it does any that is newer.
   if ((source.flags & MAP_TYPE) == MAP_SHARED_VALIDATE) where &= ~MAP_FIXED_NOREPLACE;
-  return sys(SYS_mmap, address, size, host_protection(source.protection), source.flags | where, source.fd,
+  // PR_SET_MDWE does not refuse the executable stack that a program asks for.
+  const int protection = source.role == Role::kStack ? source.protection & ~PROT_EXEC : source.protection;
+  return sys(SYS_mmap, address, size, host_protection(protection), source.flags | where, source.fd,
              source.offset);
 }
 

@@ -99,9 +99,7 @@ constexpr OwnCall kOwnCalls[] = {
     {number_of("mmap"), SYS_statx},
     {number_of("mmap"), SYS_fstatfs},
     {number_of("mmap"), SYS_fcntl, is(1, F_GETFL)},
-    {number_of("mmap"), SYS_prctl, is(0, kGetMdwe)},
     {number_of("mprotect"), SYS_prctl, is(0, kGetMdwe)},
-    {number_of("shmat"), SYS_prctl, is(0, kGetMdwe)},
     {number_of("shmat"), SYS_shmctl, is(1, 2)},  // IPC_STAT
     {number_of("shmat"), SYS_shmdt},
     {number_of("ptrace"), SYS_tkill},
