@@ -44,7 +44,7 @@ Inst example(Opcode opcode) {
                .n = reg(2),
                .m = reg(3),
                .a = reg(4)};
-  if (has(opcode, kTied)) inst.a = inst.d;
+  if (has(opcode, kTied | kBestInPlace)) inst.a = inst.d;
   if (std::ranges::count(std::array{kUbfx, kSbfx, kUbfiz, kSbfiz, kBfi, kBfxil, kExtr}, opcode) != 0)
     inst.amount = inst.imm = 3;
   if (opcode == kLdrs || opcode == kLdapurs) inst.size = 4;

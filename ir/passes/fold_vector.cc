@@ -1,6 +1,9 @@
-// Identities of vector ops: the idioms that make constants, and shuffles and shifts that change nothing.
+// Identities of vector ops: the idioms that make constants, shuffles and shifts that change nothing, and packs
+// that cannot saturate.
 #include <algorithm>
+#include <ranges>
 
+#include "ir/byte_origin.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/zero_bytes.h"
 
@@ -30,6 +33,10 @@ bool is_mask(const Function& function, Value value, unsigned size, unsigned dept
     case Op::kFloatGreater:
     case Op::kFloatNotLess: return instruction.size >= size;
     case Op::kVSar: return instruction.size >= size && instruction.aux == 8 * instruction.size - 1;
+    case Op::kShuffle:
+      return depth > 0 && moves_lanes(pattern_of(function, instruction), size) &&
+             is_mask(function, instruction.args[1], size, depth - 1) &&
+             (instruction.args[2] == kNoValue || is_mask(function, instruction.args[2], size, depth - 1));
     case Op::kVPackSigned:
       if (instruction.size != 2 * size) return false;
       size *= 2;
@@ -54,7 +61,26 @@ void make_constant(Function& function, Value value, Halves halves) {
   instruction.imm = 0;
 }
 
+// The vector whose bytes a few moves have only put back in their places, if there is one.
+Value restored_vector(const Function& function, Value value) {
+  const auto search = [&](unsigned byte, const auto& is_found) {
+    std::optional<ByteOf> origin = ByteOf{value, byte};
+    for (unsigned depth = 0; depth < kSearchDepth && origin; ++depth) {
+      origin = origin_of(function, function[origin->source], origin->byte);
+      if (origin && origin->byte == byte && is_found(origin->source)) return origin->source;
+    }
+    return kNoValue;
+  };
+  return search(0, [&](Value candidate) {
+    return std::ranges::all_of(std::views::iota(1U, kVectorBytes), [&](unsigned byte) {
+      return search(byte, [&](Value source) { return source == candidate; }) != kNoValue;
+    });
+  });
+}
+
 void fold_shuffle(Function& function, Value value) {
+  if (const Value restored = restored_vector(function, value); restored != kNoValue)
+    return replace(function[value], restored);
   const Instruction shuffle = function[value];
   const Bytes pattern = pattern_of(function, shuffle);
   const std::array sources = {shuffle.args[1], shuffle.args[shuffle.args[2] == kNoValue ? 1 : 2]};
@@ -90,6 +116,60 @@ void fold_extract(Function& function, Value value) {
     replace(function[value], lane);
   } else if (source.op == Op::kVectorFromInteger && first_bit == 0 && source.size == 8 && extract.size == 8) {
     replace(extract, source.args[0]);
+  }
+}
+
+// Whether a pack would leave each lane's low half as it is.
+bool fits_half(const Function& function, const Instruction& pack, Value value) {
+  const unsigned half = pack.size / 2;
+  const Instruction& source = function[value];
+  const unsigned shifted_by = source.size == pack.size ? source.aux : 0;
+  if (pack.op == Op::kVPack)
+    return (of_each_lane(pack.size, ~low_bits(half)) & ~known_zeros(function, value)) == 0;
+  return is_mask(function, value, pack.size) || (source.op == Op::kVSar && shifted_by >= 8 * half) ||
+         (source.op == Op::kVShr && shifted_by > 8 * half);
+}
+
+void fold_pack(Function& function, Value value) {
+  const Instruction pack = function[value];
+  if (!fits_half(function, pack, pack.args[0]) || !fits_half(function, pack, pack.args[1])) return;
+  const auto [low, high] = halves_of(lane_pattern(pack.size / 2, [](unsigned i) { return 2 * i; }));
+  const Value rest = function.add_constant(high);
+  Instruction& shuffle = function[value];
+  shuffle.op = Op::kShuffle;
+  shuffle.size = 1;
+  shuffle.args = {rest, pack.args[0], pack.args[1]};
+  shuffle.imm = low;
+}
+
+// Code makes its constants by shifting a vector of ones.
+void fold_shift(Function& function, Value value) {
+  const Instruction shift = function[value];
+  if (shift.op == Op::kVSar && is_mask(function, shift.args[0], shift.size))
+    return replace(function[value], shift.args[0]);
+  const auto constant = vector_constant_of(function, shift.args[0]);
+  if (!constant || shift.op == Op::kVSar) return;
+  const uint64_t lane = low_bits(8 * shift.size);
+  const auto shifted = [&](uint64_t half) {
+    return shift.op == Op::kVShl ? half << shift.aux & repeat(shift.size, lane << shift.aux)
+                                 : half >> shift.aux & repeat(shift.size, lane >> shift.aux);
+  };
+  make_constant(function, value, {shifted(constant->front()), shifted(constant->back())});
+}
+
+// x86 leaves it to the program to add words 9 to 12, and so passes zeros for them. The op can add them itself.
+void fold_end_of_schedule(Function& function, Instruction& end) {
+  const auto [sum, third, fourth] = end.args;
+  const Value last = source_of_bytes(function, function[fourth], 8, 8, 8);
+  if (function[sum].op != Op::kVAdd || function[sum].size != 4 || last == kNoValue ||
+      known_zeros(function, third) != UINT16_MAX || (known_zeros(function, fourth) & 0xf) != 0xf) {
+    return;
+  }
+  for (const unsigned side : {0, 1}) {
+    const Instruction& added = function[function[sum].args[side]];
+    const Value before = source_of_bytes(function, added, 0, 4, 12);
+    if (before != kNoValue && source_of_bytes(function, added, 12, 0, 4) == last)
+      end.args = {function[sum].args[1 - side], before, last};
   }
 }
 
@@ -138,6 +218,7 @@ void bypass_merges(const Function& function, Instruction& instruction, Value fir
 void fold_vector(Function& function, Value value) {
   Instruction& instruction = function[value];
   const auto [a, b, c] = instruction.args;
+  if (instruction.op == Op::kVPack || instruction.op == Op::kVPackSigned) return fold_pack(function, value);
   if (a == b && a != kNoValue) return fold_with_same_arguments(function, value);
   switch (instruction.op) {
     case Op::kShuffle: return fold_shuffle(function, value);
@@ -146,9 +227,10 @@ void fold_vector(Function& function, Value value) {
     case Op::kVectorFromInteger:
       if (function[a].op != Op::kConstant) return;
       return make_constant(function, value, {function[a].imm & low_bits(8 * instruction.size), 0});
-    case Op::kVSar:
-      if (is_mask(function, a, instruction.size)) replace(instruction, a);
-      return;
+    case Op::kVShl:
+    case Op::kVShr:
+    case Op::kVSar: return fold_shift(function, value);
+    case Op::kSha256EndSchedule: return fold_end_of_schedule(function, instruction);
     case Op::kVOr:
     case Op::kVXor:
     case Op::kVAdd:

@@ -4,6 +4,11 @@
 
 namespace transom::ir {
 
+// A bit for each byte of a vector, from those for one lane.
+constexpr uint16_t of_each_lane(unsigned size, uint64_t bytes) {
+  return (bytes & low_bits(size)) * (UINT16_MAX / low_bits(size));
+}
+
 // The zero bytes of a Shuffle, from those of its two vectors side by side.
 inline uint16_t shuffled_zeros(const Bytes& pattern, uint32_t sources) {
   const auto by_lanes = [&](unsigned size) {
@@ -26,6 +31,8 @@ uint16_t zero_bytes(const Function& function, const Instruction& instruction, Of
     case Op::kShuffle:
       return shuffled_zeros(pattern_of(function, instruction), of_argument(1) | of_argument(2) << kVectorBytes);
     case Op::kVAnd: return of_argument(0) | of_argument(1);
+    case Op::kVShr: return of_each_lane(instruction.size, ~low_bits(instruction.size - instruction.aux / 8));
+    case Op::kVWiden: return of_each_lane(2 * instruction.size, ~low_bits(instruction.size));
     case Op::kVAndNot: return of_argument(0);
     case Op::kVXor:
       if (instruction.args[0] == instruction.args[1]) return UINT16_MAX;

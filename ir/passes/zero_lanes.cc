@@ -121,7 +121,12 @@ class Finder {
 
 void find_zero_lanes(Function& function) {
   const auto is_scalar = [](const Instruction& each) { return is_float(each.op) && takes_scalars(each); };
-  if (has_float_op(function, is_scalar)) Finder(function).run();
+  const auto stores_upper_half = [](const Instruction& each) {
+    return each.op == Op::kStoreContext && each.aux >= upper_slot(0) && slot_type(each.aux) == 'v';
+  };
+  if (has_float_op(function, is_scalar) ||
+      (function.has_vectors && std::ranges::any_of(function.instructions, stores_upper_half)))
+    Finder(function).run();
 }
 
 }  // namespace transom::ir

@@ -5,6 +5,7 @@
 #include "tests/isa/chains.h"
 #include "tests/isa/departures.h"
 #include "tests/isa/statements.h"
+#include "tests/isa/vector_idioms.h"
 
 namespace transom::isa {
 namespace {
@@ -96,6 +97,12 @@ class Writer : StatementWriter {
       case 8:
         return (vocabulary_.parts & PART_X87) != 0 ? emit_x87_chain(random_, context_, code_)
                                                    : emit_from(vocabulary_.forms);
+      case 9:
+      case 10:
+        return has_vectors() ? emit_vector_expression(random_, context_, code_) : emit_from(vocabulary_.forms);
+      case 11:
+        if (!has_vectors() || random_.one_in(2)) return emit_from(vocabulary_.forms);
+        return emit_aligned_moves(random_, hazards_.unaligned && hazards_.page_faults, context_, code_);
       case 20:
       case 21:
       case 22:

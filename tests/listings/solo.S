@@ -125,6 +125,42 @@ listing aligned_vectors
 	jmp	compare_and_branch
 end
 
+listing vector_accumulations
+	vpmullw	xmm2, xmm0, xmm1
+	vpaddw	xmm3, xmm3, xmm2
+	vpsrad	xmm2, xmm0, 3
+	vpaddd	xmm4, xmm4, xmm2
+	vpslld	xmm2, xmm0, 7
+	vpsrld	xmm5, xmm0, 25
+	vpor	xmm5, xmm5, xmm2
+	vpand	xmm2, xmm0, xmm1
+	vpandn	xmm0, xmm0, xmm6
+	vpor	xmm0, xmm0, xmm2
+	vpxor	xmm2, xmm2, xmm2
+	jmp	compare_and_branch
+end
+
+listing widening_and_packing
+	punpcklwd xmm0, xmm0
+	psrad	xmm0, 16
+	psrlw	xmm1, 8
+	psrlw	xmm2, 8
+	packuswb xmm1, xmm2
+	psraw	xmm3, 5
+	pxor	xmm2, xmm2
+	packuswb xmm3, xmm2
+	pshuflw	xmm4, xmm4, 0x39
+	jmp	compare_and_branch
+end
+
+listing mmx_run
+	movq	mm0, [rdi]
+	pavgb	mm0, mm1
+	paddw	mm0, mm1
+	movq	[rsi], mm0
+	jmp	compare_and_branch
+end
+
 listing through_the_got
 	jmp	qword ptr [rip + counter]
 end

@@ -1,4 +1,5 @@
 // The forms of vector_opcodes.def: each lays out an instruction's operands for the function that writes it.
+#include "backends/aarch64/vector/accumulations.h"
 #include "backends/aarch64/vector/macros.h"
 #include "backends/aarch64/vector/sve.h"
 #include "ir/vector.h"
@@ -30,6 +31,10 @@ class Forms {
   template <bool kWhole>
   void widen(auto write) {
     write(lanes(i_.d, 2 * i_.size), lanes(i_.n, i_.size, !kWhole));
+  }
+  template <bool kWhole>
+  void shift_wide(auto write) {
+    write(lanes(i_.d, 2 * i_.size), lanes(i_.n, i_.size, !kWhole), amount(8 * i_.size));
   }
   template <bool kWhole>
   void multiply_wide(auto write) {
@@ -94,9 +99,22 @@ class Forms {
   const Inst& i_;
 };
 
+void emit_in_parts(Assembler& as, const Inst& inst, const Accumulation& parts) {
+  constexpr Reg kStep = vector(abi::kVectorScratch0);
+  const auto size = static_cast<uint8_t>(parts.widening * inst.size);
+  emit_vector(
+      as,
+      {.opcode = parts.step, .size = inst.size, .amount = inst.amount, .d = kStep, .n = inst.n, .m = inst.m});
+  emit_vector(as, {.opcode = parts.combine, .size = size, .d = inst.d, .n = inst.a, .m = kStep});
+}
+
 }  // namespace
 
 void emit_vector(Assembler& as, const Inst& inst) {
+  if (has(inst.opcode, kBestInPlace) && inst.d != inst.a) {
+    const auto* const parts = std::ranges::find(kAccumulations, inst.opcode, &Accumulation::fused);
+    if (parts != kAccumulations.end()) return emit_in_parts(as, inst, *parts);
+  }
   Forms forms(as, inst);
   switch (inst.opcode) {
 #define VIXL(function) [&as](const auto&... operands) { as.function(operands...); }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/aarch64/operands.h"
+#include "ir/byte_origin.h"
 
 namespace transom::aarch64 {
 namespace {
@@ -57,6 +58,7 @@ class LaneSelector {
 
   Reg select() {
     if (const Reg shorter = with_constant_absorbed(); shorter != kNoReg) return shorter;
+    if (const Reg combined = select_combined(s_, i_); combined != kNoReg) return combined;
     switch (i_.op) {
       case Op::kVectorFromInteger: return from_integer();
       case Op::kExtractLane: return extract_lane();
@@ -78,9 +80,6 @@ class LaneSelector {
       case Op::kVMulWide: return plain(by_half(kVUmull, kVUmull2), a_, b_);
       case Op::kVMulWideSigned: return plain(by_half(kVSmull, kVSmull2), a_, b_);
       case Op::kVMulCarryless: return plain(by_half(kVPmull, kVPmull2), a_, b_);
-      case Op::kVPack: return pack(kVSqxtun, kVSqxtun2);
-      case Op::kVPackSigned: return pack_signed();
-      case Op::kVPackRounded: return pack(kVRshrn, kVRshrn2);
       case Op::kAesSubstitute: return aes_substitute();
       case Op::kAesMix: return plain(i_.aux == 0 ? kVAesmc : kVAesimc, a_);
       case Op::kSha1Rounds: return sha1_rounds();
@@ -163,33 +162,18 @@ class LaneSelector {
   }
 
   Reg extract_lane() {
-    const Opcode opcode = i_.aux == 0 && i_.size >= 4 ? kVToGeneral : kVUmov;
+    uint8_t lane = i_.aux;
+    while (s_[a_].op == Op::kShuffle) {
+      const unsigned from = ir::origin_of(s_, s_[a_], lane * i_.size)->byte / i_.size;
+      const Value source = ir::source_of_bytes(s_, s_[a_], lane * i_.size, from * i_.size, i_.size);
+      if (source == ir::kNoValue || !s_.values.can_absorb(a_, Op::kShuffle)) break;
+      a_ = source;
+      lane = from;
+    }
+    const Opcode opcode = lane == 0 && i_.size >= 4 ? kVToGeneral : kVUmov;
     const Reg source = use(a_);
     return s_.code.emit(
-        {.opcode = opcode, .size = i_.size, .amount = i_.aux, .d = s_.code.new_gpr(), .n = source});
-  }
-
-  Reg pack(Opcode lower, Opcode upper) {
-    const Reg second = use(b_);
-    return define(upper, second, kNoReg, plain(lower, a_));
-  }
-
-  // Fixed-point code shifts before it packs.
-  Reg pack_signed() {
-    Reg packed = kNoReg;
-    for (const Value half : {a_, b_}) {
-      const ir::Instruction& shift = s_[half];
-      const bool shifts =
-          s_.values.can_absorb(half, Op::kVSar) && shift.size == i_.size && shift.aux <= 4 * i_.size;
-      const bool upper = packed != kNoReg;
-      packed =
-          define_vector(s_, {.opcode = shifts ? (upper ? kVSqshrn2 : kVSqshrn) : (upper ? kVSqxtn2 : kVSqxtn),
-                             .size = i_.size,
-                             .amount = shift.aux,
-                             .n = use(shifts ? shift.args[0] : half),
-                             .a = packed});
-    }
-    return packed;
+        {.opcode = opcode, .size = i_.size, .amount = lane, .d = s_.code.new_gpr(), .n = source});
   }
 
   // The host adds a round's key before it substitutes, and x86 afterwards.

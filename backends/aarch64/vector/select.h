@@ -14,6 +14,8 @@ inline Reg define_vector(Selection& s, Inst inst) {
 
 Reg select_vector_constant(Selection& s, ir::Halves halves);
 Reg select_shuffle(Selection& s, const ir::Instruction& shuffle);
+// Gives kNoReg for an op that gains nothing from its arguments' instructions. It takes all packs.
+Reg select_combined(Selection& s, const ir::Instruction& instruction);
 // The ops of ir::kFloatFamily.
 Reg select_float(Selection& s, const ir::Instruction& instruction);
 // The branch that is taken if a FloatIsExact is true.

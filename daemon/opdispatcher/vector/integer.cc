@@ -10,19 +10,21 @@ Value bitwise(Vectors& v, Value a, Value b) { return v.emit(v.row.op, kVectorByt
 Value and_not(Vectors& v, Value a, Value b) { return v.emit(kVAndNot, kVectorBytes, {b, a}); }
 
 Value apply_sign(Vectors& v, Value a, Value b) {
-  const Value zero = v.zero();
-  return v(kVMul, {a, v(kVSub, {v(kVGreater, {zero, b}), v(kVGreater, {b, zero})})});
+  const Value at_least = v(kVMaxSigned, {b, v.ones()});
+  return v(kVMul, {a, v(kVMinSigned, {at_least, v.splat(v.size, 1)})});
 }
 
+// An MMX register has only the low ones.
 Pair wide_products(Vectors& v, Value a, Value b) {
-  return {v(v.row.op, {a, b}), v(v.row.op, {a, b}, ir::kUpper)};
+  const Value low = v(v.row.op, {a, b});
+  return {low, v.is_mmx() ? low : v(v.row.op, {a, b}, ir::kUpper)};
 }
 
 Value multiply_high(Vectors& v, Value a, Value b) { return v.unzip(2, wide_products(v, a, b), 1); }
 
 Value multiply_high_rounded(Vectors& v, Value a, Value b) {
   const auto [low, high] = wide_products(v, a, b);
-  return v.emit(kVPackRounded, 4, {low, high}, 15);
+  return v.emit(kVPackRounded, 4, {low, v.is_mmx() ? v.zero() : high}, 15);
 }
 
 Value multiply_add_words(Vectors& v, Value a, Value b) {
@@ -36,6 +38,8 @@ Value multiply_add_bytes(Vectors& v, Value a, Value b) {
   const Value odd = v(kVMul, {v(kVShr, {a}, 8), v(kVSar, {b}, 8)});
   return v(kVAddSaturateSigned, {even, odd});
 }
+
+Value pack(Vectors& v, Value a, Value b) { return v(v.row.op, {a, v.is_mmx() ? v.zero() : b}); }
 
 Value multiply_even(Vectors& v, Value a, Value b) {
   return v(v.row.op, {v.unzip(4, {a, a}, 0), v.unzip(4, {b, b}, 0)});
@@ -188,10 +192,10 @@ constexpr Row kRows[] = {
     {BOTH(PHSUBW), packing<op_of_neighbours>, 2, kVSub},
     {BOTH(PHSUBD), packing<op_of_neighbours>, 4, kVSub},
     {BOTH(PHSUBSW), packing<op_of_neighbours>, 2, kVSubSaturateSigned},
-    {BOTH(PACKSSWB), packing<op_of_two>, 2, kVPackSigned},
-    {BOTH(PACKSSDW), packing<op_of_two>, 4, kVPackSigned},
-    {BOTH(PACKUSWB), packing<op_of_two>, 2, kVPack},
-    {BOTH(PACKUSDW), packing<op_of_two>, 4, kVPack},
+    {BOTH(PACKSSWB), packing<pack>, 2, kVPackSigned},
+    {BOTH(PACKSSDW), packing<pack>, 4, kVPackSigned},
+    {BOTH(PACKUSWB), packing<pack>, 2, kVPack},
+    {BOTH(PACKUSDW), packing<pack>, 4, kVPack},
 };
 
 }  // namespace

@@ -23,6 +23,12 @@ Value permute(Vectors& v, Value a, Value /*b*/) {
   return v.shuffle(v.size, {a}, [&](unsigned i) { return i - first < 4 ? first + picked(v, i - first) : i; });
 }
 
+// The high half is dropped. Most permutes treat it like the low one, but a broadcast fills it from there.
+Value permute_mmx(Vectors& v, Value a, Value /*b*/) {
+  const bool broadcasts = v.immediate() == picked(v, 0) * 0x55;
+  return v.shuffle(v.size, {a}, [&](unsigned i) { return picked(v, i % 4) + (broadcasts ? 0 : i & 4); });
+}
+
 Value shuffle_two(Vectors& v, Value a, Value b) {
   return v.shuffle(v.size, {a, b},
                    [&](unsigned i) { return (2 * i < v.lanes() ? 0 : v.lanes()) + picked(v, i); });
@@ -118,7 +124,7 @@ constexpr Row kRows[] = {
     {BOTH(UNPCKHPS), binary<unpack_high>, 4},
     {BOTH(UNPCKHPD), binary<unpack_high>, 8},
 
-    {ONLY(PSHUFW), unary<permute>, 2},
+    {ONLY(PSHUFW), unary<permute_mmx>, 2},
     {BOTH(PSHUFLW), unary<permute>, 2},
     {BOTH(PSHUFHW), unary<permute>, 2, kNop, 4},
     {BOTH(PSHUFD), unary<permute>, 4},
