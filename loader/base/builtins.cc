@@ -55,6 +55,12 @@ void* memset(void* destination, int value, size_t size) {
 int memcmp(const void* first, const void* second, size_t size) {
   const auto* left = static_cast<const uint8_t*>(first);
   const auto* right = static_cast<const uint8_t*>(second);
+  constexpr size_t kBlock = 4 * sizeof(Pair);
+  for (; size >= kBlock; size -= kBlock, left += kBlock, right += kBlock) {
+    const auto* some = reinterpret_cast<const Pair*>(left);
+    const auto* other = reinterpret_cast<const Pair*>(right);
+    if (some[0] != other[0] || some[1] != other[1] || some[2] != other[2] || some[3] != other[3]) break;
+  }
   size_t i = 0;
   while (i + sizeof(Word) <= size &&
          *reinterpret_cast<const Word*>(left + i) == *reinterpret_cast<const Word*>(right + i)) {

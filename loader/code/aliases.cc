@@ -236,6 +236,7 @@ bool Aliases::is_ours_alone(Range range) const {
 }
 
 void Aliases::for_each_alias(Range range, FunctionRef<void(Range)> visit) const {
+  if (views_.empty()) return;
   for (const View& view : views_in(range)) {
     if (!view.file->alone) continue;
     const Range part = view.range.intersection(range);

@@ -71,7 +71,8 @@ std::span<Page*> GeneratedCode::pages_in(Range range) const {
     return std::ranges::lower_bound(pages_, address, {}, &Page::address);
   };
   Page** first = first_from(align_down(range.begin, host.page_size));
-  return {first, std::max(first, first_from(range.end))};
+  if (range.empty() || first == pages_.end() || (*first)->address >= range.end) return {first, first};
+  return {first, range.end - (*first)->address <= host.page_size ? first + 1 : first_from(range.end)};
 }
 
 PrivateUnit& GeneratedCode::store(std::span<const uint8_t> bytes, Scope scope, const uint8_t* source,
@@ -122,11 +123,13 @@ void GeneratedCode::expire_checks() {
 // The part of `range` around `address` that may run, and whose changes write protection either can reveal or
 // cannot.
 Range GeneratedCode::executable_around(uint64_t address, Range range, bool protectable) const {
-  range.end = space_.regions.reach({address, range.end}, PROT_EXEC);
-  if (space_.regions.reach({range.begin, address}, PROT_EXEC) != address) {
+  const memory::Region* own = space_.regions.find(address);
+  if (own == nullptr || !own->allows(PROT_EXEC)) return {address, address};
+  if (range.end > own->range.end) range.end = space_.regions.reach({address, range.end}, PROT_EXEC);
+  if (range.begin < own->range.begin && space_.regions.reach({range.begin, address}, PROT_EXEC) != address) {
     range.begin = std::max(range.begin, align_down(address, kGuestPageSize));
   }
-  if (!protectable || range.end == address) return {range.begin, range.end};
+  if (!protectable) return range;
   const auto exclude = [&](Range other) {
     if (other.end <= address) {
       range.begin = std::max(range.begin, other.end);
@@ -134,10 +137,16 @@ Range GeneratedCode::executable_around(uint64_t address, Range range, bool prote
       range.end = std::min(range.end, std::max(other.begin, address));
     }
   };
-  for (const memory::Region& region : space_.regions.overlapping(range)) {
+  const auto exclude_if_exposed = [&](const memory::Region& region) {
     const bool exposed = region.shared && !aliases_.is_ours_alone(region.range.intersection(range));
     if (exposed || region.role == memory::Role::kStack) exclude(region.range);
+  };
+  if (own->range.contains(range)) {
+    exclude_if_exposed(*own);
+  } else {
+    for (const memory::Region& region : space_.regions.overlapping(range)) exclude_if_exposed(region);
   }
+  if (next_expiry_ == UINT64_MAX) return range;
   for (const Page* page : pages_in(range)) {
     if (page->checked_until != 0) exclude(page->range());
   }
@@ -314,7 +323,9 @@ Window GeneratedCode::choose_window(uint64_t guest_address, Scope scope) const {
     const Range range = executable_around(guest_address, wide, true);
     // The first instruction must be whole, if it is whole in memory.
     const Range first = {guest_address, guest_address + kLongestInstruction};
-    if (range.end > guest_address && range.end >= space_.regions.reach(first, PROT_EXEC)) return {range, scope};
+    if (range.end >= first.end ||
+        (range.end > guest_address && range.end >= space_.regions.reach(first, PROT_EXEC)))
+      return {range, scope};
     scope = Scope::kPreciseBlock;
   }
   const uint64_t size = scope == Scope::kInstruction ? kLongestInstruction : kBlockWindow;

@@ -19,7 +19,6 @@ namespace {
 
 using abi::Scope;
 using code::instruction_at;
-using Writer = code::GeneratedCode::Writer;
 
 // The instruction runs again once the handler returns, and then kills the process.
 [[gnu::cold]] void crash(const siginfo_t& info, const HostContext& context) {
@@ -31,8 +30,7 @@ using Writer = code::GeneratedCode::Writer;
 }
 
 // Says whether the access may be tried again.
-bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write,
-            Writer writer = Writer::kAnyone) {
+bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write) {
   const uint64_t address = failure.address;
   if (failure.signal != SIGSEGV) return false;
   if (memory::grow_stack(memory.space, address)) return true;
@@ -41,7 +39,7 @@ bool repair(code::ProcessMemory& memory, const FailedAccess& failure, bool write
   // If there is no write protection to lift, another thread has changed the page since the fault. Making sure
   // of its protection rules out faulting for ever.
   const uint64_t page = align_down(address, host.page_size);
-  return memory.generated.allow_writes({address, address + 1}, writer) ||
+  return memory.generated.allow_writes({address, address + 1}) ||
          !failed(sys(SYS_mprotect, page, host.page_size, memory.space.page_protection(page) & ~PROT_EXEC));
 }
 
@@ -79,7 +77,7 @@ void leave_to_fault(HostContext& context, const code::GuestPoint& point, const G
 void repair_or_fault(code::ProcessMemory& memory, HostContext& context, const code::Site& site,
                      const FailedAccess& failure) {
   const bool write = writes_memory(instruction_at(context.pc()));
-  if (!repair(memory, failure, write, site.private_unit == nullptr ? Writer::kImage : Writer::kAnyone)) {
+  if (!repair(memory, failure, write)) {
     leave_to_fault(context, *site.point, access_fault(memory.space, failure, write ? kWriteAccess : 0));
   } else if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
     // A store that stops its own unit would only revive it and fault again.
@@ -184,6 +182,11 @@ void handle_access(code::ProcessMemory& memory, const siginfo_t& info, HostConte
   const uint32_t word = instruction_at(context.pc());
   // Another thread may have replaced the instruction, or stopped its unit, since.
   if (code::is_brk(word) || code::is_branch(word)) return;
+  // A module that writes to generated code, as a JIT does, goes on where it is. So its state is not looked up.
+  const bool is_denied_write = info.si_signo == SIGSEGV && info.si_code == SEGV_ACCERR && writes_memory(word);
+  if (is_denied_write && memory.images.at(context.pc()) != nullptr &&
+      memory.generated.allow_writes({address, address + 1}, code::GeneratedCode::Writer::kImage))
+    return;
   const code::Site site = memory.locate(memory.replaced_site(context.pc()));
   if (!site.point && site.unit != nullptr && is_guess(word)) {
     context.set(abi::kScratch1, 0);
