@@ -149,11 +149,13 @@ class Finder {
     const AddressRange* other = reader_.function_around(to);
     const bool falls = to == from.next();
     if (other == nullptr) {
-      // After a function's last call comes padding: that call does not return.
       // Zeros are room that a JIT has yet to fill.
       if (falls && reader_.is_template() && starts_with_zeros(reader_.code_at(to))) return false;
-      if (falls) return from.flow != Flow::kCall || reader_.function_around(from.address) == nullptr;
-      return from.flow == Flow::kBranch || !search_.starts_function || !search_.starts_function(to);
+      // After a function's last call comes padding: that call does not return.
+      if (falls && from.flow == Flow::kCall && reader_.function_around(from.address) != nullptr) return false;
+      const bool may_end_function =
+          falls ? from.flow == Flow::kCall || from.mnemonic == ZYDIS_MNEMONIC_NOP : from.flow != Flow::kBranch;
+      return !may_end_function || !search_.starts_function || !search_.starts_function(to);
     }
     // Compilers split unlikely code off into a part with unwind data of its own.
     if (falls) return false;

@@ -67,6 +67,18 @@ TEST_CASE("a cold part is translated once, with its function, and not at all by 
   CHECK(demanded.guest_instructions == 22);
 }
 
+TEST_CASE("stubs with no unwind data, each ending in a call that does not return, are translated once each") {
+  constexpr uint32_t kStubs = 100;
+  std::vector<uint8_t> bytes;
+  frontend::GuestCode code;
+  for (uint32_t stub = 0; stub < kStubs; ++stub) {
+    code.code_pointers.push_back(kHot + bytes.size());
+    bytes.insert(bytes.end(), {0xff, 0xd0, 0x90});  // call rax; nop
+  }
+  code.executable = {{kHot, bytes}};
+  CHECK(translate(code, {.variant = {}, .whole_module = true}).guest_instructions == 2 * kStubs);
+}
+
 TEST_CASE("a state point at a join does not name an instruction that only one way there runs") {
   Module module;
   const uint64_t join = kHot + 13;
