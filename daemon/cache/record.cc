@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <iterator>
 
 #include "daemon/cache/build.h"
 #include "daemon/cache/digest.h"
@@ -35,6 +36,15 @@ decltype(RecordHeader::digest) digest_of(const ImageHeader& image, uint32_t offs
 
 bool is_main(const RecordHeader& record) {
   return static_cast<RecordKind>(record.kind) != RecordKind::kDemanded;
+}
+
+std::span<const uint64_t> misaligned_sites_in(const Recipe& recipe) {
+  const auto is_wanted = [](uint64_t address) { return address < kMisalignedSite; };
+  return {std::ranges::partition_point(recipe.wanted, is_wanted), recipe.wanted.end()};
+}
+
+void add_misaligned_sites(const Recipe& recipe, std::vector<uint64_t>& sites) {
+  std::ranges::copy(misaligned_sites_in(recipe), std::back_inserter(sites));
 }
 
 void release(uint32_t& word, uint64_t value) { std::atomic_ref(word).store(value, std::memory_order_release); }
@@ -89,12 +99,17 @@ bool has_code_at(const frontend::GuestCode& code, uint64_t address) {
 
 translator::Unit translate_record(const frontend::GuestCode& code, abi::ImageView image, uint32_t offset,
                                   const Recipe& recipe, std::function<bool()> should_stop) {
+  std::vector<uint64_t> misaligned = compiled_misaligned_sites(image, offset);
+  if (recipe.kind != RecordKind::kDemanded) add_misaligned_sites(recipe, misaligned);
+  for (uint64_t& site : misaligned) site &= ~kMisalignedSite;
+  const size_t wanted_count = recipe.wanted.size() - misaligned_sites_in(recipe).size();
   translator::Request request = {
       .variant = image.header().variant,
       .scope = recipe.scope,
       .tier = recipe.kind == RecordKind::kDemanded ? translator::Tier::kQuick : translator::Tier::kThorough,
-      .wanted = recipe.wanted,
+      .wanted = {recipe.wanted.data(), wanted_count},
       .whole_module = recipe.kind == RecordKind::kWholeModule,
+      .misaligned_sites = misaligned,
       .should_stop = std::move(should_stop),
       .max_code_size = image.header().room};
   if (recipe.kind == RecordKind::kDemanded && recipe.scope == abi::Scope::kFunctions) {
@@ -155,6 +170,20 @@ Recipe recipe_of(abi::ImageView image, uint32_t record) {
   const auto& header = image.at<RecordHeader>(record);
   const uint64_t* wanted = &image.at<uint64_t>(record + RecordParts(header).wanted);
   return {static_cast<RecordKind>(header.kind), header.scope, {wanted, wanted + header.wanted_count}};
+}
+
+std::vector<uint64_t> all_misaligned_sites(abi::ImageView image) {
+  std::vector<uint64_t> sites;
+  for (const uint32_t record : record_offsets(image)) add_misaligned_sites(recipe_of(image, record), sites);
+  std::ranges::sort(sites);
+  return sites;
+}
+
+std::vector<uint64_t> compiled_misaligned_sites(abi::ImageView image, uint32_t limit) {
+  std::vector<uint64_t> sites;
+  if (image.header().variant.ordering == abi::Ordering::kOrdered && image.main() != 0 && image.main() < limit)
+    add_misaligned_sites(recipe_of(image, image.main()), sites);
+  return sites;
 }
 
 bool is_sound_image(std::span<const uint8_t> bytes, const ImageHeader& empty) {

@@ -22,6 +22,11 @@ enum class RecordKind : uint8_t {
 // Most of a module with more code than this never runs.
 inline constexpr uint64_t kHugeCodeSize = 8 << 20;
 
+// In a recipe, the addresses that have this bit come last, ascending. They are not to be translated, but name
+// SITES: guest instructions whose accesses have been misaligned. Those of a main record hold for it and for all
+// later records, and any others wait for a compilation.
+inline constexpr uint64_t kMisalignedSite = uint64_t{1} << 63;
+
 // What a record was made from. With the module and the records before it, that decides its bytes.
 struct Recipe {
   RecordKind kind = RecordKind::kDemanded;
@@ -60,6 +65,10 @@ void commit_record(abi::ImageHeader& image, std::span<const uint8_t> record);
 
 std::vector<uint32_t> record_offsets(abi::ImageView image);
 Recipe recipe_of(abi::ImageView image, uint32_t record);
+// The sites of every record, ascending and with their bit.
+std::vector<uint64_t> all_misaligned_sites(abi::ImageView image);
+// Those of the main record, if it lies below `limit`.
+std::vector<uint64_t> compiled_misaligned_sites(abi::ImageView image, uint32_t limit = UINT32_MAX);
 
 // Whether `bytes`, whatever they are, hold an undamaged image that began as `empty`.
 bool is_sound_image(std::span<const uint8_t> bytes, const abi::ImageHeader& empty);

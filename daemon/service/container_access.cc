@@ -36,6 +36,11 @@ Response ContainerAccess::translate(const Incoming& incoming) {
   return library_.translate_in(store_with(incoming.party, incoming.request.module), incoming.request);
 }
 
+Response ContainerAccess::report_misaligned(const Incoming& incoming) {
+  check_ticket(incoming);
+  return library_.report_misaligned_in(store_with(incoming.party, incoming.request.module), incoming);
+}
+
 std::optional<abi::ModuleId> ContainerAccess::recall(const MemoKey& key) {
   const std::scoped_lock lock(mutex_);
   auto found = memo_.find(key);
@@ -77,8 +82,9 @@ Response ContainerAccess::open_known(const Incoming& incoming, const abi::Module
 // A wrong ticket is answered like a missing module, so that it tells nothing.
 void ContainerAccess::check_ticket(const Incoming& incoming) {
   const abi::ModuleId& module = incoming.request.module;
+  const auto ticket = std::span(incoming.payload).first(std::min(incoming.payload.size(), sizeof(abi::Ticket)));
   // Comparing digests takes a time that says nothing of the ticket.
-  if (module != abi::kVdsoModule && cache::sha256({incoming.payload}) != cache::sha256({ticket_for(module)})) {
+  if (module != abi::kVdsoModule && cache::sha256({ticket}) != cache::sha256({ticket_for(module)})) {
     throw UnknownModule();
   }
 }

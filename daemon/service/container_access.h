@@ -19,6 +19,7 @@ class ContainerAccess {
   Response open_file(const Incoming& incoming);
   Response open_module(const Incoming& incoming);
   Response translate(const Incoming& incoming);
+  Response report_misaligned(const Incoming& incoming);
 
  private:
   // A user's entries serve that user alone, so that one who can mount a forged disk misleads nobody else.

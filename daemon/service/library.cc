@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "daemon/cache/inventory.h"
 #include "daemon/service/crash_count.h"
@@ -48,6 +49,22 @@ posix::Descriptor Library::open_image(const cache::Store& store, const abi::Modu
   count(counters_.opens);
   count(counters_.open_hits);
   return image;
+}
+
+Response Library::report_misaligned(const Incoming& incoming) {
+  return report_misaligned_in(store_with_module(incoming), incoming);
+}
+
+Response Library::report_misaligned_in(const cache::Store& store, const Incoming& incoming) {
+  const abi::Request& request = incoming.request;
+  const size_t size = incoming.payload.size();
+  if (size <= sizeof(abi::Ticket) || size % sizeof(uint64_t) != 0)
+    throw cache::Refusal("malformed list of sites");
+  std::vector<uint64_t> sites((size - sizeof(abi::Ticket)) / sizeof(uint64_t));
+  std::memcpy(sites.data(), &incoming.payload[sizeof(abi::Ticket)], size - sizeof(abi::Ticket));
+  module_in(store, request.module)->note_misaligned(request.variant, std::move(sites));
+  schedule_compilation(store, request.module, request.variant);
+  return {};
 }
 
 cache::Snapshot Library::snapshot_of(const posix::Descriptor& file) {

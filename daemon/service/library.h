@@ -20,6 +20,7 @@ class Library {
   Response open_file(const Incoming& incoming);
   Response open_module(const Incoming& incoming);
   Response translate(const Incoming& incoming);
+  Response report_misaligned(const Incoming& incoming);
   // Responds later, unless it throws.
   void prewarm(const Incoming& incoming, const Respond& respond);
 
@@ -27,6 +28,7 @@ class Library {
   std::shared_ptr<Module> module_in(const cache::Store& store, const abi::ModuleId& id);
   Response translate_in(const cache::Store& store, const abi::Request& request);
   posix::Descriptor open_image(const cache::Store& store, const abi::ModuleId& id, abi::Variant variant);
+  Response report_misaligned_in(const cache::Store& store, const Incoming& incoming);
   cache::Snapshot snapshot_of(const posix::Descriptor& file);
   cache::FileWatcher& watcher() { return watcher_; }
 

@@ -1,6 +1,7 @@
 #include "daemon/service/module.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "daemon/cache/digest.h"
 #include "daemon/cache/inventory.h"
@@ -19,6 +20,12 @@ RecordKind main_kind(abi::ImageView image) {
                            : static_cast<RecordKind>(image.at<abi::RecordHeader>(image.main()).kind);
 }
 
+// A huge module is not compiled again for a few more.
+bool has_new_misaligned_sites(abi::ImageView image, bool huge) {
+  const size_t compiled = cache::compiled_misaligned_sites(image).size();
+  return cache::all_misaligned_sites(image).size() - compiled > (huge ? compiled / 4 : 0);
+}
+
 bool is_worth_compiling(abi::ImageView image, RecordKind kind) {
   if (main_kind(image) == RecordKind::kWholeModule) return false;
   if (kind == RecordKind::kWholeModule) return true;
@@ -27,7 +34,8 @@ bool is_worth_compiling(abi::ImageView image, RecordKind kind) {
   return image.size() - published > published / 4;
 }
 
-// What was asked for, and the callees that came with it and may have run unannounced.
+// What was asked for, and the callees that came with it and may have run unannounced. Then the misaligned
+// sites.
 std::vector<uint64_t> addresses_that_ran(abi::ImageView image) {
   std::vector<uint64_t> addresses;
   for (const uint32_t record : cache::record_offsets(image)) {
@@ -90,12 +98,28 @@ void Module::anticipate(abi::Variant variant, uint64_t address, abi::Scope scope
   if (!image.view().find(address, scope)) append_demand(image, address, scope);
 }
 
+void Module::note_misaligned(abi::Variant variant, std::vector<uint64_t> sites) {
+  if (variant.ordering != abi::Ordering::kOrdered) throw cache::Refusal("only ordered code needs alignment");
+  const frontend::GuestCode& guest = code();
+  for (uint64_t& site : sites) {
+    require_code_at(guest, site);
+    site |= cache::kMisalignedSite;
+  }
+  std::ranges::sort(sites);
+  sites.erase(std::ranges::unique(sites).begin(), sites.end());
+  const std::scoped_lock lock(slot_of(variant).mutex);
+  append_misaligned(current_image(variant), sites);
+}
+
 Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
   const bool huge = source().file.layout().code_size > cache::kHugeCodeSize;
   Recipe recipe = {.kind = huge && !whole ? RecordKind::kWhatRan : RecordKind::kWholeModule};
   std::unique_lock lock(slot_of(variant).mutex);
   const abi::ImageView image = current_image(variant).view();
-  if (!is_worth_compiling(image, recipe.kind)) return Compiled::kAlready;
+  if (!is_worth_compiling(image, recipe.kind) && !has_new_misaligned_sites(image, huge))
+    return Compiled::kAlready;
+  if (main_kind(image) == RecordKind::kWholeModule) recipe.kind = RecordKind::kWholeModule;
+  const size_t misaligned_count = cache::all_misaligned_sites(image).size();
   recipe.wanted = addresses_that_ran(image);
   lock.unlock();
 
@@ -107,7 +131,13 @@ Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldS
   count_translation(counters_, unit);
 
   lock.lock();
-  if (main_kind(current_image(variant).view()) == RecordKind::kWholeModule) return Compiled::kAlready;
+  // Another compilation may have done as much meanwhile.
+  if (const abi::ImageView now = current_image(variant).view();
+      main_kind(now) == RecordKind::kWholeModule &&
+      (recipe.kind != RecordKind::kWholeModule ||
+       cache::compiled_misaligned_sites(now).size() >= misaligned_count)) {
+    return Compiled::kAlready;
+  }
   publish(variant, recipe, std::move(unit));
   return Compiled::kNow;
 }
@@ -208,6 +238,18 @@ void Module::append_demand(cache::ImageFile& image, uint64_t address, abi::Scope
   append(image, recipe, std::move(unit));
 }
 
+void Module::append_misaligned(cache::ImageFile& image, std::span<const uint64_t> sites) {
+  // Whatever clients say, the sites and their longer code leave most of the image to other things.
+  constexpr uint32_t kRoomForEachSite = 64;
+  const std::vector<uint64_t> known = cache::all_misaligned_sites(image.view());
+  const size_t most = image.view().header().room / kRoomForEachSite;
+  Recipe recipe;
+  std::ranges::set_difference(sites, known, std::back_inserter(recipe.wanted));
+  recipe.wanted.resize(std::min(recipe.wanted.size(), most - std::min(most, known.size())));
+  if (recipe.wanted.empty()) return;
+  append(image, recipe, cache::translate_record(code(), image.view(), image.view().size(), recipe));
+}
+
 void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Unit unit) {
   std::unique_ptr<cache::ImageFile>& image = slot_of(variant).image;
   const abi::ImageView old = image->view();
@@ -218,13 +260,15 @@ void Module::publish(abi::Variant variant, const Recipe& recipe, translator::Uni
   const bool has_run = old.size() != sizeof(abi::ImageHeader);
   translator::Unit copy = has_run ? unit : translator::Unit();
   append(*fresh, recipe, std::move(unit));
+  append_misaligned(*fresh, cache::all_misaligned_sites(old));
   // Precise blocks, and whatever was demanded meanwhile, must still be there for the next run.
   for (const uint32_t record : cache::record_offsets(old)) {
     const Recipe demand = cache::recipe_of(old, record);
     for (const uint64_t address : demand.wanted) {
       // A log that filled its image would only fill this one.
       if (fresh->view().size() > old.header().room / 4 * 3) break;
-      if (!fresh->view().find(address, demand.scope)) append_demand(*fresh, address, demand.scope);
+      if (address < cache::kMisalignedSite && !fresh->view().find(address, demand.scope))
+        append_demand(*fresh, address, demand.scope);
     }
   }
   store_source();

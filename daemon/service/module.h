@@ -42,6 +42,8 @@ class Module {
   Response translate(const abi::Request& request);
   // Adds to the log what a demand would, unless the address is outside the code.
   void anticipate(abi::Variant variant, uint64_t address, abi::Scope scope);
+  // Keeps, for the next compilation, the addresses of guest instructions whose accesses have been misaligned.
+  void note_misaligned(abi::Variant variant, std::vector<uint64_t> sites);
   // Replaces the log by a main record. Of a huge module that holds only what ran, unless `whole`.
   Compiled compile(abi::Variant variant, bool whole, const ShouldStop& should_stop);
 
@@ -66,6 +68,8 @@ class Module {
   cache::ImageFile& current_image(abi::Variant variant);
   void append(cache::ImageFile& image, const cache::Recipe& recipe, translator::Unit unit);
   void append_demand(cache::ImageFile& image, uint64_t address, abi::Scope scope);
+  // Those that the image lacks, of sites as a recipe has them.
+  void append_misaligned(cache::ImageFile& image, std::span<const uint64_t> sites);
   void publish(abi::Variant variant, const cache::Recipe& recipe, translator::Unit unit);
 
   cache::Cache& cache_;

@@ -26,7 +26,8 @@ void check_request(const Incoming& incoming) {
   if (request.address >= kAddressLimit || request.base >= kAddressLimit) {
     throw cache::Refusal("the address is outside the address space");
   }
-  const bool takes_bytes = request.op == Op::kTranslateBytes || request.op == Op::kNameInstruction;
+  const bool takes_bytes = request.op == Op::kTranslateBytes || request.op == Op::kNameInstruction ||
+                           request.op == Op::kReportMisaligned;
   if (!takes_bytes && !incoming.payload.empty() && incoming.payload.size() != sizeof(abi::Ticket)) {
     throw cache::Refusal("unexpected payload");
   }
@@ -166,13 +167,16 @@ Response Service::answer(const Incoming& incoming) {
   const bool contained = cache::is_container(incoming.party);
   if (op == Op::kTranslate || op == Op::kTranslateBytes) count(counters_.demands);
   // Neither a JIT nor a container's warm launches may ever fall silent, so they do not hold background work up.
-  if (op == Op::kTranslate || (!contained && (op == Op::kOpenFile || op == Op::kOpenModule)))
+  if (op == Op::kTranslate || op == Op::kReportMisaligned ||
+      (!contained && (op == Op::kOpenFile || op == Op::kOpenModule)))
     background_.note_demand();
   switch (op) {
     case Op::kOpenFile: return contained ? containers_.open_file(incoming) : library_.open_file(incoming);
     case Op::kOpenModule: return contained ? containers_.open_module(incoming) : library_.open_module(incoming);
     case Op::kTranslate: return contained ? containers_.translate(incoming) : library_.translate(incoming);
     case Op::kOpenTemplates: return generated_code_.open_templates(incoming);
+    case Op::kReportMisaligned:
+      return contained ? containers_.report_misaligned(incoming) : library_.report_misaligned(incoming);
     case Op::kTranslateBytes: return {Status::kUnit, generated_code_.translate(incoming)};
     case Op::kNameInstruction: {
       const std::string_view name = translator::identify(incoming.payload).mnemonic;

@@ -2,7 +2,8 @@
 //
 //   image   = ImageHeader  record*                 up to ImageHeader::size
 //   record  = RecordHeader  unit  padding  wanted  Link*  padding  trailer  padding
-//   wanted  = u64*                                 the guest addresses that were asked for
+//   wanted  = u64*                                 the guest addresses that were asked for, then with their top
+//                                                  bit set those of accesses that are known to be misaligned
 //   trailer = (Extent Extent*)*                    some host code, and all the guest code that it depends on
 //
 // The main record holds the whole module. The others are the log: what was translated on demand, indexed by

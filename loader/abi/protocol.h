@@ -12,6 +12,7 @@
 //   kOpenTemplates   variant, module                              kImage, as code_template.h says
 //   kTranslateBytes  variant, module, scope, address, base; bytes kUnit
 //   kNameInstruction its bytes                                    kDone, with its mnemonic or nothing
+//   kReportMisaligned  variant, module; a Ticket, then u64*       kDone
 //   kConnect         one end of a socket pair                     no reply, whatever happens
 //   kAdmit           address; a container's connection            no reply; see broker.h
 //
@@ -21,8 +22,11 @@
 //
 // Addresses are the process's own. `base` is a module's load bias (0 for ET_EXEC), or the address of the first
 // byte sent. `module` only names a copy that the daemon made and hashed itself, in a store that the user may
-// read: nothing that a client says is ever stored under it. For generated code it is the process's
+// read: nothing that a client says decides what its code does. For generated code it is the process's
 // program, or zeros, and only chooses among the client's own files of templates.
+//
+// kReportMisaligned names guest instructions, by the module's own addresses, whose ordered accesses have been
+// misaligned. The next compilation gives them forms that are as exact, and a little slower.
 //
 // TICKETS. A container may read no store, and must show that it has a module's bytes. Its kImage has a Ticket
 // as the payload, which it sends back as the payload of kOpenModule and kTranslate.
@@ -78,6 +82,7 @@ enum class Op : uint8_t {
   kNameInstruction,
   kAdmit,
   kOpenTemplates,
+  kReportMisaligned,
 };
 
 enum class Status : uint32_t {

@@ -165,6 +165,22 @@ abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Ar
   return call({.request = request, .payload = payload, .reply = &reply});
 }
 
+bool report_misaligned(const ModuleName& module, abi::Variant variant, std::span<const uint64_t> sites) {
+  Array<uint8_t> payload;
+  payload.resize(sizeof module.ticket + sites.size_bytes());
+  std::memcpy(payload.begin(), &module.ticket, sizeof module.ticket);
+  std::memcpy(payload.begin() + sizeof module.ticket, sites.data(), sites.size_bytes());
+  Array<uint8_t> reply;
+  Exchange exchange = {.request = {.op = abi::Op::kReportMisaligned, .variant = variant, .module = module.id},
+                       .payload = {payload.begin(), payload.size()},
+                       .reply = &reply};
+  count(statistics.daemon_calls);
+  const bool answered = !failed(try_exchange(exchange));
+  payload.reset();
+  reply.reset();
+  return answered;
+}
+
 Text<32> name_instruction(std::span<const uint8_t> bytes) {
   Array<uint8_t> reply;
   Exchange exchange = {.request = {.op = abi::Op::kNameInstruction}, .payload = bytes, .reply = &reply};

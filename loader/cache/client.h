@@ -45,6 +45,9 @@ bool use_templates(const abi::ModuleId& program, abi::Variant variant, ImageUser
 // Op::kTranslate, whose payload is the ticket, or Op::kTranslateBytes. The caller resets `reply`.
 abi::Status translate(abi::Request request, std::span<const uint8_t> payload, Array<uint8_t>& reply);
 
+// The sites are the module's own addresses. This tries once, and says whether a daemon answered.
+bool report_misaligned(const ModuleName& module, abi::Variant variant, std::span<const uint64_t> sites);
+
 // The mnemonic of the instruction that the bytes begin with; empty if it has none, or the daemon does not
 // answer.
 Text<32> name_instruction(std::span<const uint8_t> bytes);

@@ -46,7 +46,9 @@ struct ProcessMemory {
   Aliases aliases{space, generated};
   GeneratedCode generated{space, readers, arena, aliases, perf_map};
   Templates templates;
-  uint32_t distant_samples = 0;  // detours from generated code to images that are out of its reach
+  uint32_t distant_samples = 0;      // detours from generated code to images that are out of its reach
+  Array<uint64_t> unreported_sites;  // guest addresses: see runtime/misaligned_sites.h
+  uint64_t unreplaced_accesses = 0;  // faults of misaligned loads and stores for which there was no thunk
 
   constexpr ProcessMemory() = default;
   ProcessMemory(const ProcessMemory&) = delete;

@@ -10,6 +10,7 @@
 #include "loader/code/shortcuts.h"
 #include "loader/runtime/faulting_instruction.h"
 #include "loader/runtime/internals.h"
+#include "loader/runtime/misaligned_sites.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/pause.h"
 
@@ -199,6 +200,8 @@ extern "C" uint64_t transom_link(Thread& thread, uint64_t veneer) {
 
 extern "C" void transom_system_call(Thread& thread) {
   thread.reader.leave_guest();
+  if (has_unreported_sites.load(std::memory_order_relaxed)) [[unlikely]]
+    report_misaligned_sites();
   const uint64_t next = thread.registers.rip;
   thread.registers.gpr[abi::kR11] = thread.rflags();
   os::system_call(thread);

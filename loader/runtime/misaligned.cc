@@ -3,10 +3,12 @@
 #include <signal.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
+#include "loader/runtime/misaligned_sites.h"
 #include "loader/runtime/ordered_access.h"
 #include "loader/runtime/split_lock.h"
 
@@ -118,7 +120,11 @@ Finish finish_misaligned(code::ProcessMemory& memory, HostContext& context) {
   if (operation == Operation::kNone) return {Finish::kForbidden};
   count(statistics.misaligned_accesses);
   if (access.is_load_or_store()) {
-    if (memory.replace_instruction(context.pc(), UnalignedForm(word, access).words())) return {Finish::kDone};
+    const bool is_replaced = memory.replace_instruction(context.pc(), UnalignedForm(word, access).words());
+    // One that cannot be replaced comes here each time that it runs.
+    if (is_replaced || std::has_single_bit(++memory.unreplaced_accesses))
+      note_misaligned_site(memory, context.pc());
+    if (is_replaced) return {Finish::kDone};
   }
 
   const uint64_t address = context.get(field(word, 5, 5)) + access.offset;

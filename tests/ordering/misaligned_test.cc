@@ -22,11 +22,24 @@ long faults_of(const Machine& machine, const std::string& scene) {
 }
 
 TEST_CASE("each of thousands of misaligned sites faults once") {
-  for (const char* scene : {"module", "generated"}) {
-    const long faults = faults_of(Machine(), scene);
+  const Machine machine;
+  for (const char* scene : {"generated", "module"}) {
+    const long faults = faults_of(machine, scene);
     CHECK(faults >= kSites);
     CHECK(faults < kSites + 200);
   }
+}
+
+TEST_CASE("later processes take no signal at sites that were misaligned, and keep sharing their code") {
+  const Machine machine;
+  // The first image is of the whole module, and knows no site.
+  faults_of(machine, "aligned");
+  REQUIRE(machine.control({"wait"}).status == 0);
+  CHECK(faults_of(machine, "module") >= kSites);
+  REQUIRE(machine.control({"wait"}).status == 0);
+  CHECK(faults_of(machine, "module") == 0);
+  CHECK(faults_of(machine, "aligned") == 0);
+  CHECK(machine.control({"verify"}).status == 0);
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ TEST_CASE("a module's name gets a container nothing without its ticket" * doctes
     for (const OpenImage* wanted : {&image, &hosts}) {
       CHECK(other.call({.op = Op::kOpenModule, .module = wanted->module}) == Status::kUnknownModule);
       CHECK(other.call(wanted->demand(wanted->entry)) == Status::kUnknownModule);
+      CHECK(other.call({.op = Op::kReportMisaligned, .module = wanted->module}) == Status::kUnknownModule);
     }
   }
   CHECK(daemon.call({.op = Op::kOpenModule, .module = image.module}).status == Status::kUnknownModule);

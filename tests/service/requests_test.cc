@@ -184,6 +184,25 @@ TEST_CASE("a file on tmpfs is hashed again only if it may have been written") {
   unlink(path.c_str());
 }
 
+TEST_CASE("a report of misaligned sites is checked, and stored once") {
+  const Daemon daemon;
+  const OpenImage image = daemon.open(guest_path("tiny1"));
+  const auto report = [&](std::vector<uint64_t> words, abi::Ordering ordering = abi::Ordering::kOrdered) {
+    words.insert(words.begin(), sizeof(abi::Ticket) / sizeof(uint64_t), 0);
+    return daemon.call({.op = Op::kReportMisaligned, .variant = {.ordering = ordering}, .module = image.module},
+                       {reinterpret_cast<const uint8_t*>(words.data()), words.size() * sizeof(uint64_t)});
+  };
+  CHECK(report({}).text() == "malformed list of sites");
+  CHECK(report({image.entry, 0}).text() == "the address is outside the code");
+  CHECK(report({image.entry}, abi::Ordering::kSolo).text() == "only ordered code needs alignment");
+  for (int round = 0; round < 2; ++round) {
+    const uint64_t translations = daemon.counters().translations;
+    CHECK(report({image.entry, image.entry}).status == Status::kDone);
+    daemon.wait();
+    CHECK((daemon.counters().translations > translations) == (round == 0));
+  }
+}
+
 TEST_CASE("a bad request is refused with its cause") {
   const Daemon daemon;
   const auto refusal = [&](const std::string& path, int flags) {
