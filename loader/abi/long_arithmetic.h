@@ -67,40 +67,52 @@ constexpr Division<Word> divide_long(const Long<Word>& dividend, Word divisor) {
 template <typename Word>
 struct Unrounded {
   Long<Word> significand;  // what does not fit leaves its mark in the lowest bits
-  Word scale;              // to add to the exponent
+  Word shift;              // to take from the exponent that each function names
+  Word step;               // what rounding to the nearest of 64 bits adds to the high word
 };
 
+template <typename Word>
+constexpr Word step_to_nearest(const Long<Word>& exact) {
+  const Word odd_breaks_tie = exact.low | (exact.high & 1);
+  // Over a half: the top bit, and another.
+  return (odd_breaks_tie & (odd_breaks_tie - 1)) >> 63;
+}
+
+template <typename Word>
+constexpr Unrounded<Word> unrounded(const Long<Word>& significand, Word shift) {
+  return {significand, shift, step_to_nearest(significand)};
+}
+
+// The exponent is one more than the sum of the two.
 template <typename Word>
 constexpr Unrounded<Word> multiply_significands(Word a, Word b) {
   const Word high = high_product(a, b);
   const Word low = a * b;
-  const Word is_full = high >> 63;
-  return {{choose(is_full, high, high << 1 | low >> 63), choose(is_full, low, low << 1)}, is_full};
+  const Word zeros = count_leading_zeros(high);
+  return unrounded<Word>({shift_up(high, zeros) | (zeros & low >> 63), shift_up(low, zeros)}, zeros);
 }
 
-// The bits after a quotient or a root matter only as none, under a half or over it: a tie cannot occur.
-template <typename Word>
-constexpr Word tail(Word remainder, Word is_over_half) {
-  return is_below(0, remainder) | is_over_half << 63;
-}
-
-// The divisor is not zero.
+// The divisor is not zero. The exponent is the difference of the two.
 template <typename Word>
 constexpr Unrounded<Word> divide_significands(Word a, Word b) {
   const Word is_below_one = is_below(a, b);
-  const auto [quotient, remainder] =
-      divide_normalized<Word>({choose(is_below_one, a, a >> 1), choose(is_below_one, 0, a << 63)}, b);
-  return {{quotient, tail(remainder, is_below(b - remainder, remainder))}, 0 - is_below_one};
+  // The first bit of the quotient is known to be 1, unless all are zero.
+  const Word rest = choose(is_below_one, a << 1, a) - b;
+  const auto [fraction, remainder] = divide_normalized<Word>({choose(a, rest, 0), 0}, b);
+  // A tie cannot occur.
+  return {{(a & uint64_t{1} << 63) | fraction >> 1, fraction << 63 | is_below(0, remainder)},
+          is_below_one,
+          fraction & 1};
 }
 
 // The sum, or the difference if `subtracts` is all ones and not zero. The exponent of the number of smaller
-// magnitude is less by `distance`.
+// magnitude is less by `distance`. The result's is one more than the larger's.
 template <typename Word>
 constexpr Unrounded<Word> add_significands(Word larger, Word smaller, Word distance, Word subtracts) {
   // Both move down a bit, to leave room for a carry.
-  const Word count = choose(is_below(distance, 126), distance, 126) + 1;
-  const Word kept = shift_down(smaller, count);
-  const Word lost = shift_up(smaller << 1, ~count);
+  const Word count = choose(is_below(distance, 128), distance, ~uint64_t{0});
+  const Word kept = shift_down(smaller >> 1, count);
+  const Word lost = shift_up(smaller, ~count);
   const Word is_near = is_below(count, 64);
   const Long<Word> term = {choose(is_near, kept, 0), choose(is_near, lost, kept | is_below(0, lost))};
 
@@ -111,7 +123,7 @@ constexpr Unrounded<Word> add_significands(Word larger, Word smaller, Word dista
 
   const Long<Word> top = {choose(high, high, low), choose(high, low, 0)};
   const Word zeros = count_leading_zeros(top.high);
-  return {shift_long_up(top, zeros), choose(high, 1, 1 - uint64_t{64}) - zeros};
+  return unrounded(shift_long_up(top, zeros), zeros + (count_leading_zeros(high) & 64));
 }
 
 }  // namespace transom::abi

@@ -10,16 +10,19 @@
 namespace transom::helpers {
 namespace {
 
-// All of the flags are in `mxcsr` afterwards.
-void set_flags(abi::ThreadState& state, uint32_t mxcsr) {
-  state.mxcsr = mxcsr;
-  state.fpsr_triggers = abi::fpsr_triggers(mxcsr, state.has_afp);
-  state.careful_runs = state.mxcsr_is_emulated ? 0 : -1;
-  if (state.mxcsr_is_emulated) state.careful_fpsr_triggers = abi::careful_fpsr_triggers(mxcsr);
-  asm volatile("msr fpsr, xzr");
+void set_fpcr(uint64_t fpcr) { asm volatile("msr fpcr, %0" : : "r"(fpcr)); }
+
+// A program that only traps on other exceptions has nothing more to learn from a denormal once these flags are
+// set, so the host stops flushing and computes them itself.
+bool ignores_denormals(uint32_t mxcsr) {
+  constexpr uint32_t kFlags = abi::kMxcsrDenormal | abi::kMxcsrUnderflow | abi::kMxcsrInexact;
+  constexpr uint32_t kSetAndMasked = kFlags | kFlags << abi::kMxcsrMaskShift;
+  return (mxcsr & (kSetAndMasked | abi::kMxcsrDaz | abi::kMxcsrFtz)) == kSetAndMasked;
 }
 
-void set_fpcr(uint64_t fpcr) { asm volatile("msr fpcr, %0" : : "r"(fpcr)); }
+uint32_t fpcr_for(uint32_t mxcsr, bool has_afp) {
+  return abi::fpcr_from_mxcsr(mxcsr, has_afp) & ~(ignores_denormals(mxcsr) ? abi::kFpcrFlush : 0);
+}
 
 }  // namespace
 
@@ -27,8 +30,8 @@ void adopt_host_features(abi::ThreadState& state, uint64_t hwcap, uint64_t hwcap
   state.has_sve2 = abi::has_sve2(hwcap, hwcap2);
   if (abi::host_level(hwcap, hwcap2) != abi::FeatureLevel::kV87) return;
   state.has_afp = true;
-  set_fpcr(abi::fpcr_from_mxcsr(state.mxcsr, true));
-  set_flags(state, state.mxcsr);
+  set_fpcr(fpcr_for(state.mxcsr, true));
+  write_mxcsr(state, state.mxcsr);
 }
 
 uint32_t read_mxcsr(const abi::ThreadState& state) {
@@ -37,12 +40,18 @@ uint32_t read_mxcsr(const abi::ThreadState& state) {
   return state.current_mxcsr(static_cast<uint32_t>(fpsr));
 }
 
+// All of the flags are in `mxcsr` afterwards.
 void write_mxcsr(abi::ThreadState& state, uint32_t mxcsr) {
   // Writing FPCR drains the pipeline.
-  const uint32_t fpcr = abi::fpcr_from_mxcsr(mxcsr, state.has_afp);
-  if (fpcr != abi::fpcr_from_mxcsr(state.mxcsr, state.has_afp)) set_fpcr(fpcr);
+  const uint32_t fpcr = fpcr_for(mxcsr, state.has_afp);
+  if (fpcr != fpcr_for(state.mxcsr, state.has_afp)) set_fpcr(fpcr);
+  asm volatile("msr fpsr, xzr");
+  state.mxcsr = mxcsr;
   state.mxcsr_is_emulated = abi::needs_emulation(mxcsr, state.has_afp);
-  set_flags(state, mxcsr);
+  state.fpsr_triggers = abi::fpsr_triggers(mxcsr, state.has_afp);
+  if (ignores_denormals(mxcsr)) state.fpsr_triggers &= ~(abi::kFpsrUnderflow | abi::kFpsrDenormal);
+  state.careful_runs = state.mxcsr_is_emulated ? 0 : -1;
+  state.careful_fpsr_triggers = state.mxcsr_is_emulated ? abi::careful_fpsr_triggers(mxcsr) : 0;
 }
 
 void load_mxcsr(abi::ThreadState& state, uint32_t /*parameter*/) { write_mxcsr(state, state.operands[0].low); }
@@ -64,7 +73,7 @@ void conclude_floats(abi::ThreadState& state, uint32_t /*parameter*/) {
   uint32_t raised = std::exchange(state.float_raised, 0);
   // An operand that traps, in any lane, does so before any result is computed.
   if ((raised & unmasked & kOfOperands) != 0) raised &= kOfOperands;
-  set_flags(state, read_mxcsr(state) | raised);
+  write_mxcsr(state, read_mxcsr(state) | raised);
   state.operands[0].low = raised & unmasked;
 }
 

@@ -117,7 +117,8 @@ Wide exact_root(Finite value) {
   const Uint128 square = join(value.significand, 0) >> (value.exponent & 1 ? 0 : 1);
   const uint64_t root = integer_root(square);
   const Uint128 rest = square - Uint128{root} * root;
-  return {join(root, abi::tail<uint64_t>(rest != 0, rest > root)), value.exponent >> 1};
+  // What follows a root matters only as none, under a half or over it: a tie cannot occur.
+  return {join(root, rest > root ? UINT64_MAX : rest != 0), value.exponent >> 1};
 }
 
 Extended round_to_integer(Context& context, Extended a) {

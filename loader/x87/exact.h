@@ -10,7 +10,7 @@
 namespace transom::x87 {
 
 constexpr Wide scaled(const abi::Unrounded<uint64_t>& result, int32_t exponent, bool negative) {
-  return {join(result.significand.high, result.significand.low), exponent + static_cast<int32_t>(result.scale),
+  return {join(result.significand.high, result.significand.low), exponent - static_cast<int32_t>(result.shift),
           negative};
 }
 
@@ -19,11 +19,11 @@ inline Wide exact_sum(Finite a, Finite b) {
   if (a.exponent < b.exponent || (a.exponent == b.exponent && a.significand < b.significand)) std::swap(a, b);
   return scaled(abi::add_significands<uint64_t>(a.significand, b.significand, a.exponent - b.exponent,
                                                 a.negative != b.negative ? UINT64_MAX : 0),
-                a.exponent, a.negative);
+                a.exponent + 1, a.negative);
 }
 
 inline Wide exact_product(Finite a, Finite b) {
-  return scaled(abi::multiply_significands(a.significand, b.significand), a.exponent + b.exponent,
+  return scaled(abi::multiply_significands(a.significand, b.significand), a.exponent + b.exponent + 1,
                 a.negative != b.negative);
 }
 

@@ -47,7 +47,12 @@ void check_awkward(const std::string& name, const std::string& expected) {
 
 TEST_CASE("NaNs and tiny results are exact while flags stay set, in each mode of flushing") {
   check_awkward("floats",
-                "49b6aea8fbf1774b\n679fb2e17478e318\n6da073b53835da8e\nae88793ddddaf4b6\n51da839a693bbe51\n");
+                "00112fa0150ecd52\ncf46e170ac0d8976\n7447245ed3c4d89a\n7a85ba7259266322\n284ec96c2f63bf92\nba66"
+                "6ec9632dd766\n");
+}
+
+TEST_CASE("a half that is tiny but exact traps if underflow is unmasked") {
+  check_awkward("tiny_half", "signal 8 code 5\n");
 }
 
 TEST_CASE("a repeated comparison stops at the element that ends it, even at the end of memory") {

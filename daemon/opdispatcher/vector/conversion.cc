@@ -1,4 +1,5 @@
 // Conversions between floating-point formats, and to and from integers.
+#include "daemon/opdispatcher/two_ways.h"
 #include "daemon/opdispatcher/vector/vectors.h"
 
 namespace transom::opdispatcher::vector {
@@ -39,18 +40,32 @@ void doubles_from_integers(Vectors& v) {
 }
 
 // The row's op makes 64 bits of each half.
-void narrow_by(Vectors& v, uint64_t rounding) {
-  const Pair source = v.read_halves(v.d.operand(1));
-  const Pair parts = v.each_half(
-      [&](unsigned half) { return v.emit(v.row.op, v.size, {source[half]}, v.row.options, rounding); });
-  v.write({v.halves() == 2 ? v.zip(8, parts) : parts[0]});
+Value narrowed(Vectors& v, Pair source, unsigned options, uint64_t rounding) {
+  const Pair parts =
+      v.each_half([&](unsigned half) { return v.emit(v.row.op, v.size, {source[half]}, options, rounding); });
+  return v.halves() == 2 ? v.zip(8, parts) : parts[0];
 }
 
-void narrow(Vectors& v) { narrow_by(v, kCurrentRounding); }
+void narrow(Vectors& v) {
+  v.write({narrowed(v, v.read_halves(v.d.operand(1)), v.row.options, kCurrentRounding)});
+}
+
 void narrow_to_halves(Vectors& v) {
+  Dispatcher& d = v.d;
   // A store that faults must leave MXCSR's flags as they were, so it is tried before the conversion sets them.
   if (v.destination().is_memory()) v.write({v.read(v.destination())});
-  narrow_by(v, (v.immediate() & 4) != 0 ? kCurrentRounding : v.immediate() & 3);
+  const uint64_t rounding = (v.immediate() & 4) != 0 ? kCurrentRounding : v.immediate() & 3;
+  const Pair source = v.read_halves(d.operand(1));
+  const auto convert = [&] { v.write({narrowed(v, source, 0, rounding)}); };
+  if (!d.is_slow_path()) return convert();
+
+  // No run can hold a store, so this makes its own attempt. The host flushes no half, and so does not report a
+  // tiny one that is exact, which traps if underflow is unmasked.
+  const Value attempt = narrowed(v, source, ir::kUnchecked, rounding);
+  const Value events = d.emit(kFloatEvents, 8, {}, 1);
+  const Value unmasked = d.bit_not(4, d.load_state(4, offsetof(abi::ThreadState, mxcsr)));
+  const Value traps = d.bit_and(4, unmasked, d.constant(abi::kMxcsrUnderflow << abi::kMxcsrMaskShift));
+  finish_either_way(d, d.bit_or(4, events, traps), convert, [&] { v.write({attempt}); });
 }
 
 void two_singles_from_integers(Vectors& v) { v.write_scalar(v(kFloatFromLanes, {v.read(v.second())}), 8); }

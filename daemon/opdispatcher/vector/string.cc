@@ -52,8 +52,18 @@ class Comparison {
         pattern_(measure(pattern, abi::kRax)),
         text_(measure(text, abi::kRdx)) {}
 
-  void finish() {
-    Value matches = aggregate();
+  // Most patterns are short, and their other lanes need no look.
+  void emit() {
+    constexpr unsigned kShort = 4;
+    if (aggregation_of(v_) == kSameInPlace) return finish(count_);
+    finish_either_way(
+        d_, d_.compare(Condition::kAbove, 4, pattern_.length, d_.constant(kShort)), [&] { finish(count_); },
+        [&] { finish(kShort); });
+  }
+
+ private:
+  void finish(unsigned pattern_lanes) {
+    Value matches = aggregate(pattern_lanes);
     if (has(kNegated)) matches = has(kOnlyValid) ? op(kVXor, {matches, text_.valid}) : v_.complement(matches);
     const Value bits = v_.mask_bits(size_, {matches});
     if ((v_.row.options & kGivesMask) != 0) {
@@ -69,7 +79,6 @@ class Comparison {
                    .any_matches = d_.emit(kSubFlags, 4, {d_.constant(0), bits})});
   }
 
- private:
   [[nodiscard]] bool has(Control control) const { return (v_.immediate() & control) != 0; }
   Value op(Op which, std::array<Value, 3> args) { return v_.emit(which, size_, args); }
   Value lane(Value value, unsigned index) { return v_.broadcast(size_, value, index); }
@@ -101,28 +110,28 @@ class Comparison {
     return {characters, length, v_.emit(kVAbove, 1, {limit, v_.constant(abi::kByteNumbers)})};
   }
 
-  Value aggregate() {
+  Value aggregate(unsigned pattern_lanes) {
     switch (aggregation_of(v_)) {
-      case kInSet: return in_set();
-      case kInRanges: return in_ranges();
+      case kInSet: return in_set(pattern_lanes);
+      case kInRanges: return in_ranges(pattern_lanes);
       case kSameInPlace: return same_in_place();
-      default: return starts_of_needle();
+      default: return starts_of_needle(pattern_lanes);
     }
   }
 
-  Value in_set() {
+  Value in_set(unsigned pattern_lanes) {
     // Lanes past the end repeat the first.
     const Value set = op(kVSelect, {pattern_.valid, pattern_.characters, lane(pattern_.characters, 0)});
     Value found = v_.zero();
-    for (unsigned i = 0; i < count_; ++i)
+    for (unsigned i = 0; i < pattern_lanes; ++i)
       found = op(kVOr, {found, op(kVEqual, {text_.characters, lane(set, i)})});
     return op(kVAnd, {found, op(kVAnd, {text_.valid, lane(pattern_.valid, 0)})});
   }
 
-  Value in_ranges() {
+  Value in_ranges(unsigned pattern_lanes) {
     const Op greater = has(kSigned) ? kVGreater : kVAbove;
     Value found = v_.zero();
-    for (unsigned i = 0; i < count_; i += 2) {
+    for (unsigned i = 0; i < pattern_lanes; i += 2) {
       const Value outside = op(kVOr, {op(greater, {lane(pattern_.characters, i), text_.characters}),
                                       op(greater, {text_.characters, lane(pattern_.characters, i + 1)})});
       found = op(kVOr, {found, op(kVAndNot, {lane(pattern_.valid, i + 1), outside})});
@@ -136,10 +145,10 @@ class Comparison {
   }
 
   // The part of the needle that lies past the end of the register counts as found.
-  Value starts_of_needle() {
+  Value starts_of_needle(unsigned pattern_lanes) {
     const Value zero = v_.zero();
     Value failed = zero;
-    for (unsigned i = 0; i < count_; ++i) {
+    for (unsigned i = 0; i < pattern_lanes; ++i) {
       const Value same =
           op(kVAnd, {op(kVEqual, {text_.characters, lane(pattern_.characters, i)}), text_.valid});
       failed = op(kVOr, {failed, v_.window({op(kVAndNot, {lane(pattern_.valid, i), same}), zero}, i * size_)});
@@ -177,7 +186,7 @@ void find_in_set(Vectors& v, Value set, Value text) {
 void compare_strings(Vectors& v) {
   const Value pattern = v.read(v.d.operand(0));
   const Value text = v.read(v.d.operand(1));
-  const auto in_general = [&] { Comparison(v, pattern, text).finish(); };
+  const auto in_general = [&] { Comparison(v, pattern, text).emit(); };
   if (v.row.options != 0 || aggregation_of(v) != kInSet || (v.immediate() & (kWords | kLastOrLanes)) != 0)
     return in_general();
   with_sve2_or_without(v.d, [&] { find_in_set(v, pattern, text); }, in_general);

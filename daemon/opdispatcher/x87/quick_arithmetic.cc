@@ -51,6 +51,18 @@ void QuickArithmetic::require_ordinary(Number& number) {
   require_top_bit(choose(not_zero, number.significand & middle_bit(number.head), ~uint64_t{0}));
 }
 
+// As programs compare with the least and the greatest number.
+void QuickArithmetic::require_comparable(const Number& number) {
+  if (number.is_ordinary) return;
+  const Term is_normal = choose((number.head + 1) & (kSign - 2), number.significand, 0);
+  require_top_bit(choose(number.significand | number.head << 49, is_normal, ~uint64_t{0}));
+}
+
+void QuickArithmetic::require_normal(Number& number) {
+  require_top_bit(std::exchange(number.is_ordinary, true) ? number.significand
+                                                          : number.significand & middle_bit(number.head));
+}
+
 Number QuickArithmetic::from_float(const Term& bits, unsigned size) {
   const Format format(size);
   const Term not_zero = bits << (65 - format.bits);
@@ -64,7 +76,7 @@ Number QuickArithmetic::from_integer(const Term& integer) {
   const Term negative = sign_mask(integer);
   const Term magnitude = (integer ^ negative) - negative;
   const Term zeros = count_leading_zeros(magnitude);
-  return {magnitude << zeros, choose(magnitude, kBias + 63 - zeros, 0) | sign_of(negative), true};
+  return {magnitude << zeros, choose(magnitude, kBias + 63 - zeros, 0) | negative << 15, true};
 }
 
 Number QuickArithmetic::negated(const Number& number) {
@@ -75,19 +87,13 @@ Number QuickArithmetic::absolute(const Number& number) {
   return {number.significand, exponent_of(number), number.is_ordinary};
 }
 
-Term QuickArithmetic::round(const abi::Long<Term>& exact) {
-  has_rounded_ = true;
-  const Term odd_breaks_tie = exact.low | (exact.high & 1);
-  // Over a half: the top bit, and another.
-  rounded_up_ = (odd_breaks_tie & (odd_breaks_tie - 1)) >> 63;
-  return exact.high + rounded_up_;
-}
-
-Number QuickArithmetic::finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero) {
+Number QuickArithmetic::finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero,
+                               bool may_leave_range) {
   const Term not_zero = exact.significand.high;
-  const Term rounded = round(exact.significand);
-  const Term final_head = head + exact.scale + ((not_zero & ~rounded) >> 63);
-  give_up_if(not_zero & ~middle_bit(final_head) & kTopBit);
+  rounded_up_ = exact.step;
+  const Term rounded = exact.significand.high + rounded_up_;
+  const Term final_head = head - exact.shift + ((not_zero & ~rounded) >> 63);
+  if (may_leave_range) give_up_if(~middle_bit(final_head) & not_zero & kTopBit);
   // A carry out of the significand leaves zeros.
   return {rounded | (not_zero & kTopBit), choose(not_zero, final_head, head_of_zero), true};
 }
@@ -98,20 +104,19 @@ Number QuickArithmetic::add(const Number& a, const Number& b) {
   const Number small = {choose(swaps, a.significand, b.significand), choose(swaps, a.head, b.head)};
   return finish(
       abi::add_significands(large.significand, small.significand, (large.head - small.head) & (kSign - 1),
-                            sign_mask((large.head ^ small.head) << 48)),
-      large.head, sign_of(large.head & small.head));
+                            sign_mask((a.head ^ b.head) << 48)),
+      large.head + 1, sign_of(a.head & b.head), false);
 }
 
 // The signs add as the exponents do.
 Number QuickArithmetic::multiply(const Number& a, const Number& b) {
-  return finish(abi::multiply_significands(a.significand, b.significand), a.head + b.head - kBias,
-                sign_of(a.head ^ b.head));
+  return finish(abi::multiply_significands(a.significand, b.significand), a.head + b.head - (kBias - 1),
+                sign_of(a.head ^ b.head), true);
 }
 
 Number QuickArithmetic::divide(const Number& a, const Number& b) {
-  require_top_bit(b.significand);
   return finish(abi::divide_significands(a.significand, b.significand), a.head - b.head + kBias,
-                sign_of(a.head ^ b.head));
+                sign_of(a.head ^ b.head), true);
 }
 
 // The integer bit, and any carry from rounding, add to the exponent.
@@ -119,9 +124,11 @@ Term QuickArithmetic::to_float(const Number& number, unsigned size) {
   const Format format(size);
   const Term exponent = choose(number.significand, exponent_of(number) - (format.rebias() + 1), 0);
   give_up_if(is_below(format.infinite - 3, exponent));
-  const Term rounded = round(
-      {number.significand >> (63 - format.fraction_bits), number.significand << (format.fraction_bits + 1)});
-  return (rounded + (exponent << format.fraction_bits)) | sign_of(number.head) << (format.bits - 16);
+  const abi::Long<Term> exact = {number.significand >> (63 - format.fraction_bits),
+                                 number.significand << (format.fraction_bits + 1)};
+  rounded_up_ = abi::step_to_nearest(exact);
+  return (exact.high + rounded_up_ + (exponent << format.fraction_bits)) | sign_of(number.head)
+                                                                               << (format.bits - 16);
 }
 
 Term QuickArithmetic::compare(const Number& a, const Number& b) {

@@ -12,7 +12,8 @@ namespace transom::opdispatcher::x87 {
 struct Number {
   Term significand;
   Term head;  // the sign and the exponent; bits from 16 up may be anything
-  // Known to be zero, or normal and within 2^±8192. No operation on two of those can wrap the exponent.
+  // Known to be zero, or normal and within 2^±8192. Sums may stray from there by 66 each, for the
+  // length of a run. No operation on two such numbers can wrap the exponent back into that range.
   bool is_ordinary = false;
 };
 
@@ -22,33 +23,34 @@ class QuickArithmetic {
 
   void give_up_if(const Term& truth);
   void require_ordinary(Number& number);
+  // Zero, or normal with any exponent.
+  void require_comparable(const Number& number);
+  // Ordinary and not zero, as a divisor must be.
+  void require_normal(Number& number);
 
   Number from_float(const Term& bits, unsigned size);
   static Number from_integer(const Term& integer);
   static Number negated(const Number& number);
   static Number absolute(const Number& number);
 
-  // These take ordinary numbers.
+  // These take ordinary numbers. They do not set the inexact flag.
   Number add(const Number& a, const Number& b);
   Number multiply(const Number& a, const Number& b);
   Number divide(const Number& a, const Number& b);
   Term to_float(const Number& number, unsigned size);
-  // 0 for less, 1 for equal and 2 for greater.
+  // Of comparable numbers: 0 for less, 1 for equal and 2 for greater.
   static Term compare(const Number& a, const Number& b);
 
-  // Whether any result may be inexact. Nothing here sets that flag.
-  [[nodiscard]] bool has_rounded() const { return has_rounded_; }
   // 1 if the last result grew in magnitude by rounding, else 0.
   [[nodiscard]] Term rounded_up() const { return rounded_up_; }
 
  private:
   void require_top_bit(const Term& word);
-  Term round(const abi::Long<Term>& exact);
-  Number finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero);
+  Number finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero,
+                bool may_leave_range);
 
   Dispatcher& d_;
   ir::BlockId fallback_;
-  bool has_rounded_ = false;
   Term rounded_up_;
 };
 

@@ -87,11 +87,11 @@ Form form_of(const Instruction& instruction) {
 // it was then.
 class Run {
  public:
-  Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback)
+  Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback, Value summary)
       : d_(d),
         start_(first.address),
         e_(d, fallback),
-        first_top_(d.extract(d.load_state(2, kStatus), abi::kX87TopShift, 3)) {}
+        first_top_(d.extract(summary, 16 + abi::kX87TopShift, 3)) {}
 
   void add(const Instruction& instruction) {
     d_.begin(instruction);
@@ -103,7 +103,8 @@ class Run {
     switch (form.step) {
       case Step::kArithmetic: arithmetic(form, opcode); break;
       case Step::kCompare: {
-        const std::array both = {ordinary(0), ordinary(opcode.index())};
+        const std::array both = {get(0), get(opcode.index())};
+        for (const Number& number : both) e_.require_comparable(number);
         relation_ = QuickArithmetic::compare(both[0], both[1]);
         break;
       }
@@ -127,7 +128,7 @@ class Run {
   }
 
   void finish() {
-    if (summary_ == ir::kNoValue) check_unit();
+    if (summary_ == ir::kNoValue) check_tags();
     commit();
   }
 
@@ -213,8 +214,13 @@ class Run {
   }
 
   void arithmetic(Form form, abi::X87Opcode opcode) {
-    const Number other = memory() != nullptr ? load(form) : ordinary(opcode.index());
-    const Number top = ordinary(0);
+    Number loaded = memory() != nullptr ? load(form) : Number{};
+    Number& other = memory() != nullptr ? loaded : get(opcode.index());
+    Number& top = get(0);
+    if (opcode.operation() == abi::X87Operation::kDivide) e_.require_normal(other);
+    if (opcode.operation() == abi::X87Operation::kDivideReversed) e_.require_normal(top);
+    e_.require_ordinary(other);
+    e_.require_ordinary(top);
     set(form.into_operand ? opcode.index() : 0, apply(opcode.operation(), top, other));
     rounded_up_ = e_.rounded_up();
   }
@@ -225,7 +231,7 @@ class Run {
     if (target.size == 10) {
       // Once half is written, earlier loads must not be replayed.
       const std::array parts = {get(0).significand.emit(d_), get(0).head.emit(d_)};
-      check_unit();
+      check_tags();
       commit();
       d_.begin(d_.instruction());
       const Value address = d_.address_of(target);
@@ -234,7 +240,7 @@ class Run {
       rounded_up_ = Term(0);
     } else {
       const Value bits = e_.to_float(ordinary(0), target.size).emit(d_);
-      check_unit();
+      check_tags();
       d_.replay_on_fault(d_.emit(kStore, target.size, {d_.address_of(target), bits}));
       rounded_up_ = e_.rounded_up();
     }
@@ -250,18 +256,12 @@ class Run {
     if (memory() != nullptr) last_operand_ = d_.effective_address(*memory());
   }
 
-  void check_unit() {
-    // Moves and comparisons are the same in any mode. To round, the inexact flag must be set already.
-    constexpr uint64_t kInexact = uint64_t{abi::kX87Inexact} << 16;
-    constexpr uint64_t kPending = uint64_t{abi::kX87ErrorSummary} << 16;
+  void check_tags() {
     summary_ = d_.load_state(8, kSummary);
     const Term tags = d_.extract(summary_, 32, 8);
     first_tags_ = (tags | tags << 8) >> first_top_;
-    const Term wrong_mode = e_.has_rounded() ? (Term(summary_) ^ (kInexact | abi::kX87InitialControl)) &
-                                                   (kPending | kInexact | 0xf3f)
-                                             : Term(summary_) & kPending;
     const Term wrong_tags = (first_tags_ ^ expected_in_use_) & expected_;
-    e_.give_up_if(is_stack_fault_ ? Term(1) : wrong_mode | wrong_tags);
+    e_.give_up_if(is_stack_fault_ ? Term(1) : wrong_tags);
   }
 
   void commit() {
@@ -316,6 +316,21 @@ class Run {
   Term first_tags_;
 };
 
+bool computes(const Instruction& instruction) { return form_of(instruction).step == Step::kArithmetic; }
+
+bool rounds(const Instruction& instruction) {
+  return computes(instruction) ||
+         (form_of(instruction).step == Step::kStore && memory_operand_of(instruction)->size != 10);
+}
+
+// Moves and comparisons are the same in any mode. To round, the inexact flag must be set already.
+Term is_wrong_mode(const Term& summary, std::span<const Instruction> run) {
+  constexpr uint64_t kInexact = uint64_t{abi::kX87Inexact} << 16;
+  constexpr uint64_t kPending = uint64_t{abi::kX87ErrorSummary} << 16;
+  if (std::ranges::none_of(run, rounds)) return summary & kPending;
+  return (summary ^ (kInexact | abi::kX87InitialControl)) & (kPending | kInexact | 0xffff);
+}
+
 // Whether an instruction only computes from general registers into one, and so can wait until a run is over.
 bool can_wait(const Instruction& instruction) {
   constexpr std::array kMnemonics = {
@@ -362,27 +377,18 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLo
   if (instructions.empty() || !d.may_replay()) return 0;
   const Instruction& first = instructions.front();
   const auto redo = [&] { d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address)); };
-  const auto computes = [](const Instruction& instruction) {
-    return form_of(instruction).step == Step::kArithmetic;
-  };
   d.begin(first);
   if (!d.is_slow_path() && std::ranges::any_of(instructions, computes)) {
     redo();
     return instructions.size();
   }
 
+  // The fallback lies first, so that the run falls through to what follows.
   const ir::BlockId fallback = d.new_block();
+  const ir::BlockId quick = d.new_block();
   const ir::BlockId done = d.new_block();
-  Run run(d, first, fallback);
-  for (const Instruction& instruction : instructions) {
-    if (is_escape(instruction)) run.add(instruction);
-  }
-  run.finish();
-  for (const Instruction& instruction : instructions) {
-    if (!is_escape(instruction)) d.dispatch(instruction, {});
-  }
-  d.jump(done);
-
+  const Value summary = d.load_state(8, kSummary);
+  d.branch(is_wrong_mode(summary, instructions).emit(d), fallback, quick);
   d.begin(first);
   d.begin_block(fallback);
   if (d.is_slow_path()) {
@@ -391,6 +397,18 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLo
   } else {
     redo();
   }
+
+  d.begin(first);
+  d.begin_block(quick);
+  Run run(d, first, fallback, summary);
+  for (const Instruction& instruction : instructions) {
+    if (is_escape(instruction)) run.add(instruction);
+  }
+  run.finish();
+  for (const Instruction& instruction : instructions) {
+    if (!is_escape(instruction)) d.dispatch(instruction, {});
+  }
+  d.jump(done);
   d.begin(instructions.back());
   d.begin_join(done);
   return instructions.size();

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "tests/processor/guests/scenes.h"
@@ -51,20 +52,23 @@ static void compute(__m128i a, __m128i b, __m128i c) {
   TRY_SHAPES("vfmadd231");
   TRY_SHAPES("vfnmsub213");
   TRY_SHAPES("vsub");
-  TRY_SHAPES("vdiv");
+  if (_mm_getcsr() & _MM_MASK_DIV_ZERO) {
+    TRY_SHAPES("vdiv");
+  }
   TRY_SHAPES("vmin");
   TRY("vfmaddsub231ps %2, %1, %%xmm0");
   TRY("vcvtpd2ps %1, %%xmm0");
+  TRY("vmovdqu %%xmm0, %0; vcvtps2ph $4, %1, %0; vmovdqu %0, %%xmm0");
   TRY("vcvtsd2ss %2, %1, %%xmm0");
   TRY("vmulps %2, %1, %%xmm0; vmaxps %3, %%xmm0, %%xmm0; vaddps %1, %%xmm0, %%xmm0; vsqrtps %%xmm0, %%xmm0");
 }
 
 static void floats(void) {
-  enum { kDefault = 0x1f80, kDaz = 0x40, kFtz = 0x8000, kUp = 0x4000 };
-  static const unsigned kModes[] = {0, kFtz | kDaz, kFtz | kDaz | kUp, kFtz, kDaz};
+  enum { kDefault = 0x1f80, kDaz = 0x40, kFtz = 0x8000, kUp = 0x4000, kDivideMask = 0x200 };
+  static const unsigned kModes[] = {0, kFtz | kDaz, kFtz | kDaz | kUp, kFtz, kDaz, kDivideMask};
   for (size_t mode = 0; mode < COUNT(kModes); mode++) {
     digest = 0;
-    _mm_setcsr(kDefault | kModes[mode]);
+    _mm_setcsr(kDefault ^ kModes[mode]);
     for (size_t i = 0; i < COUNT(kEdges) * COUNT(kEdges) * COUNT(kEdges); i++) {
       compute(_mm_set1_epi64x((long)kEdges[i % COUNT(kEdges)]),
               _mm_set1_epi64x((long)kEdges[i / COUNT(kEdges) % COUNT(kEdges)]),
@@ -74,6 +78,19 @@ static void floats(void) {
     _mm_setcsr(kDefault);
     printf("%016lx\n", digest);
   }
+}
+
+static void report_and_leave(int number, siginfo_t* info, void* context) {
+  (void)context;
+  printf("signal %d code %d\n", number, info->si_code);
+  exit(0);
+}
+
+static void tiny_half(void) {
+  on_signal(SIGFPE, report_and_leave);
+  _mm_setcsr(_mm_getcsr() & ~_MM_MASK_UNDERFLOW);
+  static volatile float tiny = 0x1p-20F;
+  printf("%x\n", _cvtss_sh(tiny, 0));
 }
 
 // Each string ends at an unmapped page, which the count reaches into.
@@ -176,6 +193,7 @@ static void long_doubles(void) {
 
 int main(int argc, char** argv) {
   SCENE(floats);
+  SCENE(tiny_half);
   SCENE(searches);
   SCENE(sets);
   SCENE(gathers);
