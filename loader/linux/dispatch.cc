@@ -129,9 +129,8 @@ bool closes_library(uint32_t number, int fd) {
   const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
-  const bool needs_slow_path = runtime::process.options.rootfs != nullptr || watches != 0 ||
-                               memory::hinders_kernel() || memory::library_mapping.is_under_way() ||
-                               watches_memory_files();
+  const bool needs_slow_path = watches != 0 || memory::hinders_kernel() ||
+                               memory::library_mapping.is_under_way() || watches_memory_files();
   const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
                                       : perform(number, arguments_of(thread));
   in_call.store(false, std::memory_order_release);

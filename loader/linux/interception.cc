@@ -12,6 +12,7 @@
 #include "loader/linux/strace.h"
 #include "loader/linux/user_dispatch.h"
 #include "loader/linux/vdso.h"
+#include "loader/linux/watches.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {
@@ -61,6 +62,7 @@ void trap_call(Thread& thread, int code, int detail, uint64_t instruction_pointe
 
 void start_interceptors(ThreadData& data) {
   data.seccomp.process = SeccompState::kFirstProcess;
+  if (runtime::process.options.rootfs != nullptr) watches |= kRootfs;
   if (runtime::process.options.strace) data.interceptors |= kStrace;
 }
 

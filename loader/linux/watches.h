@@ -12,6 +12,7 @@ enum Watch : uint32_t {
   kRings = 1 << 2,            // uring/rings.h
   kDeferredSignals = 1 << 3,  // deferred_signals.h
   kRefusal = 1 << 4,          // unsupported.h
+  kRootfs = 1 << 5,           // arguments.h
 };
 
 inline constinit std::atomic<uint32_t> watches = 0;
