@@ -100,6 +100,14 @@ bool describes_frame(Cursor cie) {
   return cie.take<std::array<uint8_t, 5>>() != kAtEntry || (cie.address() < end && cie.take<uint8_t>() != 0);
 }
 
+// A signal handler returns to this code. Unwinders look just before a return address, so its entry starts a
+// byte early, in the middle of an instruction.
+bool is_sigreturn(Bytes code) {
+  constexpr std::array<uint8_t, 9> kWithRax = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05};
+  constexpr std::array<uint8_t, 7> kWithEax = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
+  return read<std::array<uint8_t, 9>>(code) == kWithRax || read<std::array<uint8_t, 7>>(code) == kWithEax;
+}
+
 Cursor find_table(const ElfFile& file) {
   if (const auto section = file.find_section(".eh_frame")) {
     return {file.at(section->sh_addr, section->sh_size), section->sh_addr};
@@ -133,8 +141,9 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
       cie_has_frame = describes_frame({file.at(cie), cie});
       last_cie = cie;
     }
-    const uint64_t begin = entry.take_pointer(encoding);
+    uint64_t begin = entry.take_pointer(encoding);
     const uint64_t end = begin + entry.take_pointer(encoding & kFormatMask);
+    if (cie_has_frame && is_sigreturn(file.at(begin + 1))) ++begin;
     if (is_augmented) entry.skip(entry.take_leb());
     ranges.push_back(
         {begin, end,

@@ -102,6 +102,14 @@ TEST_CASE("names in a layer may be long, and in any alphabet") {
   CHECK(origins_in(daemon.place.root) == Names{path});
 }
 
+TEST_CASE("a prewarmed image has the way back from a signal handler") {
+  const std::string guest = runfile("tests/fleet/restorer");
+  const Daemon daemon;
+  output_of(prewarm(daemon, ImageLayout({Layer{{"restorer", read_file(guest)}}}).path()));
+  const OpenImage image = daemon.open(guest);
+  CHECK(image.holds(image.entry + 32));
+}
+
 TEST_CASE("what is no x86-64 image is refused with the cause") {
   const Daemon daemon;
   write_file(daemon.folder / "tree.tar", tar_of({module_at("one")}));
