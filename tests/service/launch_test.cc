@@ -147,7 +147,12 @@ TEST_CASE("a running guest gets new code whatever happens to the daemon or the c
   process->await_output("ready");
   SUBCASE("killed") { REQUIRE(kill_daemon(machine)); }
   SUBCASE("emptied") { REQUIRE(machine.control({"gc", "--size", "0"}).status == 0); }
-  SUBCASE("deleted") { std::filesystem::remove_all(machine.cache_directory()); }
+  SUBCASE("deleted") {
+    // In one step, since the daemon may be adding files.
+    std::filesystem::rename(machine.cache_directory(), machine.cache_directory() + ".old");
+    std::error_code still_in_use;
+    std::filesystem::remove_all(machine.cache_directory() + ".old", still_in_use);
+  }
   write_file(folder / "go", "");
   const Outcome outcome = machine.finish(*process);
   CHECK(outcome.out + outcome.err == "ready\nanswer 1\n");
