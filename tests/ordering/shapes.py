@@ -1,7 +1,7 @@
 """Litmus shapes in x86-64 assembly, each with an outcome that x86-TSO forbids.
 
 All memory is one zeroed array, at rdi and at the symbol `memory`. Each way of writing stores 1, and each way of
-reading leaves its result in a general register.
+reading leaves its result in a general register. r14 holds 1, since a constant vector would be loaded from the code.
 """
 
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ class Shape:
     is_between_lanes: bool = False  # x86 forbids it, but the rule for lane accesses does not
 
 
-ONES = "mov eax, 1; vmovq xmm0, rax; vpinsrq xmm0, xmm0, rax, 1"
+ONES = "vmovq xmm0, r14; vpinsrq xmm0, xmm0, r14, 1"
 WRITES = {
     "integer": "mov qword ptr {at}, 1",
-    "float": "mov eax, 1; movq xmm0, rax; movsd {at}, xmm0",
+    "float": "movq xmm0, r14; movsd {at}, xmm0",
     "vector": ONES + "; movups {at}, xmm0",
     "aligned": ONES + "; movaps {at}, xmm0",
     "ymm": ONES + "; vmovups {at}, ymm0",
@@ -103,7 +103,7 @@ def lane_accesses() -> Iterator[Shape]:
     def store(at: str) -> str:
         return f"paddq xmm4, xmm5; movups {at}, xmm4; "
 
-    ones = "mov eax, 1; movq xmm6, rax; paddq xmm4, xmm6; "
+    ones = "movq xmm6, r14; paddq xmm4, xmm6; "
     for kind in ("integer", "float", "vector", "aligned"):
         start, end = load(Y, "r8")
         yield Shape(f"lanes+MP_load_before_{kind}", (WRITER, start + read(kind, X, "r9") + end), STALE)
@@ -118,9 +118,8 @@ def lane_accesses() -> Iterator[Shape]:
     yield Shape("lanes+MP_loads_around_locked",
                 (WRITER, start + FENCES["locked_or"] + "; " + read("integer", X, "r9") + end), STALE)
     yield Shape("lanes+MP_load_after_a_look", (WRITER, start + end + "".join(load(X, "r9"))), STALE)
-    yield Shape("lanes+MP_load_after_dependent",
-                (WRITER, f"mov r8, {Y}; mov rax, r8; shr rax, 8; paddq xmm4, [rdi + rax + 48]; " + "".join(load(X, "r9"))),
-                STALE)
+    dependent = f"mov r8, {Y}; mov rax, r8; shr rax, 8; paddq xmm4, [rdi + rax + 48]; "
+    yield Shape("lanes+MP_load_after_dependent", (WRITER, dependent + "".join(load(X, "r9"))), STALE)
     yield Shape("lanes+MP_load_before_join",
                 (WRITER, f"test r10, r10; jne 1f; {start} 1: {read('integer', X, 'r9')}{end}"), STALE)
     yield Shape("lanes+MP_stores_among_themselves", (ones + store(X) + store(Y), READER), STALE,
