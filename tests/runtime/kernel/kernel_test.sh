@@ -18,8 +18,8 @@ install tests/runtime/kernel/run_cases "${guests[@]}" "$files"
 chosen=()
 for program in "${guests[@]##*/}"; do
   case $program in
-    *.so) continue ;;
-    control | generated | memory | ordering) names=$("$files/$program") ;;
+    *.so | *.dll) continue ;;
+    control | generated | memory | modules | ordering) names=$("$files/$program") ;;
     *) names=$("$files/$program" --list) ;;
   esac
   for name in $names; do
