@@ -1,8 +1,6 @@
 // Testing, counting and moving bits: the bt family, the scans, BMI1, BMI2 and crc32.
 #include <bit>
 
-#include <bit>
-
 #include "daemon/opdispatcher/integer/integer.h"
 #include "daemon/opdispatcher/two_ways.h"
 
