@@ -44,6 +44,11 @@ def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace)
     return chosen + (live_peers() if args.live and not args.time and not args.cycles else [])
 
 
+def show_profile(bench: Workbench, args: argparse.Namespace, title: str) -> None:
+    if args.profile:
+        print(f"{title}:", bench.report("profile", str(args.blocks)).decode(), sep="\n")
+
+
 def measure(bench: Workbench, subject: Subject, workload: Workload, args: argparse.Namespace) -> Counts:
     sizes = (1,) if workload.kind in COUNTED_WHOLE or args.profile else (1, 2)
     trial: Trial = (cycles.ModelledTrial if args.cycles else Trial)(bench, subject, workload, sizes)
@@ -52,7 +57,9 @@ def measure(bench: Workbench, subject: Subject, workload: Workload, args: argpar
     first_run: Counts = {}
     trial.prepare()
     if is_ours and workload.kind == "launch" and not (args.host_daemon or args.time or args.cycles):
-        first_run = trial.first_run()
+        with bench.empty_cache():
+            first_run["first_run"] = trial.count(1)["instructions"]
+            show_profile(bench, args, "The first run")
     with bench.empty_cache() if prewarmed else contextlib.nullcontext():
         try:
             if is_ours:
@@ -60,8 +67,8 @@ def measure(bench: Workbench, subject: Subject, workload: Workload, args: argpar
             elif subject.name == "native":
                 trial.run(1)  # Python, for one, compiles its library
             counts = trial.times() if args.time else trial.counts()
-            if args.profile and subject.is_for_arm:
-                print(bench.report("profile", str(args.blocks)).decode())
+            if subject.is_for_arm:
+                show_profile(bench, args, "A warm run")
         finally:
             bench.stop()
     return counts | first_run
@@ -95,7 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--live", action="store_true", help="also count Debian's arm64 programs, box64 and qemu-user")
     parser.add_argument("--time", action="store_true", default=ON_ARM, help="time, as on an AArch64 machine")
     parser.add_argument("--cycles", action="store_true", help="model the cycles of three Arm cores")
-    parser.add_argument("--profile", action="store_true", help="show where one whole warm run's instructions go")
+    parser.add_argument("--profile", action="store_true", help="show where one whole run's instructions go")
     parser.add_argument("--blocks", type=int, default=20, help="how many of the hottest blocks a profile lists")
     parser.add_argument("--command", help="measure this command, as a launch, instead of workloads")
     parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="use and keep this cache")

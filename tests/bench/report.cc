@@ -95,7 +95,7 @@ class Profile {
       hottest.push_back(hot);
     }
     print_ranking("Files", by_file, 12);
-    print_ranking("Functions", by_function, 30);
+    print_ranking("Functions", by_function, 60);
     print_ranking("Mnemonics", by_mnemonic, 24);
     std::ranges::sort(hottest, std::greater(), &Hot::cost);
     hottest.resize(std::min(block_count, hottest.size()));

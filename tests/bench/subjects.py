@@ -135,10 +135,6 @@ class Trial:
                            str("/" / Path(program).relative_to(self.subject.root)))
         self.bench.control("stop")
 
-    def first_run(self) -> Counts:
-        with self.bench.empty_cache():
-            return {"first_run": self.count(self.sizes[0])["instructions"]}
-
     def fill_cache(self) -> None:
         """Both builds of the daemon write the same bytes, and this machine's is much quicker."""
         for size in self.sizes:
