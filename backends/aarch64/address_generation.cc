@@ -70,12 +70,10 @@ void find_tight_loops(const Function& function, std::span<bool> in_loop) {
     positions[id] = position;
     const std::span<const Inst> code = function.code_of(id);
     for (const Inst& inst : code.last(std::min<size_t>(code.size(), 2))) {
-      if (!has(inst.opcode, kToBlock)) {
-        if (has(inst.opcode, kBranches)) last_exit = position;
-      } else if (const uint32_t start = positions[inst.imm];
-                 start > last_exit && position - start < kMostBlocks) {
-        for (uint32_t member = start; member <= position; ++member) in_loop[function.layout[member - 1]] = true;
-      }
+      if (leaves_function(inst)) last_exit = position;
+      const uint32_t start = has(inst.opcode, kToBlock) ? positions[inst.imm] : 0;
+      if (start <= last_exit || position - start >= kMostBlocks) continue;
+      for (uint32_t member = start; member <= position; ++member) in_loop[function.layout[member - 1]] = true;
     }
   }
 }

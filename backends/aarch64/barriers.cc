@@ -27,8 +27,6 @@ struct Demand {
   Debts left = 0;
 };
 
-bool leaves_function(const Inst& inst) { return has(inst.opcode, kBranches) && !has(inst.opcode, kToBlock); }
-
 Demand demand_of(const Inst& inst) {
   const bool stores = has(inst.opcode, kStores);
   switch (inst.order) {

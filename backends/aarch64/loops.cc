@@ -36,11 +36,8 @@ class Loops::Finder {
   };
 
   [[nodiscard]] bool keeps_temporaries(BlockId id) const {
-    const auto leaves = [](const Inst& inst) {
-      return has(inst.opcode, kBranches) && !has(inst.opcode, kToBlock);
-    };
     return function_.blocks[id].entry == ir::Entry::kNone &&
-           std::ranges::none_of(function_.code_of(id), leaves);
+           std::ranges::none_of(function_.code_of(id), leaves_function);
   }
 
   void search_from(BlockId root) {

@@ -165,6 +165,10 @@ constexpr bool only_gives_result(const Inst& inst) {
   return inst.point == 0 && !has(inst.opcode, kEffect | kSetsNzcv);
 }
 
+constexpr bool leaves_function(const Inst& inst) {
+  return has(inst.opcode, kBranches) && !has(inst.opcode, kToBlock);
+}
+
 // Once registers are real.
 constexpr bool is_temporary(Reg reg) {
   return !is_vector(reg) && reg >= gpr(abi::kFirstTemporary) && reg <= gpr(abi::kLastTemporary);
@@ -229,8 +233,7 @@ struct Target {
   abi::Variant variant;
   bool precise = false;  // no instruction may do the work of two guest instructions
   bool hoists = false;
-
-  bool optimise_addresses = true;  // off only to measure that pass
+  bool optimise_addresses = true;
 
   [[nodiscard]] bool has(abi::FeatureLevel level) const { return abi::includes(variant.level, level); }
   [[nodiscard]] bool ordered() const { return variant.ordering != abi::Ordering::kSolo; }

@@ -35,7 +35,11 @@ Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope
       variant_(variant),
       scope_(scope),
       tier_(tier),
-      backend_({variant, !is_optimised(scope), tier == Tier::kThorough, optimise_addresses}) {
+      is_provisional_(tier == Tier::kQuick && scope == abi::Scope::kFunctions && !reader_.is_template()),
+      backend_({.variant = variant,
+                .precise = !is_optimised(scope),
+                .hoists = tier == Tier::kThorough,
+                .optimise_addresses = optimise_addresses && !is_provisional_}) {
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
@@ -66,6 +70,7 @@ void Pipeline::compile(bool has_run, const Observer& observer, std::vector<aarch
   opdispatcher::lift(guest_, surroundings, variant_, ir_);
   if (observer) observer("lift", ir_);
   for (const ir::Pass& pass : ir::kPasses) {
+    if (pass.only_polishes && is_provisional_) continue;
     pass.run(ir_);
     if (observer) observer(pass.name, ir_);
   }

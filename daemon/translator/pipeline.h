@@ -31,6 +31,7 @@ class Pipeline {
   abi::Variant variant_;
   abi::Scope scope_;
   Tier tier_;
+  bool is_provisional_;  // the module's thorough translation is to replace it
   // A debugger sees every flag after a single step.
   opdispatcher::FlagLookahead flags_{reader_, scope_ != abi::Scope::kInstruction};
   opdispatcher::Callees callees_{reader_, flags_};

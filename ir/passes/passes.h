@@ -63,6 +63,7 @@ void bypass_merges(const Function& function, Instruction& instruction, Value fir
 struct Pass {
   std::string_view name;
   void (*run)(Function&);
+  bool only_polishes = false;  // it gains too little for code that is soon to be replaced
 };
 
 inline constexpr Pass kPasses[] = {
@@ -74,8 +75,8 @@ inline constexpr Pass kPasses[] = {
     {"promote", promote_context},
     {"zero-lanes", find_zero_lanes},
     {"fold", fold_constants},
-    {"alignment", drop_alignment_probes},
-    {"number", number_values},
+    {"alignment", drop_alignment_probes, true},
+    {"number", number_values, true},
     {"dead-stores", eliminate_dead_stores},
     {"dead-code", eliminate_dead_code},
 };
