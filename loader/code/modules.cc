@@ -175,12 +175,14 @@ bool Modules::notice_pe_code(const ModuleFile& file, Range range, uint64_t offse
 }
 
 Module* Modules::at(uint64_t guest_address) const {
-  Module** position = first_ending_above(guest_address);
-  if (position == modules_.end() || !(*position)->complete() || (*position)->doubts.are_overwhelming())
-    return nullptr;
-  Module* module = *position;
-  for (unsigned i = 0; i < module->segment_count; ++i) {
-    if (module->segments[i].range.contains(guest_address)) return module;
+  if (recent_ == nullptr || !recent_->span.contains(guest_address)) [[unlikely]] {
+    Module** position = first_ending_above(guest_address);
+    if (position == modules_.end()) return nullptr;
+    recent_ = *position;
+  }
+  if (!recent_->complete() || recent_->doubts.are_overwhelming()) return nullptr;
+  for (const Module::Segment& segment : recent_->code()) {
+    if (segment.range.contains(guest_address)) return recent_;
   }
   return nullptr;
 }
@@ -233,6 +235,7 @@ void Modules::doubt(Range range, bool lost, FunctionRef<void(Range)> changed) {
       changed(module.span);
     }
     if (module.mapped_segments == 0) {
+      recent_ = nullptr;
       destroy(&module);
       position = modules_.erase(position);
     } else {

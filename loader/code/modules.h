@@ -105,6 +105,8 @@ class Modules {
   Images& images_;
   const PerfMap& perf_map_;
   Array<Module*> modules_;  // their spans ascend, and are disjoint
+  // What at() last looked at. A launch asks for one module's functions by the dozen.
+  mutable Module* recent_ = nullptr;
   uint64_t last_serial_ = 0;
 };
 
