@@ -55,6 +55,10 @@ Inst branch_if(Selection& s, Value truth) {
   if (!s.values.can_absorb(truth, Op::kTest)) return {.opcode = kCbnz, .n = s.values.use(truth)};
 
   const auto condition = Condition(source.aux);
+  // NZCV has neither of these, and may hold flags that are still needed.
+  if ((flags_read_by(condition) & (ir::kParity | ir::kAdjust)) != 0 &&
+      s[source.args[0]].op != Op::kCompareFloat)
+    return {.opcode = kCbnz, .n = s.values.use(truth)};
   const Value value =
       s.flags.holds(source.args[0], flags_read_by(condition)) ? kNoValue : value_to_test(s, source);
   if (value == kNoValue) return {.opcode = kBCond, .cond = s.flags.test(source.args[0], condition)};
