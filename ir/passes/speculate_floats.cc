@@ -96,9 +96,7 @@ class Speculator {
     std::optional<Slot> filled;
     do {
       const Instruction& instruction = code_.old[index];
-      // The arithmetic that follows may well overwrite an upper half before it has to be stored.
-      const bool loads_ymm = instruction.op == Op::kLoadVector && instruction.imm == kHalfOperand;
-      if (gains_by_run(f_, instruction) || loads_ymm) return true;
+      if (gains_by_run(f_, instruction)) return true;
       if (instruction.op == Op::kStoreContext && slot_type(instruction.aux) == 'v' && !filled)
         filled = instruction.aux;
     } while (++index < end && !code_.old[index].is_first);
