@@ -49,6 +49,7 @@ struct InspectOptions {
   std::string root = "/";
   std::optional<abi::FeatureLevel> level;
   abi::Ordering ordering = abi::Ordering::kSolo;
+  bool is_32_bit = false;  // of `bytes`
   bool no_address_pass = false;
   bool dot = false;
   bool opcodes = false;

@@ -76,7 +76,8 @@ int show(const frontend::GuestCode& code, uint64_t address, const InspectOptions
   } else if (options.json) {
     print_json(listing, stages);
   } else {
-    fmt::print("x86-64, {} instructions:\n{}", listing.guest.size(), listing.guest_text());
+    fmt::print("{}, {} instructions:\n{}", code.mode == abi::Mode::k64 ? "x86-64" : "i386",
+               listing.guest.size(), listing.guest_text());
     for (const size_t stage : stages)
       fmt::print("\nIR after {}:\n{}", listing.stages[stage].name, listing.stages[stage].ir);
     fmt::print("\nAArch64 ({}), {} instructions:\n{}", describe(variant), listing.host.size(),
@@ -108,6 +109,7 @@ int inspect(const InspectOptions& options) {
     const std::vector<uint8_t> bytes = parse_bytes(*options.bytes);
     frontend::GuestCode code;
     code.executable = {{kSnippetAddress, bytes}};
+    code.mode = options.is_32_bit ? abi::Mode::k32 : abi::Mode::k64;
     return show(code, kSnippetAddress, options);
   }
   try {

@@ -58,6 +58,7 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
   CLI::Option* bytes = command.add_option("--bytes", options.bytes, "A snippet of machine code")
                            ->type_name("HEX")
                            ->excludes(file);
+  command.add_flag("--i386", options.is_32_bit, "The snippet is 32-bit code")->needs(bytes);
   command.add_flag("--opcodes", options.opcodes, "List every IR op and machine opcode")
       ->excludes(file)
       ->excludes(bytes);

@@ -41,7 +41,7 @@ std::optional<uint64_t> CodeReader::likely_pointer_at(uint64_t address) const {
 void CodeReader::read(uint64_t address, Instruction& instruction) {
   constexpr size_t kLongestInstruction = 15;
   const auto bytes = code_at(address);
-  decode(bytes, address, instruction);
+  decode(bytes, address, code_.mode, instruction);
   const bool invalid = instruction.mnemonic == ZYDIS_MNEMONIC_INVALID;
   const uint64_t end = address + (invalid ? std::min(bytes.size(), kLongestInstruction) : instruction.length);
   extent_.begin = std::min(extent_.begin, address);

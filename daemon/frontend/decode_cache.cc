@@ -29,10 +29,10 @@ uint64_t word_at(std::span<const uint8_t> bytes, size_t offset) {
   return word;
 }
 
-// The key's bytes, with a set bit above them to tell how many there are.
-uint64_t key_of(uint64_t first_bytes, unsigned size) {
+// The key's bytes, with a set bit above them to tell how many there are, and the mode at the top.
+uint64_t key_of(uint64_t first_bytes, unsigned size, abi::Mode mode) {
   const uint64_t end = uint64_t{1} << (8 * size);
-  return (first_bytes & (end - 1)) | end;
+  return (first_bytes & (end - 1)) | end | static_cast<uint64_t>(mode) << 62;
 }
 
 auto slots_for(uint64_t key) {
@@ -41,11 +41,11 @@ auto slots_for(uint64_t key) {
 
 }  // namespace
 
-const DecodeTemplate* find_template(std::span<const uint8_t> bytes) {
+const DecodeTemplate* find_template(std::span<const uint8_t> bytes, abi::Mode mode) {
   const uint64_t first_bytes = word_at(bytes, 0);
   const unsigned least = least_sizes[first_bytes & 0xffff].load(std::memory_order_relaxed);
   for (unsigned size = std::max(least, 1U); size <= kLongestKey; ++size) {
-    const uint64_t key = key_of(first_bytes, size);
+    const uint64_t key = key_of(first_bytes, size, mode);
     for (const auto& slot : slots_for(key)) {
       const Known* known = slot.load(std::memory_order_acquire);
       if (known == nullptr) break;
@@ -61,7 +61,7 @@ void cache_template(std::span<const uint8_t> bytes, const DecodeTemplate& entry)
   std::atomic<uint8_t>& least = least_sizes[word_at(bytes, 0) & 0xffff];
   if (const uint8_t known = least.load(std::memory_order_relaxed); known == 0 || known > entry.key_size)
     least.store(entry.key_size, std::memory_order_relaxed);
-  const uint64_t key = key_of(word_at(bytes, 0), entry.key_size);
+  const uint64_t key = key_of(word_at(bytes, 0), entry.key_size, entry.example.mode);
   auto fresh = std::make_unique<Known>(Known{key, entry});
   for (auto& slot : slots_for(key)) {
     const Known* other = nullptr;

@@ -1,8 +1,8 @@
 // A cache in front of Zydis, which otherwise takes a large share of all translation time.
 //
-// The key is an instruction's bytes up to its first displacement or immediate. These decide all else about it,
-// its length included, so no key begins with another. The value is a template: the decoded instruction, and
-// where to read those numbers. A large program has a few thousand.
+// The key is the mode, and an instruction's bytes up to its first displacement or immediate. These decide all
+// else about it, its length included, so no key begins with another. The value is a template: the decoded
+// instruction, and where to read those numbers. A large program has a few thousand.
 #pragma once
 
 #include <array>
@@ -37,6 +37,6 @@ inline constexpr size_t kTemplateReach = 24;
 // Both are safe to call from many threads. The table has 65,536 slots, which take 9 MiB if all are used.
 // Nothing is evicted, so readers need no lock; an instruction that finds no slot goes to Zydis each time.
 void cache_template(std::span<const uint8_t> bytes, const DecodeTemplate& entry);
-const DecodeTemplate* find_template(std::span<const uint8_t> bytes);
+const DecodeTemplate* find_template(std::span<const uint8_t> bytes, abi::Mode mode);
 
 }  // namespace transom::frontend

@@ -1,17 +1,18 @@
 #include <Zydis/Decoder.h>
 #include <Zydis/Register.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "daemon/frontend/decode_cache.h"
 #include "daemon/frontend/instruction.h"
+#include "daemon/frontend/zydis_mode.h"
 
 namespace transom::frontend {
 namespace {
 
-ZydisDecoder make_decoder() {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+ZydisDecoder make_decoder(abi::Mode guest_mode) {
+  ZydisDecoder decoder = zydis_decoder(guest_mode);
   // The guest processor lacks these extensions, so their encodings are the NOPs that they used to be.
   for (const auto mode : {ZYDIS_DECODER_MODE_MPX, ZYDIS_DECODER_MODE_CET, ZYDIS_DECODER_MODE_CLDEMOTE}) {
     ZydisDecoderEnableMode(&decoder, mode, ZYAN_FALSE);
@@ -62,6 +63,9 @@ void convert(const ZydisDecodedOperand& from, const Instruction& instruction, Op
   } else if (from.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
     to.kind = OperandKind::kImmediate;
     to.value = static_cast<int64_t>(from.imm.value.u + (from.imm.is_relative ? instruction.next() : 0));
+  } else if (from.type == ZYDIS_OPERAND_TYPE_POINTER) {
+    to.kind = OperandKind::kImmediate;
+    to.value = int64_t{from.ptr.segment} << 32 | from.ptr.offset;
   } else {
     to.kind = OperandKind::kOther;
   }
@@ -85,8 +89,31 @@ bool accesses_flags(const ZydisDecodedInstruction& decoded) {
          (flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined) != 0;
 }
 
+bool is_i386_call(const ZydisDecodedInstruction& decoded) {
+  return decoded.mnemonic == ZYDIS_MNEMONIC_INT && (decoded.raw.imm[0].value.u & 0xff) == 0x80;
+}
+
+// Through which its memory operand, or else its implicit source, is reached.
+SegmentBase segment_of(const ZydisDecodedInstruction& decoded, std::span<const ZydisDecodedOperand> operands,
+                       abi::Mode mode) {
+  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) return SegmentBase::kFs;
+  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) return SegmentBase::kGs;
+  if (mode != abi::Mode::k32Segmented || (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_CS))
+    return SegmentBase::kNone;
+  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_ES) return SegmentBase::kEs;
+  const bool is_in_stack =
+      (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_SS) ||
+      std::ranges::any_of(operands, [](const ZydisDecodedOperand& operand) {
+        return operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.segment == ZYDIS_REGISTER_SS;
+      });
+  return is_in_stack ? SegmentBase::kSs : SegmentBase::kDs;
+}
+
 Flow flow_of(const ZydisDecodedInstruction& decoded) {
-  if (decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) return Flow::kStop;
+  if (decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+      (decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE && decoded.operand_width == 16))
+    return Flow::kStop;
+  if (is_i386_call(decoded)) return Flow::kSyscall;
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_JMP: return Flow::kJump;
     case ZYDIS_MNEMONIC_CALL: return Flow::kCall;
@@ -107,6 +134,8 @@ Flow flow_of(const ZydisDecodedInstruction& decoded) {
 }
 
 bool is_in_guest_processor(const ZydisDecodedInstruction& decoded) {
+  // In 32-bit mode each vendor has only one of `syscall` and `sysenter`, and programs leave both to the vDSO.
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_SYSCALL) return decoded.machine_mode == ZYDIS_MACHINE_MODE_LONG_64;
   // A prefetch of a register is a NOP only on Intel's processors.
   if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP && decoded.opcode == 0x0d && decoded.raw.modrm.mod == 3)
     return false;
@@ -133,6 +162,10 @@ DecodeTemplate template_of(const ZydisDecodedInstruction& decoded,
                           .key_size = has_displacement       ? raw.disp.offset
                                       : raw.imm[0].size != 0 ? raw.imm[0].offset
                                                              : decoded.length};
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_INT || (instruction.is_far && instruction.has_direct_target())) {
+    entry.key_size = decoded.length;
+    return entry;
+  }
   unsigned fields = 0;
   unsigned immediates = 0;
   for (uint8_t i = 0; i < instruction.operand_count; ++i) {
@@ -154,16 +187,17 @@ DecodeTemplate template_of(const ZydisDecodedInstruction& decoded,
 
 }  // namespace
 
-void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
-  if (bytes.size() < kTemplateReach) return decode_uncached(bytes, address, instruction);
-  const DecodeTemplate* entry = find_template(bytes);
-  if (entry == nullptr) return decode_uncached(bytes, address, instruction);
+void decode(std::span<const uint8_t> bytes, uint64_t address, abi::Mode mode, Instruction& instruction) {
+  const DecodeTemplate* entry = bytes.size() < kTemplateReach ? nullptr : find_template(bytes, mode);
+  if (entry == nullptr) return decode_uncached(bytes, address, mode, instruction);
   entry->decode(bytes, address, instruction);
 }
 
-void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction) {
-  static const ZydisDecoder decoder = make_decoder();
-  instruction = {.address = address, .length = 1, .flow = Flow::kStop};
+void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, abi::Mode mode,
+                     Instruction& instruction) {
+  static const std::array decoders = {make_decoder(abi::Mode::k64), make_decoder(abi::Mode::k32)};
+  const ZydisDecoder& decoder = decoders[mode == abi::Mode::k64 ? 0 : 1];
+  instruction = {.address = address, .length = 1, .flow = Flow::kStop, .mode = mode};
   ZydisDecoderContext context;
   ZydisDecodedInstruction decoded;
   const ZyanStatus status =
@@ -172,7 +206,8 @@ void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instructi
   instruction.truncated = status == ZYDIS_STATUS_NO_MORE_DATA;
   if (!ZYAN_SUCCESS(status) || !is_in_guest_processor(decoded)) return;
   ZydisDecodedOperand operands[std::tuple_size_v<decltype(instruction.operands)>];
-  const uint8_t count = decoded.mnemonic == ZYDIS_MNEMONIC_NOP ? 0 : decoded.operand_count_visible;
+  const uint8_t count =
+      decoded.mnemonic == ZYDIS_MNEMONIC_NOP || is_i386_call(decoded) ? 0 : decoded.operand_count_visible;
   if (count > 0 && !ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoder, &context, &decoded, operands, count)))
     return;
 
@@ -184,8 +219,8 @@ void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instructi
   instruction.opcode = decoded.opcode;
   instruction.modrm = decoded.raw.modrm.mod << 6 | decoded.raw.modrm.reg << 3 | decoded.raw.modrm.rm;
   instruction.flow = flow_of(decoded);
-  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) instruction.segment = SegmentBase::kFs;
-  if (decoded.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) instruction.segment = SegmentBase::kGs;
+  instruction.is_far = decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR;
+  instruction.segment = segment_of(decoded, std::span(operands, count), mode);
   instruction.vex = decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
   instruction.vex_256 = instruction.vex && decoded.avx.vector_length == 256;
   instruction.lock = (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0;

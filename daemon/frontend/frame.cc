@@ -22,6 +22,10 @@ Registers named_by(const Operand& operand) {
 bool has_hidden_flow(const Instruction& instruction) {
   switch (instruction.mnemonic) {
     case ZYDIS_MNEMONIC_IMUL: return instruction.operand_count == 1;
+    case ZYDIS_MNEMONIC_AAA:
+    case ZYDIS_MNEMONIC_AAD:
+    case ZYDIS_MNEMONIC_AAM:
+    case ZYDIS_MNEMONIC_AAS:
     case ZYDIS_MNEMONIC_CBW:
     case ZYDIS_MNEMONIC_CDQ:
     case ZYDIS_MNEMONIC_CDQE:
@@ -32,6 +36,8 @@ bool has_hidden_flow(const Instruction& instruction) {
     case ZYDIS_MNEMONIC_CQO:
     case ZYDIS_MNEMONIC_CWD:
     case ZYDIS_MNEMONIC_CWDE:
+    case ZYDIS_MNEMONIC_DAA:
+    case ZYDIS_MNEMONIC_DAS:
     case ZYDIS_MNEMONIC_DIV:
     case ZYDIS_MNEMONIC_IDIV:
     case ZYDIS_MNEMONIC_LAHF:
@@ -41,6 +47,7 @@ bool has_hidden_flow(const Instruction& instruction) {
     case ZYDIS_MNEMONIC_PCMPISTRI:
     case ZYDIS_MNEMONIC_RDTSC:
     case ZYDIS_MNEMONIC_RDTSCP:
+    case ZYDIS_MNEMONIC_SALC:
     case ZYDIS_MNEMONIC_VPCMPESTRI:
     case ZYDIS_MNEMONIC_VPCMPISTRI:
     case ZYDIS_MNEMONIC_WRFSBASE:
@@ -71,7 +78,7 @@ struct Pointers {
 
   [[nodiscard]] bool is_inside(const Instruction& instruction, const Operand& memory) const {
     return (inside & bit(memory.number)) != 0 && (derived & bit(memory.index)) == 0 &&
-           instruction.address_size == 8;
+           instruction.address_size == instruction.word_size();
   }
 
   void hand_out(Registers registers) { escaped |= (derived & registers) != 0; }
@@ -94,7 +101,8 @@ struct Pointers {
         named_by(second) | named_by(instruction.operands[2]) | named_by(instruction.operands[3]);
     const bool from_derived = (derived & sources) != 0;
     const bool stays_derived = (derived & target) != 0 && first.size < 4;
-    const bool is_whole = first.size == 8;
+    const bool is_whole = first.size == instruction.word_size();
+    if (instruction.mnemonic == ZYDIS_MNEMONIC_INT) hand_out(bit(kRbp));  // the sixth argument
     if (instruction.flow == Flow::kCall || instruction.flow == Flow::kSyscall) return call();
     if (instruction.is_string) {
       hand_out(bit(kRax));
@@ -107,21 +115,27 @@ struct Pointers {
       case ZYDIS_MNEMONIC_CMP:
       case ZYDIS_MNEMONIC_TEST: return;
       case ZYDIS_MNEMONIC_PUSH: return hand_out(target);
+      case ZYDIS_MNEMONIC_PUSHA:
+      case ZYDIS_MNEMONIC_PUSHAD:
+      case ZYDIS_MNEMONIC_POPA:
+      case ZYDIS_MNEMONIC_POPAD:
       case ZYDIS_MNEMONIC_ENTER: return hand_out(bit(kRsp));
       case ZYDIS_MNEMONIC_LEAVE:
         set(bit(kRsp), true, (inside & bit(kRbp)) != 0);
-        set(bit(kRbp), instruction.operand_size != 8, false);
+        set(bit(kRbp), instruction.operand_size != instruction.word_size(), false);
         break;
       case ZYDIS_MNEMONIC_LEA:
         set(target, stays_derived || (derived & (bit(second.number) | bit(second.index))) != 0,
             is_whole && is_inside(instruction, second));
         break;
+      case ZYDIS_MNEMONIC_CALL:  // for its own address
       case ZYDIS_MNEMONIC_POP:
       case ZYDIS_MNEMONIC_MOV:
       case ZYDIS_MNEMONIC_MOVSX:
       case ZYDIS_MNEMONIC_MOVSXD:
       case ZYDIS_MNEMONIC_MOVZX:
-        set(target, stays_derived || from_derived, is_whole && second.size == 8 && (inside & sources) != 0);
+        set(target, stays_derived || from_derived,
+            is_whole && second.size == first.size && (inside & sources) != 0);
         break;
       case ZYDIS_MNEMONIC_XOR:
       case ZYDIS_MNEMONIC_SUB:
@@ -245,11 +259,12 @@ class Analysis {
 }  // namespace
 
 bool reads_thread_constant(const Instruction& instruction) {
-  constexpr int64_t kStackGuard = 0x28;
+  const int64_t word = instruction.word_size();
+  const int64_t stack_guard = 5 * word;
   const Operand& source = instruction.operands[1];
-  return instruction.segment == SegmentBase::kFs && source.is_memory() && source.number == kNoRegister &&
-         source.index == kNoRegister && !source.rip_relative && source.size == 8 &&
-         (source.value == 0 || source.value == kStackGuard);
+  return instruction.segment == (word == 8 ? SegmentBase::kFs : SegmentBase::kGs) && source.is_memory() &&
+         source.number == kNoRegister && source.index == kNoRegister && !source.rip_relative &&
+         source.size == word && (source.value == 0 || source.value == stack_guard);
 }
 
 bool follows_epilogue(const GuestFunction& function, const GuestBlock& block) {

@@ -35,7 +35,10 @@ bool may_store(const Instruction& instruction) {
     case ZYDIS_MNEMONIC_TEST:
     case ZYDIS_MNEMONIC_NOP: return false;
     case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_PUSHA:
+    case ZYDIS_MNEMONIC_PUSHAD:
     case ZYDIS_MNEMONIC_PUSHF:
+    case ZYDIS_MNEMONIC_PUSHFD:
     case ZYDIS_MNEMONIC_PUSHFQ:
     case ZYDIS_MNEMONIC_ENTER:
     case ZYDIS_MNEMONIC_MASKMOVQ:
@@ -191,6 +194,7 @@ class Finder {
       if (instruction.truncated && address != search_.entry) return function_.instructions.pop_back();
       found = marks_.size();
       uint8_t& mark = marks_.emplace_back(starts_block ? kStartsBlock : 0);
+      if (instruction.mode != abi::Mode::k64) look_for_i386_idioms(instruction);
       note_references(instruction, mark);
       if (!falls_through(instruction)) return;
       address = instruction.next();
@@ -200,6 +204,37 @@ class Finder {
       }
       starts_block = instruction.flow != Flow::kNext;
     }
+  }
+
+  void look_for_i386_idioms(Instruction& instruction) {
+    if (instruction.flow == Flow::kCall && instruction.has_direct_target() && is_optimised())
+      return fuse_call_for_own_address(instruction);
+    const bool may_read_table = instruction.flow == Flow::kJump || instruction.mnemonic == ZYDIS_MNEMONIC_MOV ||
+                                instruction.mnemonic == ZYDIS_MNEMONIC_ADD;
+    const Operand& source = instruction.operands[instruction.flow == Flow::kJump ? 0 : 1];
+    if (!may_read_table || !source.is_memory() || source.index == kNoRegister || source.size != 4) return;
+    const uint64_t origin = source.number == kNoRegister ? 0 : reader_.global_offset_table();
+    jump_tables_.push_back({static_cast<uint32_t>(origin + source.value), 4, origin});
+  }
+
+  // See GuestFunction::instructions.
+  void fuse_call_for_own_address(Instruction& call) {
+    constexpr size_t kThunkSize = 4;  // mov (%esp), REGISTER; ret
+    const uint64_t target = call.target();
+    const auto bytes = reader_.code_at(target);
+    if (target == call.next()) {
+      call.operands[0] = {};
+    } else if (bytes.size() >= kThunkSize && bytes[0] == 0x8b && (bytes[1] & 0xc7) == 0x04 &&
+               bytes[1] != 0x24 && bytes[2] == 0x24 && bytes[3] == 0xc3) {
+      Instruction move;
+      Instruction back;
+      reader_.read(target, move);
+      reader_.read(move.next(), back);
+      call.operands[0] = move.operands[0];
+    } else {
+      return;
+    }
+    call.flow = Flow::kNext;
   }
 
   void note_references(const Instruction& instruction, uint8_t& mark) {
@@ -215,7 +250,7 @@ class Finder {
       jumps_indirectly_ = true;
       note_absolute_table(instruction.operands[0]);
     } else if (instruction.mnemonic == ZYDIS_MNEMONIC_LEA && source.rip_relative) {
-      jump_tables_.push_back({static_cast<uint64_t>(source.value), true});
+      jump_tables_.push_back({static_cast<uint64_t>(source.value), 4, static_cast<uint64_t>(source.value)});
       if (is_in_range(source.value)) {
         labels_.push_back(source.value);
       } else if (reader_.is_executable(source.value)) {
@@ -228,24 +263,25 @@ class Finder {
 
   void note_absolute_table(const Operand& operand) {
     if (operand.is_memory() && operand.number == kNoRegister && operand.scale_log2 == 3) {
-      jump_tables_.push_back({static_cast<uint64_t>(operand.value), false});
+      jump_tables_.push_back({static_cast<uint64_t>(operand.value), 8, 0});
     }
   }
 
   struct JumpTable {
     uint64_t address;
-    bool relative;  // 32-bit distances from the table, not 64-bit addresses
+    size_t step;
+    uint64_t origin;  // from which its entries count, or 0
   };
 
   // Takes entries for as long as they point into the function, up to the next table.
   void read_table(const JumpTable& table, uint64_t limit) {
     auto bytes = reader_.data_at(table.address);
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), limit - table.address));
-    const size_t step = table.relative ? 4 : 8;
+    const size_t step = table.step;
     for (size_t offset = 0; offset + step <= bytes.size(); offset += step) {
       uint64_t word = 0;
       std::memcpy(&word, bytes.data() + offset, step);
-      const uint64_t target = table.relative ? table.address + static_cast<int32_t>(word) : word;
+      const uint64_t target = table.origin != 0 ? table.origin + static_cast<int32_t>(word) : word;
       // A default case may lie in the cold part.
       if (!is_in_range(target) && !reader_.is_executable(target)) return;
       if (is_in_range(target)) labels_.push_back(target);
@@ -304,7 +340,7 @@ class Finder {
     for (const uint64_t pointer : reader_.pointers_into(*range_)) labels_.push_back(pointer);
     if (jumps_indirectly_) {
       std::ranges::sort(jump_tables_, {},
-                        [](const JumpTable& table) { return std::pair(table.address, table.relative); });
+                        [](const JumpTable& table) { return std::pair(table.address, table.origin); });
       for (size_t i = 0; i < jump_tables_.size(); ++i) {
         read_table(jump_tables_[i], i + 1 < jump_tables_.size() ? jump_tables_[i + 1].address : ~uint64_t{0});
       }

@@ -26,6 +26,8 @@ struct GuestBlock {
 };
 
 struct GuestFunction {
+  // In 32-bit mode, a `call` that only serves to learn its own address has Flow::kNext. If its callee returns
+  // that address, the register is its first operand; otherwise it has none, and only pushes.
   std::vector<Instruction> instructions;
   std::vector<GuestBlock> blocks;     // in the order to lay them out, the entry first
   bool is_whole = false;              // it is all of a hinted function

@@ -1,9 +1,11 @@
-// The translator's view of a piece of x86-64 code.
+// The translator's view of a piece of x86 code.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
+
+#include "loader/abi/variant.h"
 
 namespace transom::frontend {
 
@@ -35,6 +37,7 @@ struct GuestCode {
   uint32_t table_pages = 0;
   // or they are for a template, whose addresses the loader fills in (loader/abi/code_template.h).
   bool is_template = false;
+  abi::Mode mode = abi::Mode::k64;
 
   // The rest decide what is translated ahead of need, where wrong ones only cost time. But `functions` also
   // decides which frames ordered code takes for private.
@@ -43,6 +46,8 @@ struct GuestCode {
   std::vector<uint64_t> code_pointers;  // ascending: addresses in code that symbols, relocations or data name
   // Ascending: the words of the GOT that the dynamic linker will most likely point at the module's own code.
   std::vector<Pointer> likely_pointers = {};
+  // Of an i386 module: the address that its position-independent code keeps in a register, and counts from.
+  uint64_t global_offset_table = 0;
 };
 
 }  // namespace transom::frontend

@@ -1,4 +1,4 @@
-// A decoded x86-64 instruction, cut down to what translation needs.
+// A decoded x86 instruction, cut down to what translation needs.
 #pragma once
 
 #include <Zydis/Mnemonic.h>
@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 #include <span>
+
+#include "loader/abi/variant.h"
 
 namespace transom::frontend {
 
@@ -20,11 +22,12 @@ enum class OperandKind : uint8_t {
   kX87,      // st(number)
   kSegment,  // es, cs, ss, ds, fs, gs
   kMemory,
-  kImmediate,  // for a relative branch, its target
+  kImmediate,  // for a relative branch, its target; for a far pointer, its selector above 32 bits of offset
   kOther,
 };
 
-enum class SegmentBase : uint8_t { kNone, kFs, kGs };
+// The last three have a base only in abi::Mode::k32Segmented.
+enum class SegmentBase : uint8_t { kNone, kFs, kGs, kEs, kSs, kDs };
 
 struct Operand {
   OperandKind kind = OperandKind::kNone;
@@ -51,9 +54,9 @@ enum class Flow : uint8_t {
   kJump,    // direct or not
   kBranch,  // conditional
   kCall,
-  kSyscall,
+  kSyscall,  // or `int $0x80`, which has no operand
   kReturn,
-  kStop,  // it always traps, or is a far transfer
+  kStop,  // it always traps, or is a far transfer or a 16-bit one
 };
 
 struct Instruction {
@@ -67,6 +70,8 @@ struct Instruction {
   uint8_t modrm = 0;
   Flow flow = Flow::kNext;
   SegmentBase segment = SegmentBase::kNone;
+  abi::Mode mode = abi::Mode::k64;
+  bool is_far = false;          // of a jump, call or return
   bool accesses_flags = false;  // it may read or write RFLAGS
   bool vex = false;
   bool vex_256 = false;
@@ -79,14 +84,17 @@ struct Instruction {
 
   bool operator==(const Instruction&) const = default;
   [[nodiscard]] uint64_t next() const { return address + length; }
+  // Of pointers, and of the stack's slots.
+  [[nodiscard]] unsigned word_size() const { return mode == abi::Mode::k64 ? 8 : 4; }
   [[nodiscard]] bool has_direct_target() const { return operands[0].is_immediate(); }
   [[nodiscard]] uint64_t target() const { return operands[0].value; }
 };
 
 // Decodes the first instruction of `bytes`. What the guest processor lacks comes back as an INVALID of one
 // byte.
-void decode(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
+void decode(std::span<const uint8_t> bytes, uint64_t address, abi::Mode mode, Instruction& instruction);
 // The same, with no help from the instructions that were decoded before.
-void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, Instruction& instruction);
+void decode_uncached(std::span<const uint8_t> bytes, uint64_t address, abi::Mode mode,
+                     Instruction& instruction);
 
 }  // namespace transom::frontend

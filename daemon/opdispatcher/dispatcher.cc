@@ -1,5 +1,7 @@
 #include "daemon/opdispatcher/dispatcher.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "loader/abi/code_template.h"
@@ -74,7 +76,7 @@ std::optional<uint32_t> Dispatcher::known_dword(unsigned number) const {
 }
 
 Value Dispatcher::guest_address(uint64_t address) {
-  if (!function().is_position_independent) return constant(address);
+  if (!function().is_position_independent) return constant(address & ir::low_bits(8 * word_size()));
   if (function().is_template) return emit(Op::kRelocated, 8, {}, 0, address);
   // `adrp` reaches 4 GiB, of which the distance between a unit and its module may take half.
   constexpr uint64_t kReach = uint64_t{1} << 30;
@@ -99,15 +101,55 @@ Value Dispatcher::effective_address(const Operand& memory) {
   return sum == ir::kNoValue ? constant(memory.value) : offset(sum, memory.value);
 }
 
-Value Dispatcher::linear_address(Value effective) {
+Value Dispatcher::segment_base_32(SegmentBase segment) {
+  const auto base_of = [](abi::Segment low) {
+    return offsetof(abi::ThreadState, segments.bases) + (low * sizeof(uint32_t));
+  };
+  switch (segment) {
+    case SegmentBase::kFs: return load_state(4, offsetof(abi::ThreadState, fs_base));
+    case SegmentBase::kGs: return load_state(4, offsetof(abi::ThreadState, gs_base));
+    case SegmentBase::kEs: return load_state(4, base_of(abi::kEs));
+    case SegmentBase::kSs: return load_state(4, base_of(abi::kSs));
+    default: return load_state(4, base_of(abi::kDs));
+  }
+}
+
+Value Dispatcher::linear_address(Value effective, SegmentBase segment) {
   effective = zero_extend(effective, instruction_->address_size);
-  if (instruction_->segment == SegmentBase::kNone) return effective;
-  return add(8, load_context(instruction_->segment == SegmentBase::kFs ? ir::kFsSlot : ir::kGsSlot), effective);
+  if (segment == SegmentBase::kNone) return effective;
+  if (word_size() == 4) return add(4, segment_base_32(segment), effective);
+  return add(8, load_context(segment == SegmentBase::kFs ? ir::kFsSlot : ir::kGsSlot), effective);
+}
+
+// All of the sum wraps, but for a part of the displacement that the access itself can add.
+Value Dispatcher::quick_address_32(const Operand& memory) {
+  constexpr int64_t kSmall = abi::kWrapGuard / 2;
+  Value sum = memory.number == kNoRegister ? ir::kNoValue : gpr(memory.number);
+  const auto include = [&](Value part) { sum = sum == ir::kNoValue ? part : add(4, sum, part); };
+  if (instruction_->segment != SegmentBase::kNone) include(segment_base_32(instruction_->segment));
+  if (memory.index != kNoRegister) {
+    const Value index = gpr(memory.index);
+    include(memory.scale_log2 == 0 ? index : shl(4, index, constant(memory.scale_log2)));
+  }
+  if (sum == ir::kNoValue) return constant(static_cast<uint32_t>(memory.value));
+  // A host access reaches 256 bytes either way, or 4096 of its own size upwards.
+  const int64_t unit = std::clamp<int64_t>(std::bit_floor(memory.size), 1, 16);
+  const auto is_in_reach = [&](int64_t distance) {
+    return (distance >= -256 && distance < 256) ||
+           (distance >= 0 && distance % unit == 0 && distance < 4096 * unit);
+  };
+  if (is_in_reach(memory.value)) return offset(sum, memory.value);
+  // Below 16 MiB one addition takes the high part, and above it one move makes that.
+  const int64_t low = memory.value & (std::abs(memory.value) < (1 << 24) ? 0xfff : kSmall - 1);
+  if (!is_in_reach(low)) return add(4, sum, constant(memory.value));
+  return offset(add(4, sum, constant(memory.value - low)), low);
 }
 
 Value Dispatcher::address_of(const Operand& memory) {
-  if (address_ == ir::kNoValue) address_ = linear_address(effective_address(memory));
-  return address_;
+  if (address_ != ir::kNoValue) return address_;
+  const bool is_quick_32 =
+      instruction_->address_size == 4 && instruction_->mode == abi::Mode::k32 && may_replay();
+  return address_ = is_quick_32 ? quick_address_32(memory) : linear_address(effective_address(memory));
 }
 
 Value Dispatcher::read(const Operand& source) {
@@ -141,9 +183,15 @@ void Dispatcher::write(const Operand& destination, Value value) {
   }
 }
 
+Value Dispatcher::stack_address(Value pointer, int64_t distance) {
+  const Value place = beside(pointer, distance);
+  return instruction_->mode == abi::Mode::k32Segmented ? add(4, segment_base_32(SegmentBase::kSs), place)
+                                                       : place;
+}
+
 void Dispatcher::push(unsigned size, Value value, ir::Access access) {
-  const Value top = offset(gpr(abi::kRsp), -static_cast<int64_t>(size));
-  store(size, top, value, access);
+  const Value top = beside(gpr(abi::kRsp), -static_cast<int64_t>(size));
+  store(size, instruction_->mode == abi::Mode::k32Segmented ? stack_address(top, 0) : top, value, access);
   set_gpr(abi::kRsp, 8, top);
 }
 

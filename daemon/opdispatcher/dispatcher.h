@@ -37,6 +37,9 @@ class Dispatcher : public ir::Builder {
   [[nodiscard]] const frontend::Instruction& instruction() const { return *instruction_; }
   [[nodiscard]] std::span<const frontend::Instruction> following() const { return following_; }
   [[nodiscard]] const Operand& operand(unsigned index) const { return instruction_->operands[index]; }
+  [[nodiscard]] unsigned word_size() const { return instruction_->word_size(); }
+  // How many general registers the guest can name, and how many vector ones.
+  [[nodiscard]] unsigned register_count() const { return word_size() == 8 ? abi::kGuestRegisters : 8; }
   [[nodiscard]] abi::Variant variant() const { return variant_; }
   [[nodiscard]] bool is_slow_path() { return function().is_slow_path; }
   [[nodiscard]] bool may_replay() { return function().may_replay; }
@@ -56,7 +59,12 @@ class Dispatcher : public ir::Builder {
   // A memory operand's address without its segment base, as `lea` computes it.
   Value effective_address(const Operand& memory);
   // Cuts an address to the instruction's address size, and adds its segment base.
-  Value linear_address(Value effective);
+  Value linear_address(Value effective) { return linear_address(effective, instruction_->segment); }
+  Value linear_address(Value effective, frontend::SegmentBase segment);
+  // One of es and ss, if it can have a base.
+  [[nodiscard]] frontend::SegmentBase implicit_segment(frontend::SegmentBase segment) const {
+    return instruction_->mode == abi::Mode::k32Segmented ? segment : frontend::SegmentBase::kNone;
+  }
   // The linear address of a memory operand; computed once for each instruction.
   Value address_of(const Operand& memory);
 
@@ -70,7 +78,21 @@ class Dispatcher : public ir::Builder {
   // Writes the first operand once the handler has returned.
   void write_last(Value value) { last_write_ = value; }
 
+  // These four count from `pointer`, which is some value of rsp or rbp.
+  Value stack_address(Value pointer, int64_t distance);
+  Value load_from_stack(unsigned size, Value pointer, int64_t distance = 0) {
+    return load(size, stack_address(pointer, distance), ir::Access::kStack);
+  }
+  void store_on_stack(unsigned size, Value pointer, int64_t distance, Value value) {
+    store(size, stack_address(pointer, distance), value, ir::Access::kStack);
+  }
+  // The new top must be at or just above a slot that this instruction has accessed.
+  void set_stack_pointer(Value pointer, int64_t distance) { set_gpr(abi::kRsp, 8, beside(pointer, distance)); }
   void push(unsigned size, Value value, ir::Access access = ir::Access::kStack);
+  // Any number of bytes, or if negative makes room.
+  void drop_from_stack(int64_t bytes) {
+    set_gpr(abi::kRsp, 8, add(word_size(), gpr(abi::kRsp), constant(bytes)));
+  }
 
   // Offsets in the thread state of a helper's operands, as 64-bit words.
   static constexpr size_t helper_word(unsigned index) {
@@ -106,6 +128,16 @@ class Dispatcher : public ir::Builder {
   vector::MmxRun mmx;
 
  private:
+  // Whether a sum that is accessed may be left in 64 bits: see loader/abi/segments.h.
+  [[nodiscard]] bool may_skip_wrapping() {
+    return instruction_->mode == abi::Mode::k64 || (instruction_->mode == abi::Mode::k32 && may_replay());
+  }
+  Value beside(Value pointer, int64_t distance) {
+    return may_skip_wrapping() ? offset(pointer, distance) : add(4, pointer, constant(distance));
+  }
+  Value segment_base_32(frontend::SegmentBase segment);
+  Value quick_address_32(const Operand& memory);
+
   const frontend::Instruction* instruction_ = nullptr;
   std::span<const frontend::Instruction> following_;
   abi::Variant variant_;

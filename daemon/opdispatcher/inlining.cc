@@ -5,14 +5,16 @@ namespace transom::opdispatcher {
 using frontend::Flow;
 
 void drop_return_address(Dispatcher& d) {
-  d.set_gpr(abi::kRsp, 8, d.offset(d.gpr(abi::kRsp), 8 + (d.operand(0).value & 0xffff)));
+  const int64_t arguments = d.operand(0).value & 0xffff;
+  arguments == 0 ? d.set_stack_pointer(d.gpr(abi::kRsp), d.word_size())
+                 : d.drop_from_stack(d.word_size() + arguments);
 }
 
 // The return address is still stored, for a fault's handler to find.
 void inline_call(Dispatcher& d, ir::Function& out, const frontend::Instruction& call, const Leaf& leaf,
                  ir::BlockId site) {
   d.begin(call);
-  d.push(8, d.guest_address(call.next()), ir::Access::kFrame);
+  d.push(d.word_size(), d.guest_address(call.next()), ir::Access::kFrame);
   const size_t first_instruction = out.instructions.size();
   const ir::BlockId first = out.blocks.size();
   out.blocks.resize(first + leaf.order.size());

@@ -159,7 +159,7 @@ class Lifter {
         }
         return block.taken == kElsewhere ? leave(Op::kExit, instruction.target()) : d_.jump(block.taken);
       case Flow::kReturn: {
-        const Value target = d_.load(8, d_.gpr(abi::kRsp), ir::Access::kStack);
+        const Value target = d_.load_from_stack(d_.word_size(), d_.gpr(abi::kRsp));
         drop_return_address(d_);
         return d_.end_block(Op::kReturn, target, ir::kAllFlags);
       }
@@ -170,20 +170,22 @@ class Lifter {
   void call(const GuestBlock& block, const Instruction& instruction) {
     const BlockId site = return_site(block);
     if (instruction.flow == Flow::kSyscall) {
+      if (instruction.mnemonic == ZYDIS_MNEMONIC_INT)
+        d_.store_state(1, offsetof(abi::ThreadState, is_i386_call), d_.constant(1));
       const Value resume = d_.guest_address(instruction.next());
       d_.system_call(d_.gpr(abi::kRax), resume, site);
     } else if (instruction.has_direct_target()) {
       call_directly(instruction, instruction.target(), site);
     } else {
       const Value target = d_.read(0);
-      d_.push(8, d_.guest_address(instruction.next()), ir::Access::kReturnAddress);
+      d_.push(d_.word_size(), d_.guest_address(instruction.next()), ir::Access::kReturnAddress);
       d_.end_block(Op::kCall, target, ir::kAllFlags, 0, site);
     }
     if (block.next == kElsewhere) fill_exit(site, instruction.next());
   }
 
   void call_directly(const Instruction& call, uint64_t target, BlockId site) {
-    d_.push(8, d_.guest_address(call.next()), ir::Access::kReturnAddress);
+    d_.push(d_.word_size(), d_.guest_address(call.next()), ir::Access::kReturnAddress);
     leave(Op::kCall, target, site);
   }
 

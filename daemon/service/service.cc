@@ -19,7 +19,10 @@ constexpr uint64_t kAddressLimit = uint64_t{1} << 48;
 
 void check_request(const Incoming& incoming) {
   const abi::Request& request = incoming.request;
+  const bool takes_mode = request.op == Op::kTranslateBytes || request.op == Op::kOpenTemplates ||
+                          request.op == Op::kNameInstruction;
   if (request.variant.level > abi::kLastLevel || request.variant.ordering > abi::Ordering::kHardwareTso ||
+      request.variant.mode > (takes_mode ? abi::Mode::k32Segmented : abi::Mode::k64) ||
       request.scope > abi::Scope::kInstruction) {
     throw cache::Refusal("unknown variant or scope");
   }
@@ -179,7 +182,8 @@ Response Service::answer(const Incoming& incoming) {
       return contained ? containers_.report_misaligned(incoming) : library_.report_misaligned(incoming);
     case Op::kTranslateBytes: return {Status::kUnit, generated_code_.translate(incoming)};
     case Op::kNameInstruction: {
-      const std::string_view name = translator::identify(incoming.payload).mnemonic;
+      const std::string_view name =
+          translator::identify(incoming.payload, incoming.request.variant.mode).mnemonic;
       return {Status::kDone, {name.begin(), name.end()}};
     }
     default: throw cache::Refusal(contained ? "a container may only ask for code" : "unknown request");

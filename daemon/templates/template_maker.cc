@@ -1,12 +1,11 @@
 #include "daemon/templates/template_maker.h"
 
-#include <Zydis/Decoder.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "daemon/frontend/instruction.h"
+#include "daemon/frontend/zydis_mode.h"
 
 namespace transom::templates {
 namespace {
@@ -31,7 +30,8 @@ void append(std::vector<uint8_t>& out, std::span<const T> items) {
 
 class Maker {
  public:
-  Maker(const abi::CodeWindow& window, Template& result) : window_(window), result_(result) {}
+  Maker(const abi::CodeWindow& window, abi::Mode mode, Template& result)
+      : window_(window), mode_(mode), result_(result) {}
 
   void run() {
     const abi::UnitHeader& unit = abi::UnitView(result_.unit.bytes.data()).header();
@@ -75,7 +75,7 @@ class Maker {
     frontend::Instruction instruction;
     for (uint64_t address = read.range.begin; address < read.range.end; address = instruction.next()) {
       const auto bytes = window_.bytes.subspan(address - window_.address);
-      frontend::decode(bytes, address, instruction);
+      frontend::decode(bytes, address, mode_, instruction);
       if (instruction.truncated && address == window_.entry) result_.is_reusable = false;
       if (instruction.mnemonic == ZYDIS_MNEMONIC_INVALID) return;
       for (const frontend::Operand& operand :
@@ -93,8 +93,7 @@ class Maker {
 
   void add_field(Read& read, const frontend::Instruction& instruction, const frontend::Operand& operand,
                  std::span<const uint8_t> bytes) {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    const ZydisDecoder decoder = frontend::zydis_decoder(mode_);
     ZydisDecodedInstruction decoded;
     ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), bytes.size(), &decoded);
     const unsigned offset = operand.rip_relative ? decoded.raw.disp.offset : decoded.raw.imm[0].offset;
@@ -169,6 +168,7 @@ class Maker {
   }
 
   const abi::CodeWindow& window_;
+  abi::Mode mode_;
   Template& result_;
   std::vector<Read> reads_;
   std::set<uint64_t> relocated_;
@@ -186,9 +186,10 @@ Template make_template(const abi::CodeWindow& window, abi::Variant variant, abi:
   frontend::GuestCode code;
   code.executable = code.data = {{window.address, window.bytes}};
   code.position_independent = code.is_template = true;
+  code.mode = variant.mode;
   Template result = {
       translator::translate(code, {.variant = variant, .scope = scope, .wanted = {&window.entry, 1}}), {}};
-  Maker(window, result).run();
+  Maker(window, variant.mode, result).run();
   return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "daemon/frontend/zydis_mode.h"
 #include "daemon/translator/pipeline.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
@@ -16,7 +17,7 @@ std::string disassemble(const frontend::GuestCode& code, uint64_t address) {
   const auto bytes = frontend::bytes_at(code.executable, address);
   ZydisDisassembledInstruction instruction;
   const ZyanStatus status =
-      ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, address, bytes.data(), bytes.size(), &instruction);
+      ZydisDisassembleIntel(frontend::zydis_mode(code.mode), address, bytes.data(), bytes.size(), &instruction);
   if (!ZYAN_SUCCESS(status)) return "(no instruction)";
   std::string text = instruction.text;
   for (size_t at = 0; (at = text.find("0x0", at)) != std::string::npos; at += 2) {

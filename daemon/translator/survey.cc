@@ -1,19 +1,17 @@
 #include "daemon/translator/survey.h"
 
-#include <Zydis/Decoder.h>
-
 #include <algorithm>
 #include <functional>
 #include <set>
 
 #include "daemon/frontend/code_reader.h"
+#include "daemon/frontend/zydis_mode.h"
 #include "daemon/opdispatcher/dispatcher.h"
 
 namespace transom::translator {
 
-Identity identify(std::span<const uint8_t> bytes) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+Identity identify(std::span<const uint8_t> bytes, abi::Mode mode) {
+  const ZydisDecoder decoder = frontend::zydis_decoder(mode);
   ZydisDecodedInstruction decoded;
   if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), bytes.size(), &decoded)))
     return {};
@@ -76,20 +74,16 @@ Function read_function(const frontend::GuestCode& code, const AddressRange& rang
   for (uint64_t address = range.begin; address < range.end; address += instruction.length) {
     const auto bytes = frontend::bytes_at(code.executable, address);
     if (bytes.empty()) break;
-    frontend::decode(bytes, address, instruction);
+    frontend::decode(bytes, address, code.mode, instruction);
     if (instruction.mnemonic == ZYDIS_MNEMONIC_CPUID || instruction.mnemonic == ZYDIS_MNEMONIC_XGETBV) {
       function.has_cpuid = true;
       function.first_question = std::min(function.first_question, address);
     }
     if (instruction.flow == Flow::kBranch) function.branches.push_back(address);
     const bool transfers = instruction.flow != Flow::kNext && instruction.flow != Flow::kStop;
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_INT &&
-        static_cast<uint8_t>(instruction.operands[0].value) == 0x80) {
-      function.unsupported.push_back({address, "int $0x80"});
-    } else if (transfers || instruction.is_string ||
-               opdispatcher::handlers()[instruction.mnemonic] != nullptr) {
+    if (transfers || instruction.is_string || opdispatcher::handlers()[instruction.mnemonic] != nullptr) {
       note_operands(instruction, code.position_independent, function);
-    } else if (const Identity foreign = identify(bytes); !foreign.mnemonic.empty()) {
+    } else if (const Identity foreign = identify(bytes, code.mode); !foreign.mnemonic.empty()) {
       function.unsupported.push_back({address, foreign.mnemonic});
       instruction.length = foreign.length;
     }

@@ -14,7 +14,7 @@ struct Identity {
 };
 
 // Names the instruction that the bytes begin with, whether or not the guest processor has it.
-Identity identify(std::span<const uint8_t> bytes);
+Identity identify(std::span<const uint8_t> bytes, abi::Mode mode);
 
 struct UnsupportedInstructions {
   std::map<std::string, unsigned> unguarded;  // counts, by mnemonic

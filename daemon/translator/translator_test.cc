@@ -143,7 +143,7 @@ TEST_CASE("a load bias gives the unit that the module would give at those addres
         .code_pointers = {bias + label}};
   };
   for (const uint64_t wanted : {kBias + kCold, kBias + kHot}) {
-    Request request = {.variant = {.ordering = abi::Ordering::kOrdered}, .wanted = {&wanted, 1}};
+    Request request = {.variant = {abi::FeatureLevel::kBase, abi::Ordering::kOrdered}, .wanted = {&wanted, 1}};
     const Unit expected = translate(at(kBias), request);
     request.load_bias = kBias;
     CHECK(translate(at(0), request).bytes == expected.bytes);

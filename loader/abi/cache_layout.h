@@ -103,11 +103,13 @@ constexpr char* write_name(char* out, const ModuleId& module) {
 }
 
 // ".VARIANT": the feature level's number, then s for solo, o for ordered or t for hardware TSO.
+// A mode other than the default follows as a number.
 inline constexpr std::array kOrderingLetters = {'s', 'o', 't'};
 constexpr char* write_suffix(char* out, Variant variant) {
   *out++ = '.';
   *out++ = kHexDigits[static_cast<uint8_t>(variant.level)];
   *out++ = kOrderingLetters[static_cast<uint8_t>(variant.ordering)];
+  if (variant.mode != Mode::k64) *out++ = kHexDigits[static_cast<uint8_t>(variant.mode)];
   return out;
 }
 

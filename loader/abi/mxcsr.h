@@ -6,6 +6,9 @@
 // with DAZ or FTZ. The thread then does its arithmetic in code of Scope::kFloatSlowPath, with the host flushing
 // denormals so that FPSR reports them. That code looks at FPSR before it commits a result, and on a flag that
 // is a TRIGGER computes again: see ir/passes/speculate_floats.cc.
+//
+// 32-bit code may do x87 arithmetic on the host, which raises FPSR's inexact flag. So until MXCSR has that flag
+// anyway, such a thread's MXCSR is emulated as if the exception were unmasked. Any write of MXCSR ends that.
 #pragma once
 
 #include <cstdint>

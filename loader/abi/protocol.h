@@ -11,7 +11,7 @@
 //   kStatus                                                       kDone, at once if the daemon is alive
 //   kOpenTemplates   variant, module                              kImage, as code_template.h says
 //   kTranslateBytes  variant, module, scope, address, base; bytes kUnit
-//   kNameInstruction its bytes                                    kDone, with its mnemonic or nothing
+//   kNameInstruction variant; its bytes                           kDone, with its mnemonic or nothing
 //   kReportMisaligned  variant, module; a Ticket, then u64*       kDone
 //   kConnect         one end of a socket pair                     no reply, whatever happens
 //   kAdmit           address; a container's connection            no reply; see broker.h

@@ -93,9 +93,19 @@ enum class Trap : uint16_t {
   kX87Exception,       // #MF
   kSimdException,      // #XM
   kTruncatedCode,      // the instruction runs past the end of the executable bytes
-  kOverflow,           // #OF: int 4; likewise
-  kSelectorFault,      // #GP with the error code that is in the first word of ThreadState::operands
+  kOverflow,           // #OF: int 4 or into; likewise
+  kSelectorFault,      // the first word of ThreadState::operands describes it
   kSetsTrapFlag,       // popf or iret is about to set TF; the loader sets it, and steps the instruction
+  kOutOfBounds,        // #BR: bound
 };
+
+enum class SelectorFault : uint8_t {
+  kForbidden,    // #GP
+  kAbsent,       // #NP
+  kAbsentStack,  // #SS
+};
+constexpr uint32_t describe(SelectorFault fault, uint16_t error_code) {
+  return static_cast<uint32_t>(fault) << 16 | error_code;
+}
 
 }  // namespace transom::abi

@@ -6,6 +6,7 @@
 #include "loader/abi/flags.h"
 #include "loader/abi/mxcsr.h"
 #include "loader/abi/registers.h"
+#include "loader/abi/segments.h"
 #include "loader/abi/vector_constants.h"
 #include "loader/abi/x87_state.h"
 
@@ -27,7 +28,7 @@ struct Stubs {
   // Goes to the Scope::kFloatSlowPath code for the guest address in x16; the return pair is in its registers.
   uint64_t redo;
   // `syscall`, as a call: x29 is the next guest instruction and x30 its inner entry. The stub sets rax, rcx
-  // and r11, and keeps the flags.
+  // and r11, and keeps the flags. `int $0x80` sets ThreadState::is_i386_call first, and the stub then only rax.
   uint64_t system_call;
   // Runs the helper numbered w17 & 0xffff with the parameter w17 >> 16, and returns to x30. It keeps NZCV and
   // every register but x16 and x17, temporaries included.
@@ -66,10 +67,12 @@ struct ThreadState {
   int32_t careful_runs = -1;
   bool has_afp = false;
   bool has_sve2 = false;
+  bool is_i386_call = false;
   Vector operands[4] = {};  // a helper's arguments and results
   X87State x87;
   Vector spills[kSpillSlots] = {};
   alignas(16) std::array<VectorConstant, kVectorConstants.size()> vector_constants = kVectorConstants;
+  Segments segments;
 
   // What the guest sees.
   [[nodiscard]] uint32_t current_mxcsr(uint32_t fpsr) const {

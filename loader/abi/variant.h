@@ -43,9 +43,23 @@ enum class Ordering : uint8_t {
   kHardwareTso,  // the same, from a processor that orders plain accesses itself
 };
 
+// The guest processor's mode, which its segment registers decide: see segments.h.
+enum class Mode : uint8_t {
+  k64,
+  k32,           // where ds, es and ss all start at zero
+  k32Segmented,  // where they do not
+};
+inline constexpr unsigned kModeCount = 3;
+
 struct Variant {
-  FeatureLevel level = FeatureLevel::kBase;
-  Ordering ordering = Ordering::kSolo;
+  constexpr Variant() : Variant(FeatureLevel::kBase, Ordering::kSolo) {}
+  constexpr Variant(FeatureLevel level, Ordering ordering, Mode mode = Mode::k64)
+      : level(level), ordering(ordering), mode(mode) {}
+
+  FeatureLevel level;
+  Ordering ordering : 4;
+  // Of generated code. A module's header names the one mode that its images are for, so theirs is the default.
+  Mode mode : 4;
 
   friend bool operator==(const Variant&, const Variant&) = default;
 };

@@ -181,9 +181,11 @@ bool report_misaligned(const ModuleName& module, abi::Variant variant, std::span
   return answered;
 }
 
-Text<32> name_instruction(std::span<const uint8_t> bytes) {
+Text<32> name_instruction(std::span<const uint8_t> bytes, abi::Mode mode) {
   Array<uint8_t> reply;
-  Exchange exchange = {.request = {.op = abi::Op::kNameInstruction}, .payload = bytes, .reply = &reply};
+  Exchange exchange = {.request = {.op = abi::Op::kNameInstruction, .variant = {{}, {}, mode}},
+                       .payload = bytes,
+                       .reply = &reply};
   Text<32> name;
   if (!failed(try_exchange(exchange)) && exchange.status == abi::Status::kDone) {
     name.append(std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));

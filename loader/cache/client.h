@@ -50,6 +50,6 @@ bool report_misaligned(const ModuleName& module, abi::Variant variant, std::span
 
 // The mnemonic of the instruction that the bytes begin with; empty if it has none, or the daemon does not
 // answer.
-Text<32> name_instruction(std::span<const uint8_t> bytes);
+Text<32> name_instruction(std::span<const uint8_t> bytes, abi::Mode mode);
 
 }  // namespace transom::cache

@@ -27,6 +27,7 @@ struct PrivateUnit {
   Range host;
   Range guest;
   abi::Scope scope = abi::Scope::kFunctions;
+  abi::Mode mode = abi::Mode::k64;
   State state = State::kLive;
   RangeSet dependencies = {};  // the guest's bytes that it was made from; empty if they are a module's
   uint64_t origin = 0;         // the address that it was made for

@@ -285,7 +285,7 @@ void GeneratedCode::count_fault(Page& page) {
   if (++page.faults == kTooManyFaults) start_checking(page);
 }
 
-uint64_t GeneratedCode::find(uint64_t guest_address, Scope scope) {
+uint64_t GeneratedCode::find(uint64_t guest_address, Scope scope, abi::Mode mode) {
   thaw();
   const std::span<Page*> found_page = pages_in({guest_address, guest_address + 1});
   if (found_page.empty() || !found_page[0]->span.contains(guest_address)) return 0;
@@ -293,7 +293,7 @@ uint64_t GeneratedCode::find(uint64_t guest_address, Scope scope) {
   // Closing the page may take any number of units from it.
   for (size_t i = page.units.size(); i != 0; i = std::min(i - 1, page.units.size())) {
     PrivateUnit& unit = *page.units[i - 1];
-    if (!unit.guest.contains(guest_address)) continue;
+    if (!unit.guest.contains(guest_address) || unit.mode != mode) continue;
     const uint64_t found = unit.find(guest_address);
     if (found == 0 || (unit.scope != scope && unit.scope != choose_window(guest_address, scope).scope))
       continue;
@@ -341,6 +341,7 @@ void GeneratedCode::add_unit(std::span<const uint8_t> bytes, uint64_t guest_addr
   const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
   const auto gate = is_optimised(window.scope) ? std::nullopt : std::optional(guest_address);
   PrivateUnit& unit = store(bytes, window.scope, source_of(guest_base), gate);
+  unit.mode = window.mode;
   unit.origin = guest_address;
   unit.dependencies = dependencies;
   const Range covered = unit.guest.widened(host.page_size);
@@ -360,9 +361,10 @@ void GeneratedCode::add_unit(std::span<const uint8_t> bytes, uint64_t guest_addr
   }
 }
 
-void GeneratedCode::add_module_unit(std::span<const uint8_t> bytes, Scope scope) {
+void GeneratedCode::add_module_unit(std::span<const uint8_t> bytes, Scope scope, abi::Mode mode) {
   thaw();
   PrivateUnit& unit = store(bytes, scope, nullptr, std::nullopt);
+  unit.mode = mode;
   for (const abi::Entry& entry : unit.view().entries()) enlist(unit, unit.guest.begin + entry.guest_offset);
 }
 

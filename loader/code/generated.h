@@ -30,6 +30,7 @@ inline constinit std::atomic<uint32_t> protected_pages = 0;
 struct Window {
   Range range;  // empty if the address is not executable
   abi::Scope scope;
+  abi::Mode mode = abi::Mode::k64;
 };
 
 struct Page;
@@ -41,7 +42,7 @@ class GeneratedCode {
       : space_(space), readers_(readers), arena_(arena), aliases_(aliases), perf_map_(perf_map) {}
 
   // The entry's host address, with abi::Entry::kInner; or 0.
-  uint64_t find(uint64_t guest_address, abi::Scope scope);
+  uint64_t find(uint64_t guest_address, abi::Scope scope, abi::Mode mode = abi::Mode::k64);
 
   // The bytes to send for this address, and what to ask for.
   [[nodiscard]] Window choose_window(uint64_t guest_address, abi::Scope scope) const;
@@ -50,7 +51,7 @@ class GeneratedCode {
   // them over.
   void add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
                 const uint8_t* source, RangeSet dependencies);
-  void add_module_unit(std::span<const uint8_t> bytes, abi::Scope scope);
+  void add_module_unit(std::span<const uint8_t> bytes, abi::Scope scope, abi::Mode mode);
 
   // For a unit that is not live: says whether it is now.
   bool revalidate(PrivateUnit& unit);

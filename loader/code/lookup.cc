@@ -8,6 +8,7 @@
 namespace transom::code {
 namespace {
 
+using abi::Mode;
 using abi::Scope;
 using abi::Status;
 
@@ -58,7 +59,7 @@ bool translate_in_module(LockedMemory& memory, const Module& module, uint64_t ad
       if (still->doubts.bytes().overlaps({unit.guest_base, unit.guest_base + unit.guest_size})) {
         status = Status::kRefused;
       } else {
-        memory->generated.add_module_unit({reply.begin(), reply.size()}, scope);
+        memory->generated.add_module_unit({reply.begin(), reply.size()}, scope, still->mode);
       }
     }
     if (status == Status::kUnknownModule) still->named = false;
@@ -81,10 +82,12 @@ abi::ModuleId program_of(const Modules& modules) {
   return all.empty() ? abi::ModuleId{} : (*std::ranges::min_element(all, {}, &Module::serial))->name.id;
 }
 
-void open_templates(LockedMemory& memory) {
-  memory.while_unlocked([program = program_of(memory->modules)] {
-    cache::use_templates(program, variant, [](const cache::OpenImage& file) {
-      return process_memory.lock()->templates.map(file, variant);
+abi::Variant variant_in(Mode mode) { return {variant.level, variant.ordering, mode}; }
+
+void open_templates(LockedMemory& memory, Mode mode) {
+  memory.while_unlocked([program = program_of(memory->modules), mode] {
+    cache::use_templates(program, variant_in(mode), [mode](const cache::OpenImage& file) {
+      return process_memory.lock()->templates_of(mode).map(file, variant_in(mode));
     });
   });
 }
@@ -130,30 +133,30 @@ class Snapshot {
   Array<uint8_t> bytes_;
 };
 
-bool use_template(ProcessMemory& memory, const Snapshot& snapshot) {
+bool use_template(ProcessMemory& memory, const Snapshot& snapshot, Mode mode) {
   const auto found =
-      snapshot.can_run() ? memory.templates.find(snapshot.code(), snapshot.scope()) : std::nullopt;
-  if (found) instantiate(memory.generated, *found, snapshot.code(), snapshot.scope());
+      snapshot.can_run() ? memory.templates_of(mode).find(snapshot.code(), snapshot.scope()) : std::nullopt;
+  if (found) instantiate(memory.generated, *found, snapshot.code(), snapshot.scope(), mode);
   return found.has_value();
 }
 
 // False if there is nothing to run there.
-[[gnu::noinline]] bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope) {
+[[gnu::noinline]] bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope, Mode mode) {
   const memory::Region* region = memory->space.regions.find(address);
   if (region == nullptr || !region->allows(PROT_EXEC)) return false;
-  if (memory->templates.claim_opening()) open_templates(memory);
+  if (memory->templates_of(mode).claim_opening()) open_templates(memory, mode);
   memory->aliases.settle_views(address);
   // A function whose inline cache has changed is still the same template, with an entry at each return site.
   const uint64_t origin = scope == Scope::kFunctions ? memory->generated.take_fallen_origin(address) : 0;
-  if (origin != 0 && origin != address && use_template(*memory, {memory->generated, origin, scope}))
+  if (origin != 0 && origin != address && use_template(*memory, {memory->generated, origin, scope}, mode))
     return true;
 
   const Snapshot snapshot(memory->generated, address, scope);
   if (!snapshot.can_run()) return false;
-  if (use_template(*memory, snapshot)) return true;
+  if (use_template(*memory, snapshot, mode)) return true;
   const abi::Request request = {.op = abi::Op::kTranslateBytes,
                                 .scope = snapshot.scope(),
-                                .variant = variant,
+                                .variant = variant_in(mode),
                                 .address = address,
                                 .base = snapshot.code().address,
                                 .module = program_of(memory->modules)};
@@ -163,16 +166,21 @@ bool use_template(ProcessMemory& memory, const Snapshot& snapshot) {
           std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));
   }
   const abi::TemplateView made(*reinterpret_cast<const abi::RecordHeader*>(reply.begin()));
-  instantiate(memory->generated, made, snapshot.code(), snapshot.scope());
-  memory->templates.note_request();
+  instantiate(memory->generated, made, snapshot.code(), snapshot.scope(), mode);
+  memory->templates_of(mode).note_request();
   reply.reset();
   return true;
 }
 
-[[gnu::noinline]] uint64_t find_or_translate(LockedMemory& memory, uint64_t address, Scope scope) {
+Module* module_at(const Modules& modules, uint64_t address, Mode mode) {
+  Module* module = modules.at(address);
+  return module != nullptr && module->mode == mode ? module : nullptr;
+}
+
+[[gnu::noinline]] uint64_t find_or_translate(LockedMemory& memory, uint64_t address, Scope scope, Mode mode) {
   bool by_name = true;
   for (int tries = 0;; ++tries) {
-    Module* module = memory->modules.at(address);
+    Module* module = module_at(memory->modules, address, mode);
     if (module != nullptr && module->wants_image && tries == 0) {
       memory->readers.dispose_of_unreachable();
       reattach_image(memory, *module);
@@ -181,11 +189,11 @@ bool use_template(ProcessMemory& memory, const Snapshot& snapshot) {
     if (module != nullptr) {
       if (const uint64_t found = memory->modules.find(*module, address, scope)) return found;
     }
-    if (const uint64_t found = memory->generated.find(address, scope)) return found;
+    if (const uint64_t found = memory->generated.find(address, scope, mode)) return found;
     memory->readers.dispose_of_unreachable();
     if (module != nullptr && module->named && by_name && !depends_on_doubts(*module, address, scope)) {
       by_name = translate_in_module(memory, *module, address, scope, tries < 2);
-    } else if (!translate_generated(memory, address, scope)) {
+    } else if (!translate_generated(memory, address, scope, mode)) {
       return 0;
     }
   }
@@ -193,30 +201,30 @@ bool use_template(ProcessMemory& memory, const Snapshot& snapshot) {
 
 }  // namespace
 
-uint64_t find_entry(uint64_t guest_address, Scope scope) {
+uint64_t find_entry(uint64_t guest_address, Scope scope, Mode mode) {
   LockedMemory memory(process_memory);
-  const Module* module = memory->modules.at(guest_address);
+  const Module* module = module_at(memory->modules, guest_address, mode);
   uint64_t found = module != nullptr ? memory->modules.find(*module, guest_address, scope) : 0;
-  if (found == 0) found = find_or_translate(memory, guest_address, scope);
+  if (found == 0) found = find_or_translate(memory, guest_address, scope, mode);
   // Another core may have written the code.
   asm volatile("isb" ::: "memory");
   return found;
 }
 
-uint64_t find_entry_near(uint64_t guest_address, uint64_t veneer) {
-  const uint64_t entry = find_entry(guest_address, Scope::kFunctions);
+uint64_t find_entry_near(uint64_t guest_address, Mode mode, uint64_t veneer) {
+  const uint64_t entry = find_entry(guest_address, Scope::kFunctions, mode);
   if (entry == 0 || is_within_reach(veneer, entry)) return entry;
   LockedMemory memory(process_memory);
   // Only for generated code: a copy that asked for copies would in the end take in the whole module.
   const PrivateUnit* from = memory->arena.unit_at(veneer);
-  const Module* module = memory->modules.at(guest_address);
+  const Module* module = module_at(memory->modules, guest_address, mode);
   if (from == nullptr || !from->is_generated() || module == nullptr || !module->named) return entry;
   // A copy takes the daemon about as long as this many samples' detours have taken.
   constexpr uint32_t kSamplesForEachCopy = 128;
-  if (memory->generated.find(guest_address, Scope::kFunctions) == 0 &&
+  if (memory->generated.find(guest_address, Scope::kFunctions, mode) == 0 &&
       ++memory->distant_samples % kSamplesForEachCopy == 0)
     translate_in_module(memory, *module, guest_address, Scope::kFunctions, false);
-  const uint64_t copy = memory->generated.find(guest_address, Scope::kFunctions);
+  const uint64_t copy = memory->generated.find(guest_address, Scope::kFunctions, mode);
   asm volatile("isb" ::: "memory");
   return copy != 0 ? copy : entry;
 }

@@ -64,10 +64,11 @@ bool Modules::use_image(uint64_t serial, const cache::OpenImage& file) {
 }
 
 Module* Modules::notice(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
-                        uint64_t offset) {
+                        uint64_t offset, abi::Mode mode) {
   const std::optional<uint64_t> bias = bias_of(headers, range, offset);
   if (!bias || (fixed && *bias != 0) || *bias % kGuestPageSize != 0) return nullptr;
   auto* module = create<Module>(++last_serial_, file, *bias, fixed);
+  module->mode = mode;
   module->span = {UINT64_MAX, 0};
   bool sound = true;
   for (const Elf64_Phdr& header : headers) {

@@ -29,7 +29,8 @@ struct Module {
   uint64_t bias = 0;
   bool fixed = false;  // ET_EXEC
   abi::Layout layout = {};
-  Range span = {};  // of its code, and of a PE module's headers
+  abi::Mode mode = abi::Mode::k64;  // in any other, its code runs as generated code
+  Range span = {};                  // of its code, and of a PE module's headers
   uint32_t segment_count = 0;
   uint32_t mapped_segments = 0;  // a bit for each
 
@@ -47,7 +48,8 @@ struct Module {
   [[nodiscard]] std::span<const Segment> code() const { return {segments, segment_count}; }
 };
 
-// The variant of all code in this process. It changes only while there is one thread, so it needs no lock.
+// The variant of all code in this process, but for its mode. It changes only while there is one thread, so it
+// needs no lock.
 inline constinit abi::Variant variant = {};
 
 class Modules {
@@ -57,7 +59,7 @@ class Modules {
   // `range` has just been mapped from `offset` of a file with these headers: private, executable and not
   // writable. Returns the module if that was the last of its code, or else null.
   Module* notice(const ModuleFile& file, bool fixed, std::span<const Elf64_Phdr> headers, Range range,
-                 uint64_t offset);
+                 uint64_t offset, abi::Mode mode = abi::Mode::k64);
   // The same, for a file that may be anything, and need not be known. `header` is where its first page may be
   // mapped.
   Module* notice_file(int fd, ModuleFile file, Range range, uint64_t offset, uint64_t header);

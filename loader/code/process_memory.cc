@@ -95,7 +95,7 @@ void ProcessMemory::switch_to_ordered() {
     variant.level = abi::ordered_level(variant.level, host.hwcap);
   count(statistics.variant_switches);
   modules.drop_all_images();
-  templates.unmap();
+  for (Templates& each : templates) each.unmap();
   generated.discard({0, kGuestAddressLimit});
   ++epoch;
   readers.dispose_of_unreachable();

@@ -4,6 +4,7 @@
 // Translated code never does, and it is dropped while the daemon is asked.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -33,6 +34,12 @@ struct Site {
   bool in_gate = false;
   std::optional<GuestPoint> point = std::nullopt;
   uint64_t next_boundary = UINT64_MAX;  // the first state point from the address on that is not midway
+
+  // Of `unit`, which in an image follows its record's header.
+  [[nodiscard]] abi::Scope scope() const {
+    return private_unit != nullptr ? private_unit->scope
+                                   : reinterpret_cast<const abi::RecordHeader*>(unit)[-1].scope;
+  }
 };
 
 // Each part is given the others that it needs. What concerns several of them is done here.
@@ -45,7 +52,7 @@ struct ProcessMemory {
   Modules modules{images, perf_map};
   Aliases aliases{space, generated};
   GeneratedCode generated{space, readers, arena, aliases, perf_map};
-  Templates templates;
+  std::array<Templates, abi::kModeCount> templates;
   uint32_t distant_samples = 0;      // detours from generated code to images that are out of its reach
   Array<uint64_t> unreported_sites;  // guest addresses: see runtime/misaligned_sites.h
   uint64_t unreplaced_accesses = 0;  // faults of misaligned loads and stores for which there was no thunk
@@ -54,6 +61,7 @@ struct ProcessMemory {
   ProcessMemory(const ProcessMemory&) = delete;
   ProcessMemory& operator=(const ProcessMemory&) = delete;
 
+  Templates& templates_of(abi::Mode mode) { return templates[static_cast<size_t>(mode)]; }
   [[nodiscard]] Site locate(uint64_t host_address) const;
 
   // Sends this process around one instruction of translated code, for good. False if it cannot.

@@ -35,7 +35,7 @@ void Templates::note_request() {
 }
 
 void instantiate(GeneratedCode& generated, const abi::TemplateView& from, const abi::CodeWindow& code,
-                 abi::Scope scope) {
+                 abi::Scope scope, abi::Mode mode) {
   Array<uint8_t> unit;
   unit.resize(from.unit().size());
   std::memcpy(unit.begin(), from.unit().data(), unit.size());
@@ -44,7 +44,7 @@ void instantiate(GeneratedCode& generated, const abi::TemplateView& from, const 
   for (const abi::Piece& piece : from.pieces())
     dependencies.add({code.entry + piece.offset, code.entry + piece.offset + piece.size()});
   generated.add_unit({unit.begin(), unit.size()}, code.entry,
-                     {{code.address, code.address + code.bytes.size()}, scope}, code.bytes.data(),
+                     {{code.address, code.address + code.bytes.size()}, scope, mode}, code.bytes.data(),
                      dependencies);
   unit.reset();
 }

@@ -35,6 +35,6 @@ class Templates {
 
 // Makes a private unit from a template that matches `code`, which is a copy of the window.
 void instantiate(GeneratedCode& generated, const abi::TemplateView& from, const abi::CodeWindow& code,
-                 abi::Scope scope);
+                 abi::Scope scope, abi::Mode mode);
 
 }  // namespace transom::code

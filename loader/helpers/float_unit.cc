@@ -24,6 +24,23 @@ uint32_t fpcr_for(uint32_t mxcsr, bool has_afp) {
   return abi::fpcr_from_mxcsr(mxcsr, has_afp) & ~(ignores_denormals(mxcsr) ? abi::kFpcrFlush : 0);
 }
 
+uint32_t with_inexact_unmasked(uint32_t mxcsr) { return mxcsr & ~(abi::kMxcsrInexact << abi::kMxcsrMaskShift); }
+
+// For an MXCSR that has all of the flags, and is about to replace the state's.
+void set_up_host(abi::ThreadState& state, uint32_t mxcsr) {
+  const bool hides_inexact = state.mxcsr_is_emulated && !abi::needs_emulation(state.mxcsr, state.has_afp);
+  const uint32_t before = hides_inexact ? with_inexact_unmasked(state.mxcsr) : state.mxcsr;
+  // Writing FPCR drains the pipeline.
+  const uint32_t fpcr = fpcr_for(mxcsr, state.has_afp);
+  if (fpcr != fpcr_for(before, state.has_afp)) set_fpcr(fpcr);
+  asm volatile("msr fpsr, xzr");
+  state.mxcsr_is_emulated = abi::needs_emulation(mxcsr, state.has_afp);
+  state.fpsr_triggers = abi::fpsr_triggers(mxcsr, state.has_afp);
+  if (ignores_denormals(mxcsr)) state.fpsr_triggers &= ~(abi::kFpsrUnderflow | abi::kFpsrDenormal);
+  state.careful_runs = state.mxcsr_is_emulated ? 0 : -1;
+  state.careful_fpsr_triggers = state.mxcsr_is_emulated ? abi::careful_fpsr_triggers(mxcsr) : 0;
+}
+
 }  // namespace
 
 void adopt_host_features(abi::ThreadState& state, uint64_t hwcap, uint64_t hwcap2) {
@@ -40,18 +57,15 @@ uint32_t read_mxcsr(const abi::ThreadState& state) {
   return state.current_mxcsr(static_cast<uint32_t>(fpsr));
 }
 
-// All of the flags are in `mxcsr` afterwards.
 void write_mxcsr(abi::ThreadState& state, uint32_t mxcsr) {
-  // Writing FPCR drains the pipeline.
-  const uint32_t fpcr = fpcr_for(mxcsr, state.has_afp);
-  if (fpcr != fpcr_for(state.mxcsr, state.has_afp)) set_fpcr(fpcr);
-  asm volatile("msr fpsr, xzr");
+  set_up_host(state, mxcsr);
   state.mxcsr = mxcsr;
-  state.mxcsr_is_emulated = abi::needs_emulation(mxcsr, state.has_afp);
-  state.fpsr_triggers = abi::fpsr_triggers(mxcsr, state.has_afp);
-  if (ignores_denormals(mxcsr)) state.fpsr_triggers &= ~(abi::kFpsrUnderflow | abi::kFpsrDenormal);
-  state.careful_runs = state.mxcsr_is_emulated ? 0 : -1;
-  state.careful_fpsr_triggers = state.mxcsr_is_emulated ? abi::careful_fpsr_triggers(mxcsr) : 0;
+}
+
+void hide_inexact(abi::ThreadState& state, uint32_t /*parameter*/) {
+  const uint32_t mxcsr = read_mxcsr(state);
+  set_up_host(state, (mxcsr & abi::kMxcsrInexact) != 0 ? mxcsr : with_inexact_unmasked(mxcsr));
+  state.mxcsr = mxcsr;
 }
 
 void load_mxcsr(abi::ThreadState& state, uint32_t /*parameter*/) { write_mxcsr(state, state.operands[0].low); }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "loader/helpers/float_unit.h"
+#include "loader/helpers/segments.h"
 #include "loader/linux/user_registers.h"
 #include "loader/x87/xsave.h"
 
@@ -19,7 +20,6 @@ constexpr uint64_t kRedZone = 128;
 constexpr uint64_t kResumeFlag = 1 << 16;
 constexpr uint64_t kIdFlag = 1 << 21;
 constexpr uint64_t kNestedTaskFlag = 1 << 14;
-constexpr uint64_t kUserSegments = 0x002b'0000'0000'0033;  // ss, fs, gs and cs
 constexpr uint64_t kContextFlags = 7;  // UC_FP_XSTATE, UC_SIGCONTEXT_SS, UC_STRICT_RESTORE_SS
 constexpr uint32_t kFirstMagic = 0x4650'5853;
 constexpr uint32_t kSecondMagic = 0x4650'5845;
@@ -33,7 +33,9 @@ struct Context {
   uint64_t gpr[abi::kGuestRegisters];
   uint64_t rip;
   uint64_t rflags;
-  uint64_t segments;
+  uint16_t cs;
+  uint16_t unused_selectors[2];
+  uint16_t ss;
   uint64_t error_code;
   uint64_t trap_number;
   SignalSet old_mask;
@@ -98,6 +100,12 @@ bool restore_vector_state(Thread& thread, uint64_t address) {
   return write_vector_state(thread, area, extension.components);
 }
 
+// Of cs or ss, at the user's level.
+bool restore_selector(Thread& thread, abi::Segment segment, uint16_t selector) {
+  return thread.state.segments.selectors[segment] == selector ||
+         helpers::load_selector(thread.state, segment, selector | 3);
+}
+
 }  // namespace
 
 bool push_frame(Thread& thread, const siginfo_t& info, const SignalAction& action, SignalSet mask,
@@ -117,6 +125,7 @@ bool push_frame(Thread& thread, const siginfo_t& info, const SignalAction& actio
   const uint64_t address = align_down(vector_state - sizeof(Frame), 16) - 8;
   if (on_alternate && !contains(signals.stack, address)) return false;
 
+  const auto& selectors = thread.state.segments.selectors;
   Frame frame = {action.restorer,
                  {.flags = kContextFlags,
                   .link = 0,
@@ -124,7 +133,9 @@ bool push_frame(Thread& thread, const siginfo_t& info, const SignalAction& actio
                   .gpr = {},
                   .rip = thread.registers.rip,
                   .rflags = thread.rflags() | (after_fault ? kResumeFlag : 0),
-                  .segments = kUserSegments,
+                  .cs = selectors[abi::kCs],
+                  .unused_selectors = {},
+                  .ss = selectors[abi::kSs],
                   .error_code = signals.error_code,
                   .trap_number = signals.trap_number,
                   .old_mask = mask,
@@ -144,6 +155,7 @@ bool push_frame(Thread& thread, const siginfo_t& info, const SignalAction& actio
   gpr[kRax] = 0;
   gpr[kRsp] = address;
   thread.registers.rip = action.handler;
+  restore_selector(thread, abi::kCs, abi::kCode64Selector);
   thread.state.direction = 1;
   thread.state.inert_flags &= ~abi::kTrapFlag;
   return true;
@@ -164,7 +176,8 @@ bool pop_frame(Thread& thread) {
   thread.set_rflags((context.rflags & ~kKept) | (thread.state.inert_flags & kKept));
   // Like the kernel, go on if the stack cannot be changed.
   change_stack(thread_data(thread).signals.stack, context.stack, gpr[kRsp]);
-  return restore_vector_state(thread, context.vector_state);
+  return restore_selector(thread, abi::kCs, context.cs) && restore_selector(thread, abi::kSs, context.ss) &&
+         restore_vector_state(thread, context.vector_state);
 }
 
 }  // namespace transom::os

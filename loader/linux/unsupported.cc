@@ -34,7 +34,7 @@ void report_instruction(uint64_t address) {
   uint8_t bytes[kLongestInstruction];
   size_t size = 0;
   while (size < sizeof bytes && copy_from_guest(bytes + size, address + size, 1)) ++size;
-  const auto mnemonic = cache::name_instruction({bytes, size});
+  const auto mnemonic = cache::name_instruction({bytes, size}, runtime::current_thread().state.segments.mode);
   Message message("unsupported instruction", mnemonic.empty() ? "" : " ", mnemonic);
   Path module;
   if (const auto mapping = find_mapped_file(AT_FDCWD, "/proc/self/", address, module)) {
@@ -132,11 +132,9 @@ void note_failed_call(uint32_t number, const Arguments& words, long result) {
 
 void note_fault(const runtime::GuestFault& fault, uint64_t address) {
   constexpr uint32_t kInterrupt80 = (0x80 << 3) | 2;
-  constexpr uint32_t kCodeSegment32 = 0x20;
   if (fault.signal == SIGILL && !is_deliberate(address)) remember(address, nullptr, 0);
   if (fault.trap_number != runtime::kGeneralProtection.trap_number) return;
   if (fault.error_code == kInterrupt80) remember(0, "int $0x80, the 32-bit system call", 0);
-  if (fault.error_code == kCodeSegment32) remember(0, "a branch to 32-bit code", 0);
 }
 
 void follow_refusal(uint32_t number, const Arguments& words) {

@@ -27,23 +27,21 @@ bool signal_pending(const Thread& thread) { return thread.signal_pending.load(st
 void forget_if_stale(Thread& thread) {
   const uint64_t epoch = code::epoch.load();
   if (epoch == thread.reader.seen_epoch.load(std::memory_order_relaxed)) return;
-  ThreadInternals& internals = *thread.internals;
-  std::memset(to_pointer(internals.lookup_table), 0, abi::kLookupTableSize);
-  thread.second_way = internals.lookup_table;
-  internals.second_way_wanted = 0;
+  thread.internals->lookup_tables.clear(thread);
   thread.reader.seen_epoch = epoch;
   // This thread may have been the last that could reach some code.
   code::process_memory.lock()->readers.dispose_of_unreachable();
 }
 
-void put_in_second_way(Thread& thread, const abi::LookupSlot& slot) {
-  ThreadInternals& internals = *thread.internals;
-  if (thread.second_way == internals.lookup_table) {
-    if (++internals.second_way_wanted < kSecondWayThreshold) return;
-    thread.second_way += abi::kLookupTableSize;
-    std::memset(to_pointer(thread.second_way), 0, kSecondWaySize);
-  }
-  second_way_slot(thread, slot.guest) = slot;
+void follow_mode(Thread& thread) {
+  LookupTables& tables = thread.internals->lookup_tables;
+  if (!tables.suit(thread)) tables.follow_mode(thread);
+}
+
+// For registers.rip, which in 32-bit mode may have yet to wrap.
+uint64_t find_entry(Thread& thread, Scope scope) {
+  thread.wrap_registers();
+  return code::find_entry(thread.registers.rip, scope, thread.state.segments.mode);
 }
 
 // A gate cannot be stepped through, and the bytes have only just been compared.
@@ -67,6 +65,7 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
     const bool runs_again = scope != Scope::kFunctions;
     thread.reader.leave_guest();
     if (signal_pending(thread) && !runs_again) {
+      thread.wrap_registers();
       os::deliver_signals(thread);
       continue;
     }
@@ -75,9 +74,10 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
       if (SingleStep::make_system_call(thread)) continue;
       scope = Scope::kInstruction;
     }
+    follow_mode(thread);
     forget_if_stale(thread);
+    const uint64_t entry = find_entry(thread, scope);
     const uint64_t rip = thread.registers.rip;
-    const uint64_t entry = code::find_entry(rip, scope);
     if (entry == 0) {
       const GuestFault fault = fetch_fault(code::process_memory.lock()->space, rip);
       os::raise_fault(thread, fault);
@@ -101,11 +101,12 @@ bool left_alone(const Thread& thread, const Interrupted& before) {
   const Registers& now = thread.registers;
   abi::Vector vectors[abi::kGuestRegisters];
   read_vector_registers(vectors);
-  return now.rip == before.registers.rip &&
+  return now.rip == before.registers.rip && thread.state.segments == before.segments &&
          abi::to_rflags(now.flags) == abi::to_rflags(before.registers.flags) &&
          std::memcmp(now.gpr, before.registers.gpr, sizeof now.gpr) == 0 &&
          std::memcmp(vectors, before.vectors, sizeof vectors) == 0 &&
          std::memcmp(&thread.state, &state, offsetof(abi::ThreadState, mxcsr)) == 0 &&
+         thread.state.mxcsr_is_emulated == state.mxcsr_is_emulated &&
          thread.state.mxcsr == state.current_mxcsr(before.fpsr) &&
          std::memcmp(&thread.state.x87, &state.x87, sizeof state.x87) == 0;
 }
@@ -144,6 +145,7 @@ void resume_after_signal(Thread& thread) {
   const Interrupted& before = thread.internals->interrupted;
   if (before.valid && !signal_pending(thread) && !thread.single_steps() && left_alone(thread, before) &&
       thread.reader.enter_guest() && before.epoch == thread.reader.seen_epoch) {
+    follow_mode(thread);
     transom_restore_interrupted(before.vectors, before.fpsr);
   }
   resume(thread);
@@ -168,22 +170,26 @@ extern "C" uint64_t transom_miss(Thread& thread, Miss miss) {
   count(statistics.lookup_misses);
   const uint64_t target = thread.registers.rip;
   if (miss == Miss::kRedo) thread.registers.rip ^= REDO_TAG;
+  LookupTables& tables = thread.internals->lookup_tables;
+  if (!tables.suit(thread)) [[unlikely]] {
+    if (target == abi::kNoGuestAddress) thread.registers.rip = thread.state.operands[0].high;
+    resume(thread);
+  }
   // A single step has ended here, and the next will not need a whole function.
   if (signal_pending(thread)) resume(thread);
-  const uint64_t entry =
-      code::find_entry(thread.registers.rip, miss == Miss::kRedo ? Scope::kFloatSlowPath : Scope::kFunctions);
+  const uint64_t entry = find_entry(thread, miss == Miss::kRedo ? Scope::kFloatSlowPath : Scope::kFunctions);
   reenter_or_resume(thread, entry);
   // The second way is for what the first cannot hold: an entry of the other kind, or one that had to make way.
   const bool fits = miss == ((entry & Entry::kInner) != 0 ? Miss::kInner : Miss::kOuter) &&
                     to_pointer<abi::LookupSlot>(thread.lookup_slot)->host == 0;
-  if (!fits) put_in_second_way(thread, {target, entry});
+  if (!fits) tables.put_in_second_way(thread, {target, entry});
   return entry;
 }
 
 // The second way has an entry of the other kind than the probe wanted.
 extern "C" uint64_t transom_adapt(Thread& thread) {
   start_sampling_detour(thread);
-  const uint64_t entry = code::find_entry(thread.registers.rip, Scope::kFunctions);
+  const uint64_t entry = find_entry(thread, Scope::kFunctions);
   reenter_or_resume(thread, entry);
   const ParkingLock memory;
   return code::adapt_entry(*memory, entry);
@@ -191,7 +197,8 @@ extern "C" uint64_t transom_adapt(Thread& thread) {
 
 extern "C" uint64_t transom_link(Thread& thread, uint64_t veneer) {
   start_sampling_detour(thread);
-  const uint64_t entry = code::find_entry_near(thread.registers.rip, veneer);
+  thread.wrap_registers();
+  const uint64_t entry = code::find_entry_near(thread.registers.rip, thread.state.segments.mode, veneer);
   reenter_or_resume(thread, entry);
   const ParkingLock memory;
   code::link_veneer(*memory, veneer, entry);
@@ -203,8 +210,16 @@ extern "C" void transom_system_call(Thread& thread) {
   if (has_unreported_sites.load(std::memory_order_relaxed)) [[unlikely]]
     report_misaligned_sites();
   const uint64_t next = thread.registers.rip;
-  thread.registers.gpr[abi::kR11] = thread.rflags();
-  os::system_call(thread);
+  if (thread.state.is_i386_call) {
+    thread.state.is_i386_call = false;
+    os::system_call_i386(thread);
+    thread.wrap_registers();
+    if (!thread.internals->lookup_tables.suit(thread)) resume(thread);
+  } else {
+    thread.registers.gpr[abi::kRcx] = next;
+    thread.registers.gpr[abi::kR11] = thread.rflags();
+    os::system_call(thread);
+  }
   if (thread.registers.rip != next || !thread.reader.enter_guest() || signal_pending(thread)) resume(thread);
 }
 

@@ -46,6 +46,7 @@ class Encoding {
     switch (opcode_) {
       case 0x80:
       case 0x81:
+      case 0x82:
       case 0x83: return extension() != 7;  // all but cmp
       case 0xf6:
       case 0xf7: return extension() == 2 || extension() == 3;  // not, neg
@@ -106,7 +107,6 @@ bool is_stack_fault(const Encoding& encoding, const Registers& registers) {
 }  // namespace
 
 GuestFault refined_by_instruction(GuestFault fault, const Registers& registers) {
-  constexpr GuestFault kStackFault = {SIGBUS, SI_KERNEL, 0, 12, 0};
   const Encoding encoding(registers.rip);
   if (fault.trap_number != kPageFaultTrap) return is_stack_fault(encoding, registers) ? kStackFault : fault;
   if (encoding.updates_memory()) fault.error_code |= kWriteAccess;

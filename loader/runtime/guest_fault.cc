@@ -22,6 +22,16 @@ bool is_resident(uint64_t address) {
   return (residency & 1) != 0;
 }
 
+// From what abi::describe gives.
+GuestFault selector_fault(uint32_t description) {
+  const auto kind = static_cast<abi::SelectorFault>(description >> 16);
+  GuestFault fault = kind == abi::SelectorFault::kForbidden ? kGeneralProtection
+                     : kind == abi::SelectorFault::kAbsent  ? GuestFault{SIGBUS, SI_KERNEL, 0, 11, 0}
+                                                            : kStackFault;
+  fault.error_code = description & 0xffff;
+  return fault;
+}
+
 }  // namespace
 
 GuestFault access_fault(const memory::Space& space, const FailedAccess& failure, uint32_t access) {
@@ -52,11 +62,8 @@ GuestFault trap_fault(const memory::Space& space, abi::Trap trap, uint64_t rip, 
     case abi::Trap::kDebug: return {SIGTRAP, TRAP_BRKPT, rip, 1, 0};
     case abi::Trap::kDivideError: return {SIGFPE, FPE_INTDIV, rip, 0, 0};
     case abi::Trap::kGeneralProtection: return kGeneralProtection;
-    case abi::Trap::kSelectorFault: {
-      GuestFault fault = kGeneralProtection;
-      fault.error_code = state.operands[0].low;
-      return fault;
-    }
+    case abi::Trap::kSelectorFault: return selector_fault(state.operands[0].low);
+    case abi::Trap::kOutOfBounds: return {SIGSEGV, SI_KERNEL, 0, 5, 0};
     case abi::Trap::kOverflow: return {SIGSEGV, SI_KERNEL, 0, 4, 0};
     case abi::Trap::kX87Exception:
       return {SIGFPE, floating_point_code(state.x87.status & ~state.x87.control), rip, 16, 0};

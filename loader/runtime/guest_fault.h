@@ -20,6 +20,7 @@ struct GuestFault {
 };
 
 inline constexpr GuestFault kGeneralProtection = {SIGSEGV, SI_KERNEL, 0, 13, 0};
+inline constexpr GuestFault kStackFault = {SIGBUS, SI_KERNEL, 0, 12, 0};
 
 inline constexpr uint32_t kPageFaultTrap = 14;
 // Bits of its error code.

@@ -58,6 +58,7 @@ void HostContext::interrupt_guest(const code::GuestPoint& point) {
   leave_guest(point);
   std::memcpy(kept.state, &thread_.state, sizeof kept.state);
   kept.registers = thread_.registers;
+  kept.segments = thread_.state.segments;
 }
 
 void HostContext::restore() {

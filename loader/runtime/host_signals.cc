@@ -77,7 +77,11 @@ void leave_to_fault(HostContext& context, const code::GuestPoint& point, const G
 void repair_or_fault(code::ProcessMemory& memory, HostContext& context, const code::Site& site,
                      const FailedAccess& failure) {
   const bool write = writes_memory(instruction_at(context.pc()));
-  if (!repair(memory, failure, write)) {
+  const bool is_32_bit = context.thread().state.segments.is_32_bit();
+  if (is_32_bit && failure.address >= abi::kAddressLimit32 && is_optimised(site.scope())) {
+    // The address should have wrapped: see loader/abi/segments.h.
+    leave_to_run(context, *site.point, Scope::kPreciseBlock);
+  } else if (!repair(memory, failure, write)) {
     leave_to_fault(context, *site.point, access_fault(memory.space, failure, write ? kWriteAccess : 0));
   } else if (site.private_unit != nullptr && site.private_unit->state != code::PrivateUnit::State::kLive) {
     // A store that stops its own unit would only revive it and fault again.

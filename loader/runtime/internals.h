@@ -6,6 +6,7 @@
 #include "loader/abi/variant.h"
 #include "loader/base/array.h"
 #include "loader/cache/access.h"
+#include "loader/runtime/lookup_tables.h"
 #include "loader/runtime/single_step.h"
 #include "loader/runtime/stub_layout.h"
 #include "loader/runtime/thread.h"
@@ -30,18 +31,6 @@ void transom_write_vectors(const void* vectors);
 
 namespace transom::runtime {
 
-// The second way of the lookup table, which the miss stubs probe with a hash of their own. `host` has
-// abi::Entry::kKind.
-// Short programs hardly need it, so it is left untouched until this many entries have wanted it. Till then the
-// stubs probe the first way again, whose outer entries have the same form.
-inline constexpr uint32_t kSecondWayThreshold = 16;
-inline constexpr uint64_t kSecondWaySize = sizeof(abi::LookupSlot) << SECOND_WAY_BITS;
-
-inline abi::LookupSlot& second_way_slot(const Thread& thread, uint64_t guest_address) {
-  const uint64_t index = (guest_address ^ guest_address >> SECOND_WAY_BITS) % (1 << SECOND_WAY_BITS);
-  return to_pointer<abi::LookupSlot>(thread.second_way)[index];
-}
-
 // See stepper.h.
 struct Stepping {
   uint64_t buffer = 0;  // a page, made executable when it is first needed
@@ -61,15 +50,15 @@ struct Interrupted {
   uint32_t fpsr;
   uint64_t host_registers[31];
   Registers registers;
+  abi::Segments segments;
   abi::Vector vectors[32];
   alignas(abi::ThreadState) std::byte state[offsetof(abi::ThreadState, vector_constants)];
 };
 
 struct ThreadInternals {
-  Range memory;               // empty for the main thread, whose memory is static, and for a borrower
-  Range return_stack;         // with its guard page, which is the lowest
-  uint64_t lookup_table = 0;  // the second way follows it
-  uint32_t second_way_wanted = 0;
+  Range memory;        // empty for the main thread, whose memory is static, and for a borrower
+  Range return_stack;  // with its guard page, which is the lowest
+  LookupTables lookup_tables;
 
   // See pause.h.
   std::atomic<int> id = 0;  // the kernel's, once the process has had a second thread

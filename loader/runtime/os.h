@@ -32,6 +32,8 @@ void publish_program(Range image, uint64_t stack_pointer);
 // The guest ran `syscall`. rip is the next instruction, and rcx and r11 are already set. Leave the result in
 // rax. Any register may be changed, rip included (to restart the call, or for sigreturn).
 void system_call(runtime::Thread& thread);
+// The same for `int $0x80`, in either mode. No register has been changed.
+void system_call_i386(runtime::Thread& thread);
 
 // Thread::signal_pending is set, and thread.registers are exact. Clears it, and builds the guest's frames.
 void deliver_signals(runtime::Thread& thread);

@@ -10,6 +10,7 @@ namespace transom::runtime {
 namespace {
 
 constexpr uint16_t kSyscall = 0x050f;
+constexpr uint16_t kInterrupt80 = 0x80cd;
 constexpr uint8_t kRepeatWhileUnequal = 0xf2;
 constexpr uint8_t kRepeat = 0xf3;
 
@@ -18,8 +19,8 @@ struct Repetition {
   bool compares = false;
 };
 
-// Of a string instruction with a 64-bit count.
-Repetition repetition_at(uint64_t address) {
+// Of a string instruction that counts in the whole of rcx.
+Repetition repetition_at(uint64_t address, bool is_32_bit) {
   constexpr std::string_view kOtherPrefixes = "\x26\x2e\x36\x3e\x64\x65\x66";
   constexpr std::string_view kComparing = "\xa6\xa7\xae\xaf";
   constexpr std::string_view kMoving = "\xa4\xa5\xaa\xab\xac\xad";
@@ -33,7 +34,7 @@ Repetition repetition_at(uint64_t address) {
     if (is_in(kComparing) || is_in(kMoving)) return {prefix, is_in(kComparing)};
     if (byte == kRepeat || byte == kRepeatWhileUnequal) {
       prefix = byte;
-    } else if (!is_in(kOtherPrefixes) && (byte & 0xf0) != 0x40) {
+    } else if (!is_in(kOtherPrefixes) && (is_32_bit || (byte & 0xf0) != 0x40)) {
       break;
     }
   }
@@ -49,7 +50,13 @@ void raise_step_trap(Thread& thread, int code) {
 // The processor raises no trap here: the kernel reports the end of the call to a tracer itself.
 bool SingleStep::make_system_call(Thread& thread) {
   Registers& registers = thread.registers;
-  if (read_guest<uint16_t>(registers.rip) != kSyscall) return false;
+  const std::optional<uint16_t> opcode = read_guest<uint16_t>(registers.rip);
+  if (opcode == kInterrupt80) {
+    registers.rip += sizeof kInterrupt80;
+    os::system_call_i386(thread);
+    return true;
+  }
+  if (opcode != kSyscall || thread.state.segments.is_32_bit()) return false;
   registers.gpr[abi::kRcx] = registers.rip += sizeof kSyscall;
   registers.gpr[abi::kR11] = thread.rflags();
   os::system_call(thread);
@@ -62,7 +69,8 @@ void SingleStep::begin(Thread& thread, uint64_t host_address) {
   has_ended_ = false;
   traps_ = !std::exchange(spares_next_, false) || thread.is_stepped;
   uint64_t& count = thread.registers.gpr[abi::kRcx];
-  if (const Repetition repetition = repetition_at(rip_); repetition.prefix != 0 && count > 1) {
+  const Repetition repetition = repetition_at(rip_, thread.state.segments.is_32_bit());
+  if (repetition.prefix != 0 && count > 1) {
     withheld_count_ = std::exchange(count, 1) - 1;
     repeats_while_equal_ = repetition.compares ? std::optional(repetition.prefix == kRepeat) : std::nullopt;
   }

@@ -162,7 +162,6 @@ function transom_link_stub
 2:	br	x17
 
 function transom_system_call_stub
-	mov	x1, x29
 	enter_loader x29
 	bl	transom_system_call
 	leave_loader

@@ -32,13 +32,13 @@ static_assert(abi::kNoGuestAddress == NO_GUEST_ADDRESS);
 // A thread's memory, from the bottom up. Each part is touched from its top, and most of it never.
 //
 //   guard page, return stack | a page for stepping, signal stack | loader stack, Thread, ThreadInternals |
-//   lookup table | second way
+//   LookupTables
 constexpr uint64_t kLargestPage = 64 * kKiB;
 constexpr uint64_t kReturnStackSize = 256 * kKiB;
 constexpr uint64_t kSignalStackSize = 128 * kKiB;
 constexpr uint64_t kLoaderStackSize = 192 * kKiB;
 constexpr uint64_t kStacksSize = kReturnStackSize + kSignalStackSize + kLoaderStackSize;
-constexpr uint64_t kMemorySize = kLargestPage + kStacksSize + abi::kLookupTableSize + kSecondWaySize;
+constexpr uint64_t kMemorySize = kLargestPage + kStacksSize + LookupTables::kSize;
 static_assert(kStacksSize % kLargestPage == 0 && abi::kLookupTableSize == kLargestPage);
 // Of a loader stack: more than a thread uses on its way into vfork.
 constexpr uint64_t kLenderDepth = 24 * kKiB;
@@ -60,7 +60,7 @@ Thread& lay_out(uint64_t bottom, uint64_t top) {
   Thread& thread = storage->thread;
   thread.internals = &storage->internals;
   thread.os_data = os::create_thread_data(storage->os_room);
-  thread.second_way = thread.lookup_slot = thread.internals->lookup_table = bottom + kStacksSize;
+  thread.internals->lookup_tables.start(thread, bottom + kStacksSize);
   thread.loader_stack_top = address;
   thread.return_stack_top = bottom + kReturnStackSize;
   thread.internals->return_stack = {bottom, thread.return_stack_top};
@@ -135,8 +135,7 @@ Thread* create_vfork_child(const Thread& parent) {
   const uint64_t bottom = parent.internals->return_stack.begin;
   Thread& child = lay_out(bottom, parent.loader_stack_top - kLenderDepth);
   child.borrows_memory = true;
-  child.second_way = parent.second_way;
-  child.reader.seen_epoch = parent.reader.seen_epoch.load();
+  child.internals->lookup_tables.borrow(child, parent, parent.internals->lookup_tables);
   // If the parent is very deep it loses some return pairs to the child's, which only makes those returns
   // slower.
   child.return_stack_top = std::max(parent.return_stack_pointer, bottom + (kReturnStackSize / 2));

@@ -61,6 +61,13 @@ struct Thread {
     state.direction = (value & abi::kDirectionFlag) != 0 ? -1 : 1;
     state.inert_flags = value & abi::kInertFlags;
   }
+  // In 32-bit mode, clears the high halves of rip and of the registers that the guest can name.
+  void wrap_registers() {
+    if (!state.segments.is_32_bit()) [[likely]]
+      return;
+    registers.rip %= abi::kAddressLimit32;
+    for (unsigned number = 0; number < abi::kR8; ++number) registers.gpr[number] %= abi::kAddressLimit32;
+  }
 };
 
 // Also valid in a host signal handler. It lives in TPIDR_EL0.

@@ -65,7 +65,7 @@ TEST_CASE("a check names just the instructions that would run") {
   for (const char* name : {"does_not_ask", "does_not_ask_static"}) {
     const Outcome outcome = check_guest(name);
     CHECK(outcome.status == 1);
-    CHECK_MESSAGE(outcome.out.ends_with("before them: int $0x80 (1) vpxord (1)\n"), outcome.out);
+    CHECK_MESSAGE(outcome.out.ends_with("before them: vpxord (1)\n"), outcome.out);
   }
 }
 

@@ -4,9 +4,7 @@ __attribute__((noinline)) void never_called(void) { __asm__ volatile("vpord %zmm
 __attribute__((noinline)) static void if_supported(void) { __asm__ volatile("vpandd %zmm0, %zmm0, %zmm0"); }
 
 #ifdef DOES_NOT_ASK
-__attribute__((noinline)) static void regardless(void) {
-  __asm__ volatile("vpxord %zmm0, %zmm0, %zmm0; int $0x80");
-}
+__attribute__((noinline)) static void regardless(void) { __asm__ volatile("vpxord %zmm0, %zmm0, %zmm0"); }
 #endif
 
 int main(int count, char** words) {

@@ -129,6 +129,28 @@ TEST_CASE("SSE4A and CLZERO") {
   CHECK(amd_output_of("streaming_stores") == "64 128, 1.5 0 2.5 0\n");
 }
 
+std::string modes_output_of(const std::string& name) {
+  return check_same_as_native({{runfile("tests/processor/modes"), name}}).out;
+}
+
+TEST_CASE("one thread runs the same bytes in either mode by turns") {
+  CHECK(modes_output_of("same_bytes") == "1000 0\n");
+}
+
+TEST_CASE("32-bit addresses, the stack and branches wrap at 4 GiB") {
+  CHECK(modes_output_of("wrapping") == "77 77 5 5 42\n");
+}
+
+TEST_CASE("a 64-bit handler sees faults of 32-bit code, and returns to it") {
+  CHECK(modes_output_of("faults") ==
+        "signal 11 trap 14 cs 23 address 0x8\nsignal 11 trap 5 cs 23 address (nil)\n"
+        "signal 11 trap 4 cs 23 address (nil)\n10\n");
+}
+
+TEST_CASE("inexact x87 arithmetic at 53 bits leaves MXCSR alone, and SSE still sets it") {
+  CHECK(modes_output_of("separate_flags") == "1f80 1f80 1f80 1f80 1fa0 1fa0\n");
+}
+
 TEST_CASE("GCC takes the processor for a Zen" * doctest::skip(!kHostIsX86)) {
   // It prints the compiler's command, and runs nothing.
   const Outcome outcome =

@@ -189,8 +189,9 @@ TEST_CASE("a report of misaligned sites is checked, and stored once") {
   const OpenImage image = daemon.open(guest_path("tiny1"));
   const auto report = [&](std::vector<uint64_t> words, abi::Ordering ordering = abi::Ordering::kOrdered) {
     words.insert(words.begin(), sizeof(abi::Ticket) / sizeof(uint64_t), 0);
-    return daemon.call({.op = Op::kReportMisaligned, .variant = {.ordering = ordering}, .module = image.module},
-                       {reinterpret_cast<const uint8_t*>(words.data()), words.size() * sizeof(uint64_t)});
+    return daemon.call(
+        {.op = Op::kReportMisaligned, .variant = {abi::FeatureLevel::kBase, ordering}, .module = image.module},
+        {reinterpret_cast<const uint8_t*>(words.data()), words.size() * sizeof(uint64_t)});
   };
   CHECK(report({}).text() == "malformed list of sites");
   CHECK(report({image.entry, 0}).text() == "the address is outside the code");

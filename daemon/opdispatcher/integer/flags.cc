@@ -55,9 +55,9 @@ void pushf(Dispatcher& d) {
 void popf(Dispatcher& d) {
   const unsigned size = d.instruction().operand_size;
   const Value top = d.gpr(abi::kRsp);
-  const Value word = d.load(size, top, ir::Access::kStack);
+  const Value word = d.load_from_stack(size, top);
   set_rflags(d, size, word);
-  d.set_gpr(abi::kRsp, 8, d.offset(top, size));
+  d.set_stack_pointer(top, size);
 }
 
 template <uint64_t bit>
@@ -92,7 +92,8 @@ Value branch_condition(Dispatcher& d) {
   const unsigned size = instruction.address_size;
   const Value counter = d.gpr(abi::kRcx);
   if (instruction.opcode == kJrcxz) return d.compare(Condition::kEqual, size, counter, d.constant(0));
-  const Value left = d.sub(size, counter, d.constant(1));
+  Value left = d.sub(wide(size), counter, d.constant(1));
+  if (size == 2) left = d.zero_extend(left, size);
   d.set_gpr(abi::kRcx, size, left);
   if (instruction.opcode == kLoop) return left;
   const Value goes_on = d.test(instruction.opcode == kLoopne ? Condition::kNotEqual : Condition::kEqual);
@@ -111,8 +112,8 @@ void set_rflags(Dispatcher& d, unsigned size, Value word) {
 void add_flag_handlers(HandlerTable& table) {
   table[ZYDIS_MNEMONIC_LAHF] = lahf;
   table[ZYDIS_MNEMONIC_SAHF] = sahf;
-  table[ZYDIS_MNEMONIC_PUSHF] = table[ZYDIS_MNEMONIC_PUSHFQ] = pushf;
-  table[ZYDIS_MNEMONIC_POPF] = table[ZYDIS_MNEMONIC_POPFQ] = popf;
+  table[ZYDIS_MNEMONIC_PUSHF] = table[ZYDIS_MNEMONIC_PUSHFD] = table[ZYDIS_MNEMONIC_PUSHFQ] = pushf;
+  table[ZYDIS_MNEMONIC_POPF] = table[ZYDIS_MNEMONIC_POPFD] = table[ZYDIS_MNEMONIC_POPFQ] = popf;
   table[ZYDIS_MNEMONIC_CLC] = set_carry<0>;
   table[ZYDIS_MNEMONIC_STC] = set_carry<1>;
   table[ZYDIS_MNEMONIC_CMC] = cmc;

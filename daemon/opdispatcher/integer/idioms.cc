@@ -33,6 +33,14 @@ void free_frame(Dispatcher& d) {
   set_parity_and_adjust(d, top, d.bit_xor(8, old, d.constant(d.operand(1).value & 16)));
 }
 
+// See frontend::GuestFunction::instructions.
+void take_own_address(Dispatcher& d) {
+  const Value next = d.guest_address(d.instruction().next());
+  if (d.operand(0).kind == OperandKind::kNone) return d.push(4, next);
+  d.store_on_stack(4, d.gpr(abi::kRsp), -4, next);
+  d.set_gpr(d.operand(0).number, 8, next);
+}
+
 // `xor r, r` and `sub r, r`, which do not depend on the register.
 void clear(Dispatcher& d) {
   const Value zero = d.constant(0);
@@ -63,6 +71,7 @@ Handler idiom_for(const Dispatcher& d) {
   };
   switch (d.instruction().mnemonic) {
     case ZYDIS_MNEMONIC_ADD: return frees_frame(d) ? free_frame : nullptr;
+    case ZYDIS_MNEMONIC_CALL: return d.instruction().flow == frontend::Flow::kNext ? take_own_address : nullptr;
     case ZYDIS_MNEMONIC_SUB: return is_reflexive() ? clear : nullptr;
     case ZYDIS_MNEMONIC_AND: return masks_part() ? bitwise_in_place<Op::kAnd> : nullptr;
     case ZYDIS_MNEMONIC_OR: return masks_part() ? bitwise_in_place<Op::kOr> : nullptr;

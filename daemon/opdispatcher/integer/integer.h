@@ -9,6 +9,7 @@ namespace transom::opdispatcher {
 
 void add_arithmetic_handlers(HandlerTable& table);
 void add_bit_handlers(HandlerTable& table);
+void add_dropped_handlers(HandlerTable& table);
 void add_exchange_handlers(HandlerTable& table);
 void add_flag_handlers(HandlerTable& table);
 void add_move_handlers(HandlerTable& table);
@@ -16,6 +17,7 @@ void add_multiply_handlers(HandlerTable& table);
 void add_segment_handlers(HandlerTable& table);
 void add_shift_handlers(HandlerTable& table);
 void add_system_handlers(HandlerTable& table);
+void add_transfer_handlers(HandlerTable& table);
 
 // The size of the IR ops that compute a result of this many bytes.
 constexpr unsigned wide(unsigned size) { return std::max(size, 4U); }
@@ -55,8 +57,26 @@ inline void write_if(Dispatcher& d, Value truth, const Operand& destination, Val
 
 // As popf does, from a word of `size` bytes.
 void set_rflags(Dispatcher& d, unsigned size, Value word);
+
+struct FarPointer {
+  Value offset;
+  Value selector;
+};
+FarPointer read_far_pointer(Dispatcher& d, const Operand& pointer);
 Value selector_of(Dispatcher& d, unsigned segment);
-void load_segment(Dispatcher& d, unsigned segment, Value selector);
+// Faults if the selector may not be loaded.
+void check_selector(Dispatcher& d, unsigned segment, Value selector);
+// Loads one that has been checked. True if the mode has changed, after which only go_to may follow.
+Value load_selector(Dispatcher& d, unsigned segment, Value selector);
+void go_to(Dispatcher& d, Value target, Value has_changed_mode);
+// Both, for an instruction that is otherwise complete.
+void finish_loading_segment(Dispatcher& d, unsigned segment, Value selector);
+
+// For a trap that is reported after its instruction. The state point must not be past that, since a thread may
+// be resumed from it with no trap.
+inline void note_length(Dispatcher& d) {
+  d.store_state(8, Dispatcher::helper_word(0), d.constant(d.instruction().length));
+}
 
 inline Value top_bit(Dispatcher& d, Value value, unsigned size) { return d.extract(value, 8 * size - 1, 1); }
 inline Value is_zero(Dispatcher& d, Value value, unsigned size) {

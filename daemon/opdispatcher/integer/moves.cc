@@ -13,16 +13,14 @@ Value read_any(Dispatcher& d, const Operand& source) {
   return source.kind == OperandKind::kSegment ? selector_of(d, source.number) : d.read(source);
 }
 
-void write_any(Dispatcher& d, const Operand& destination, Value value) {
-  if (destination.kind != OperandKind::kSegment) return d.write(destination, value);
-  load_segment(d, destination.number, value);
-}
-
 void mov(Dispatcher& d) {
   if (d.operand(0).kind == OperandKind::kOther || d.operand(1).kind == OperandKind::kOther) {
     return d.trap(abi::Trap::kGeneralProtection);  // a control or debug register
   }
-  write_any(d, d.operand(0), read_any(d, d.operand(1)));
+  const Value value = read_any(d, d.operand(1));
+  if (d.operand(0).kind != OperandKind::kSegment) return d.write(0, value);
+  check_selector(d, d.operand(0).number, value);
+  finish_loading_segment(d, d.operand(0).number, value);
 }
 
 void movzx(Dispatcher& d) { d.write(0, d.read_unsigned(d.operand(1))); }
@@ -35,7 +33,7 @@ void movsx(Dispatcher& d) {
 
 void lea(Dispatcher& d) {
   const Operand& source = d.operand(1);
-  if (d.operand(0).size == 8 || source.rip_relative) {
+  if (d.operand(0).size == 8 || source.rip_relative || d.instruction().address_size == 2) {
     return d.write(0, d.zero_extend(d.effective_address(source), d.instruction().address_size));
   }
   // In 32 bits throughout, so that the result needs no cutting down.
@@ -78,13 +76,15 @@ void push(Dispatcher& d) { d.push(d.instruction().operand_size, read_any(d, d.op
 void pop(Dispatcher& d) {
   const unsigned size = d.instruction().operand_size;
   const Value top = d.gpr(kRsp);
-  const Value value = d.load(size, top, ir::Access::kStack);
+  const Value value = d.load_from_stack(size, top);
   Operand destination = d.operand(0);
   // The destination is taken with rsp already raised.
   if (destination.is_memory() && destination.number == kRsp) destination.value += size;
-  if (destination.kind != OperandKind::kGpr) write_any(d, destination, value);
-  d.set_gpr(kRsp, 8, d.offset(top, size));
+  if (destination.is_memory()) d.write(destination, value);
+  if (destination.kind == OperandKind::kSegment) check_selector(d, destination.number, value);
+  d.set_stack_pointer(top, size);
   if (destination.kind == OperandKind::kGpr) d.write(destination, value);
+  if (destination.kind == OperandKind::kSegment) finish_loading_segment(d, destination.number, value);
 }
 
 void enter(Dispatcher& d) {
@@ -93,20 +93,20 @@ void enter(Dispatcher& d) {
   const Value top = d.gpr(kRsp);
   const Value old_frame = d.gpr(kRbp);
   const Value frame = d.offset(top, -size);
-  d.store(size, frame, old_frame, ir::Access::kStack);
+  d.store_on_stack(size, top, -size, old_frame);
   for (int64_t i = 1; i <= level; ++i) {
-    const Value link = i == level ? frame : d.load(size, d.offset(old_frame, -size * i));
-    d.store(size, d.offset(top, -size * (i + 1)), link, ir::Access::kStack);
+    const Value link = i == level ? frame : d.load(size, d.stack_address(old_frame, -size * i));
+    d.store_on_stack(size, top, -size * (i + 1), link);
   }
   d.set_gpr(kRbp, size, frame);
-  d.set_gpr(kRsp, 8, d.offset(top, -size * (level + 1) - (d.operand(0).value & 0xffff)));
+  d.drop_from_stack((-size * (level + 1)) - (d.operand(0).value & 0xffff));
 }
 
 void leave(Dispatcher& d) {
   const unsigned size = d.instruction().operand_size;
   const Value frame = d.gpr(kRbp);
-  const Value saved = d.load(size, frame, ir::Access::kStack);
-  d.set_gpr(kRsp, 8, d.offset(frame, size));
+  const Value saved = d.load_from_stack(size, frame);
+  d.set_stack_pointer(frame, size);
   d.set_gpr(kRbp, size, saved);
 }
 

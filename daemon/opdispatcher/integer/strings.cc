@@ -10,6 +10,7 @@ using abi::kRax;
 using abi::kRcx;
 using abi::kRdi;
 using abi::kRsi;
+using frontend::SegmentBase;
 using ir::Access;
 using ir::BlockId;
 
@@ -30,7 +31,8 @@ class StringInstruction {
     const bool writes = kind_ == kMovs || kind_ == kStos;
     if (writes) d_.emit(Op::kFence, 0);
     const BlockId elements = d_.new_block();
-    if (address_size_ == 8 && d_.instruction().segment == frontend::SegmentBase::kNone) {
+    if (address_size_ == d_.word_size() && d_.instruction().segment == SegmentBase::kNone &&
+        destination_segment() == SegmentBase::kNone) {
       if (writes) chunks(elements);
       if (can_skip_words()) skip_words(elements);
     }
@@ -42,8 +44,10 @@ class StringInstruction {
  private:
   static constexpr unsigned kLargeChunk = 32;
 
+  [[nodiscard]] SegmentBase destination_segment() const { return d_.implicit_segment(SegmentBase::kEs); }
+
   void advance(unsigned reg, Value step) {
-    d_.set_gpr(reg, address_size_, d_.add(address_size_, d_.gpr(reg), step));
+    d_.set_gpr(reg, address_size_, d_.add(wide(address_size_), d_.gpr(reg), step));
   }
 
   void advance_pointers(Value step) {
@@ -54,7 +58,7 @@ class StringInstruction {
   void one_element(Access access) {
     const bool from_memory = kind_ != kStos && kind_ != kScas;
     const Value source = from_memory ? d_.load(size_, d_.linear_address(d_.gpr(kRsi)), access) : d_.gpr(kRax);
-    const Value destination = d_.zero_extend(d_.gpr(kRdi), address_size_);
+    const Value destination = d_.linear_address(d_.gpr(kRdi), destination_segment());
     if (kind_ == kLods) {
       d_.set_gpr(kRax, size_, source);
     } else if (kind_ == kMovs || kind_ == kStos) {

@@ -22,14 +22,14 @@ void fault(Dispatcher& d) {
   d.trap(trap);
 }
 
-// The state point must not be past the instruction, since a thread may be resumed from it with no trap.
 template <Trap trap>
 void trap_after(Dispatcher& d) {
-  d.store_state(8, Dispatcher::helper_word(0), d.constant(d.instruction().length));
+  note_length(d);
   d.trap(trap);
 }
 
-// Linux opens two of the gates to user code. The error code of any other names its place in the table.
+// Linux opens two gates to user code, beside that for system calls. The error code of any other names its place
+// in the table.
 void interrupt(Dispatcher& d) {
   constexpr unsigned kInInterruptTable = 2;
   const unsigned number = d.operand(0).value & 0xff;

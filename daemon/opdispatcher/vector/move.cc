@@ -136,12 +136,12 @@ void extend(Vectors& v) {
 
 void clear_upper_halves(Vectors& v) {
   const Value zero = v.zero();
-  for (unsigned i = 0; i < abi::kGuestRegisters; ++i) v.d.store_context(ir::upper_slot(i), zero);
+  for (unsigned i = 0; i < v.d.register_count(); ++i) v.d.store_context(ir::upper_slot(i), zero);
 }
 
 void clear_all(Vectors& v) {
   clear_upper_halves(v);
-  for (unsigned i = 0; i < abi::kGuestRegisters; ++i) v.d.store_context(ir::vector_slot(i), v.zero());
+  for (unsigned i = 0; i < v.d.register_count(); ++i) v.d.store_context(ir::vector_slot(i), v.zero());
 }
 
 constexpr Row kRows[] = {

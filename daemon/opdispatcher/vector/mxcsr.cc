@@ -24,7 +24,9 @@ constexpr vector::Row kRows[] = {{BOTH(LDMXCSR), load_mxcsr}, {BOTH(STMXCSR), st
 }  // namespace
 
 Value read_mxcsr(Dispatcher& d) {
-  const Value status = d.emit(Op::kReadFloatStatus, 8);
+  Value status = d.emit(Op::kReadFloatStatus, 8);
+  // There x87 arithmetic may have raised a flag.
+  if (d.word_size() == 4) status = d.select(8, d.emit(Op::kMxcsrIsEmulated, 8), d.constant(0), status);
   Value mxcsr = d.load_state(4, kStored);
   unsigned shift = 0;
   for (const uint32_t flags : {abi::kFpsrInvalid, abi::kFpsrOtherFlags}) {

@@ -23,7 +23,7 @@ constexpr unsigned kStackSize = sizeof(abi::X87Image::stack);
 constexpr size_t kHeaderAt = offsetof(abi::XsaveArea, components);
 constexpr uint64_t kMxcsrComponents = kSseComponent | kAvxComponent;
 
-// Sixteen vector slots of the guest context, and where they lie in the area.
+// A row of vector slots of the guest context, and where they lie in the area.
 struct VectorBank {
   ir::Slot first_slot;
   size_t at;
@@ -105,7 +105,7 @@ Value register_address(Dispatcher& d, Value bank, unsigned number) {
 // Registers move two at a time, so that their accesses can pair.
 void save_bank(Dispatcher& d, VectorBank bank) {
   const Value address = area_address(d, bank.at);
-  for (unsigned i = 0; i < abi::kGuestRegisters; i += 2) {
+  for (unsigned i = 0; i < d.register_count(); i += 2) {
     const std::array pair = {d.load_context(bank.first_slot + i), d.load_context(bank.first_slot + i + 1)};
     for (const unsigned j : {0, 1})
       d.emit(Op::kStoreVector, 16, {register_address(d, address, i + j), pair[j]});
@@ -115,7 +115,7 @@ void save_bank(Dispatcher& d, VectorBank bank) {
 void load_bank(Dispatcher& d, VectorBank bank) {
   const Value address = area_address(d, bank.at);
   const auto load = [&](unsigned i) { return d.emit(Op::kLoadVector, 16, {register_address(d, address, i)}); };
-  for (unsigned i = 0; i < abi::kGuestRegisters; i += 2) {
+  for (unsigned i = 0; i < d.register_count(); i += 2) {
     d.begin_guest_instruction(d.instruction().address);  // a fault here restarts it
     const std::array pair = {load(i), load(i + 1)};
     for (const unsigned j : {0, 1}) d.store_context(bank.first_slot + i + j, pair[j]);
@@ -124,11 +124,11 @@ void load_bank(Dispatcher& d, VectorBank bank) {
 
 void reset_bank(Dispatcher& d, VectorBank bank) {
   const Value zero = zero_vector(d);
-  for (unsigned i = 0; i < abi::kGuestRegisters; ++i) d.store_context(bank.first_slot + i, zero);
+  for (unsigned i = 0; i < d.register_count(); ++i) d.store_context(bank.first_slot + i, zero);
 }
 
 void touch_end(Dispatcher& d, VectorBank bank) {
-  d.load(1, area_address(d, bank.at + sizeof(abi::Vector) * abi::kGuestRegisters - 1));
+  d.load(1, area_address(d, bank.at + sizeof(abi::Vector) * d.register_count() - 1));
 }
 
 void fxsave(Dispatcher& d) {
