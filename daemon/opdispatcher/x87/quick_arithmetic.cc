@@ -31,6 +31,10 @@ Term is_smaller(const Number& a, const Number& b) {
 // Bit 14 of the sum tells an exponent in the middle half of its range.
 Term middle_bit(const Term& head) { return (head + 0x2000) << 49; }
 
+std::optional<Double> with_bits(const std::optional<Double>& host, Term (*change)(const Term&)) {
+  return host ? std::optional(Double{change(host->bits), host->reach, host->is_single}) : std::nullopt;
+}
+
 }  // namespace
 
 void QuickArithmetic::give_up_if(const Term& truth) {
@@ -65,9 +69,15 @@ void QuickArithmetic::require_normal(Number& number) {
 
 Number QuickArithmetic::from_float(const Term& bits, unsigned size) {
   const Format format(size);
+  const Term exponent = bits >> format.fraction_bits & format.infinite;
+  give_up_if(choose((exponent + 1) & (format.infinite - 1), 0, bits << (65 - format.bits)));
+  return from_normal_float(bits, size);
+}
+
+Number QuickArithmetic::from_normal_float(const Term& bits, unsigned size) {
+  const Format format(size);
   const Term not_zero = bits << (65 - format.bits);
   const Term exponent = bits >> format.fraction_bits & format.infinite;
-  give_up_if(choose((exponent + 1) & (format.infinite - 1), 0, not_zero));
   return {choose(not_zero, bits << (63 - format.fraction_bits) | kTopBit, 0),
           choose(not_zero, exponent + format.rebias(), 0) | bits >> (format.bits - 1) << 15, true};
 }
@@ -80,11 +90,13 @@ Number QuickArithmetic::from_integer(const Term& integer) {
 }
 
 Number QuickArithmetic::negated(const Number& number) {
-  return {number.significand, number.head ^ kSign, number.is_ordinary};
+  return {number.significand, number.head ^ kSign, number.is_ordinary,
+          with_bits(number.host, [](const Term& bits) { return bits ^ kTopBit; })};
 }
 
 Number QuickArithmetic::absolute(const Number& number) {
-  return {number.significand, exponent_of(number), number.is_ordinary};
+  return {number.significand, exponent_of(number), number.is_ordinary,
+          with_bits(number.host, [](const Term& bits) { return bits & ~kTopBit; })};
 }
 
 Number QuickArithmetic::finish(const abi::Unrounded<Term>& exact, const Term& head, const Term& head_of_zero,
@@ -129,6 +141,17 @@ Term QuickArithmetic::to_float(const Number& number, unsigned size) {
   rounded_up_ = abi::step_to_nearest(exact);
   return (exact.high + rounded_up_ + (exponent << format.fraction_bits)) | sign_of(number.head)
                                                                                << (format.bits - 16);
+}
+
+Term QuickArithmetic::to_integer(const Number& number, unsigned size, const Term& truncates) {
+  const Term fraction_bits = kBias + 63 - exponent_of(number);
+  const abi::Long<Term> exact = {choose(is_below(fraction_bits, 64), number.significand >> fraction_bits, 0),
+                                 choose(is_below(fraction_bits, 65), number.significand << (0 - fraction_bits),
+                                        is_below(0, number.significand))};
+  rounded_up_ = choose(truncates, 0, abi::step_to_nearest(exact));
+  const Term magnitude = exact.high + rounded_up_;
+  give_up_if((fraction_bits - 1) >> 63 | magnitude >> ((8 * size) - 1));
+  return choose(sign_of(number.head), 0 - magnitude, magnitude);
 }
 
 Term QuickArithmetic::compare(const Number& a, const Number& b) {

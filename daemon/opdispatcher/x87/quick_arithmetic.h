@@ -3,11 +3,21 @@
 // loader/abi/long_arithmetic.h.
 #pragma once
 
+#include <optional>
+
 #include "daemon/opdispatcher/dispatcher.h"
 #include "daemon/opdispatcher/term.h"
 #include "loader/abi/long_arithmetic.h"
 
 namespace transom::opdispatcher::x87 {
+
+// A zero or a normal number of the host's: see HostArithmetic.
+struct Double {
+  Term bits;
+  int reach = 0;               // unless it is zero, it lies within 2^±reach
+  bool is_single = false;      // known to have no more than 24 significant bits
+  Value value = ir::kNoValue;  // a vector, once one has been needed
+};
 
 struct Number {
   Term significand;
@@ -15,6 +25,7 @@ struct Number {
   // Known to be zero, or normal and within 2^±8192. Sums may stray from there by 66 each, for the
   // length of a run. No operation on two such numbers can wrap the exponent back into that range.
   bool is_ordinary = false;
+  std::optional<Double> host = std::nullopt;  // the same number
 };
 
 class QuickArithmetic {
@@ -29,6 +40,8 @@ class QuickArithmetic {
   void require_normal(Number& number);
 
   Number from_float(const Term& bits, unsigned size);
+  // Of one that is known to be zero or normal.
+  static Number from_normal_float(const Term& bits, unsigned size);
   static Number from_integer(const Term& integer);
   static Number negated(const Number& number);
   static Number absolute(const Number& number);
@@ -38,6 +51,7 @@ class QuickArithmetic {
   Number multiply(const Number& a, const Number& b);
   Number divide(const Number& a, const Number& b);
   Term to_float(const Number& number, unsigned size);
+  Term to_integer(const Number& number, unsigned size, const Term& truncates);
   // Of comparable numbers: 0 for less, 1 for equal and 2 for greater.
   static Term compare(const Number& a, const Number& b);
 

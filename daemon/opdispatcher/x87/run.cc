@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <optional>
 #include <utility>
 
-#include "daemon/opdispatcher/x87/quick_arithmetic.h"
+#include "daemon/opdispatcher/x87/host_arithmetic.h"
 #include "daemon/opdispatcher/x87/unit.h"
 
 namespace transom::opdispatcher::x87 {
@@ -20,7 +21,9 @@ constexpr size_t kLongestRun = 24;
 enum class Step : uint8_t {
   kNone,
   kArithmetic,
-  kCompare,
+  kSquareRoot,  // which only the host's arithmetic has, and so is a run by itself
+  kCompare,     // into the flags
+  kCompareIntoStatus,
   kPush,  // its operand
   kPushConstant,
   kCopy,   // the top of the stack to another register
@@ -31,9 +34,10 @@ enum class Step : uint8_t {
 
 struct Form {
   Step step = Step::kNone;
-  bool pops = false;
+  uint8_t pops = 0;
   bool is_integer = false;
   bool into_operand = false;  // an arithmetic result
+  bool truncates = false;
 };
 
 // clang-format off
@@ -46,10 +50,16 @@ Form memory_form_of(abi::X87Opcode opcode) {
     case kFiadd16: case kFimul16: case kFisub16: case kFisubr16: case kFidiv16: case kFidivr16:
     case kFiadd32: case kFimul32: case kFisub32: case kFisubr32: case kFidiv32: case kFidivr32:
       return {.step = Step::kArithmetic, .is_integer = true};
+    case kFcom32: case kFcom64: return {Step::kCompareIntoStatus};
+    case kFcomp32: case kFcomp64: return {.step = Step::kCompareIntoStatus, .pops = 1};
+    case kFist16: case kFist32: return {.step = Step::kStore, .is_integer = true};
+    case kFistp16: case kFistp32: case kFistp64: return {.step = Step::kStore, .pops = 1, .is_integer = true};
+    case kFisttp16: case kFisttp32: case kFisttp64:
+      return {.step = Step::kStore, .pops = 1, .is_integer = true, .truncates = true};
     case kFld32: case kFld64: case kFld80: return {Step::kPush};
     case kFild16: case kFild32: case kFild64: return {.step = Step::kPush, .is_integer = true};
     case kFst32: case kFst64: return {Step::kStore};
-    case kFstp32: case kFstp64: case kFstp80: return {.step = Step::kStore, .pops = true};
+    case kFstp32: case kFstp64: case kFstp80: return {.step = Step::kStore, .pops = 1};
     default: return {};
   }
 }
@@ -63,35 +73,51 @@ Form register_form_of(abi::X87Opcode opcode) {
     case kFaddTo: case kFmulTo: case kFsubTo: case kFsubrTo: case kFdivTo: case kFdivrTo:
       return {.step = Step::kArithmetic, .into_operand = true};
     case kFaddp: case kFmulp: case kFsubp: case kFsubrp: case kFdivp: case kFdivrp:
-      return {.step = Step::kArithmetic, .pops = true, .into_operand = true};
+      return {.step = Step::kArithmetic, .pops = 1, .into_operand = true};
     case kFld: return {Step::kPush};
     case kFxch: return {Step::kExchange};
     case kSignOrTest: return {implicit == kFchs || implicit == kFabs ? Step::kSign : Step::kNone};
     case kLoadConstant: return {implicit == kFld1 || implicit == kFldz ? Step::kPushConstant : Step::kNone};
     case kFcomi: case kFucomi: return {Step::kCompare};
-    case kFcomip: case kFucomip: return {.step = Step::kCompare, .pops = true};
+    case kFcomip: case kFucomip: return {.step = Step::kCompare, .pops = 1};
+    case kFcom: case kFucom: return {Step::kCompareIntoStatus};
+    case kFcomp: case kFucomp: return {.step = Step::kCompareIntoStatus, .pops = 1};
+    case kFcompp: case kFucompp: return {.step = Step::kCompareIntoStatus, .pops = 2};
     case kFst: return {Step::kCopy};
-    case kFstp: return {.step = Step::kCopy, .pops = true};
+    case kFstp: return {.step = Step::kCopy, .pops = 1};
     default: return {};
   }
 }
 // clang-format on
 
+// 64-bit programs seldom lower the precision, so their runs are spared the code for it.
+bool may_use_host(const Instruction& instruction) { return instruction.mode != abi::Mode::k64; }
+
 Form form_of(const Instruction& instruction) {
   if (!is_escape(instruction)) return {};
+  if (instruction.mnemonic == ZYDIS_MNEMONIC_FSQRT)
+    return {may_use_host(instruction) ? Step::kSquareRoot : Step::kNone};
   const abi::X87Opcode opcode = opcode_of(instruction);
   return memory_operand_of(instruction) != nullptr ? memory_form_of(opcode) : register_form_of(opcode);
 }
+
+// By their places in the control word.
+enum class Precision : uint16_t { kSingle = 0, kDouble = 0x200, kExtended = 0x300 };
+constexpr uint64_t kPrecisionControl = 0x300;
+constexpr uint64_t kRoundingControl = 0xc00;  // nearest, down, up, towards zero
 
 // Registers are numbered from the top of the stack at the start of the run. Until it commits, the unit is as
 // it was then.
 class Run {
  public:
-  Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback, Value summary)
+  Run(Dispatcher& d, const Instruction& first, ir::BlockId fallback, Value summary, Precision precision)
       : d_(d),
         start_(first.address),
         e_(d, fallback),
-        first_top_(d.extract(summary, 16 + abi::kX87TopShift, 3)) {}
+        first_top_(d.extract(summary, 16 + abi::kX87TopShift, 3)),
+        rounding_(Term(summary) & kRoundingControl) {
+    if (precision != Precision::kExtended) host_.emplace(d, e_, precision == Precision::kSingle);
+  }
 
   void add(const Instruction& instruction) {
     d_.begin(instruction);
@@ -99,15 +125,15 @@ class Run {
     const Form form = form_of(instruction);
     if (form.step == Step::kStore) return store(form);
     const abi::X87Opcode opcode = opcode_of(instruction);
-    if (form.step != Step::kCompare) rounded_up_ = Term(0);
+    if (form.step != Step::kCompare) note_rounding(0);
     switch (form.step) {
       case Step::kArithmetic: arithmetic(form, opcode); break;
-      case Step::kCompare: {
-        const std::array both = {get(0), get(opcode.index())};
-        for (const Number& number : both) e_.require_comparable(number);
-        relation_ = QuickArithmetic::compare(both[0], both[1]);
+      case Step::kSquareRoot:
+        set(0, host_.value().square_root(get(0)));
+        rounded_up_ = host_->rounded_up();
         break;
-      }
+      case Step::kCompare: relation_ = compare(form, opcode); break;
+      case Step::kCompareIntoStatus: status_relation_ = compare(form, opcode); break;
       case Step::kPush: push(memory() != nullptr ? load(form) : get(opcode.index())); break;
       case Step::kPushConstant:
         push(opcode.implicit_form() == abi::X87ImplicitForm::kFld1 ? Number{uint64_t{1} << 63, 0x3fff, true}
@@ -197,8 +223,23 @@ class Run {
     const Value address = d_.address_of(source);
     const auto replayed = [&](Value load) { return d_.replay_on_fault(load), load; };
     if (source.size == 10) return {replayed(d_.load(8, address)), replayed(d_.load(2, d_.offset(address, 8)))};
-    if (form.is_integer) return QuickArithmetic::from_integer(replayed(d_.read_signed(source)));
-    return e_.from_float(replayed(d_.load(source.size, address)), source.size);
+    if (form.is_integer) {
+      const Value integer = replayed(d_.read_signed(source));
+      return host_ ? host_->from_integer(integer, source.size) : QuickArithmetic::from_integer(integer);
+    }
+    const Value bits = replayed(d_.load(source.size, address));
+    return host_ ? host_->from_float(bits, source.size) : e_.from_float(bits, source.size);
+  }
+
+  void note_rounding(const Term& has_grown) {
+    rounded_up_ = [has_grown] { return has_grown; };
+  }
+
+  Term compare(Form form, abi::X87Opcode opcode) {
+    const std::array both = {get(0), memory() != nullptr ? load(form) : get(opcode.index())};
+    if (both[0].host && both[1].host) return HostArithmetic::compare(both[0], both[1]);
+    for (const Number& number : both) e_.require_comparable(number);
+    return QuickArithmetic::compare(both[0], both[1]);
   }
 
   Number apply(abi::X87Operation operation, Number top, Number other) {
@@ -217,12 +258,34 @@ class Run {
     Number loaded = memory() != nullptr ? load(form) : Number{};
     Number& other = memory() != nullptr ? loaded : get(opcode.index());
     Number& top = get(0);
+    const unsigned destination = form.into_operand ? opcode.index() : 0;
+    if (host_) {
+      set(destination, host_->apply(opcode.operation(), top, other));
+      rounded_up_ = host_->rounded_up();
+      return;
+    }
     if (opcode.operation() == abi::X87Operation::kDivide) e_.require_normal(other);
     if (opcode.operation() == abi::X87Operation::kDivideReversed) e_.require_normal(top);
     e_.require_ordinary(other);
     e_.require_ordinary(top);
-    set(form.into_operand ? opcode.index() : 0, apply(opcode.operation(), top, other));
-    rounded_up_ = e_.rounded_up();
+    set(destination, apply(opcode.operation(), top, other));
+    note_rounding(e_.rounded_up());
+  }
+
+  Term stored_bits(Form form, unsigned size) {
+    if (host_ && get(0).host && !form.is_integer) {
+      Term bits = host_->to_float(get(0), size);
+      rounded_up_ = host_->rounded_up();
+      return bits;
+    }
+    // Compilers that have no fisttp round towards zero for a moment.
+    if (form.is_integer && !form.truncates)
+      e_.give_up_if((rounding_ ^ rounding_ >> 1) & (kRoundingControl / 3));
+    const Number number = ordinary(0);
+    Term bits = form.is_integer ? e_.to_integer(number, size, form.truncates ? Term(1) : rounding_)
+                                : e_.to_float(number, size);
+    note_rounding(e_.rounded_up());
+    return bits;
   }
 
   // Ends the run.
@@ -237,18 +300,17 @@ class Run {
       const Value address = d_.address_of(target);
       d_.store(8, address, parts[0]);
       d_.store(2, d_.offset(address, 8), parts[1]);
-      rounded_up_ = Term(0);
+      note_rounding(0);
     } else {
-      const Value bits = e_.to_float(ordinary(0), target.size).emit(d_);
+      const Value bits = stored_bits(form, target.size).emit(d_);
       check_tags();
       d_.replay_on_fault(d_.emit(kStore, target.size, {d_.address_of(target), bits}));
-      rounded_up_ = e_.rounded_up();
     }
     complete(form);
   }
 
   void complete(Form form) {
-    if (form.pops) {
+    for (unsigned count = 0; count < form.pops; ++count) {
       tag(top_, false);
       top_ = number_of(1);
     }
@@ -279,7 +341,11 @@ class Run {
     };
     set_field(opcode_of(*last_).bits, 48, 16);
     if (top_ != 0) set_field(first_top_ + top_, 16 + abi::kX87TopShift, 3);
-    if (rounded_up_) set_field(*rounded_up_, 16 + std::countr_zero(abi::kX87C1), 1);
+    if (status_relation_) {
+      set_field(is_below(*status_relation_, 1), 16 + std::countr_zero(abi::kX87C0), 3);
+      set_field(*status_relation_, 16 + std::countr_zero(abi::kX87C3), 1);
+    }
+    if (rounded_up_) set_field(rounded_up_(), 16 + std::countr_zero(abi::kX87C1), 1);
     if (known_ != expected_ || in_use_ != expected_in_use_) {
       const Term turned = ((first_tags_ & (~known_ & 0xff)) | in_use_) << first_top_;
       set_field(turned | turned >> 8, 32, 8);
@@ -296,7 +362,9 @@ class Run {
   Dispatcher& d_;
   uint64_t start_;
   QuickArithmetic e_;
+  std::optional<HostArithmetic> host_;
   Term first_top_;
+  Term rounding_;
   unsigned top_ = 0;
   std::array<std::optional<Number>, 8> values_ = {};
   std::array<Value, 8> addresses_ = {};
@@ -310,25 +378,32 @@ class Run {
 
   const Instruction* last_ = nullptr;
   Value last_operand_ = ir::kNoValue;
-  std::optional<Term> rounded_up_;
+  std::function<Term()> rounded_up_;
+  // Of the last comparison of each kind.
   std::optional<Term> relation_;
+  std::optional<Term> status_relation_;
   Value summary_ = ir::kNoValue;  // see abi::kX87SummaryOffset
   Term first_tags_;
 };
 
-bool computes(const Instruction& instruction) { return form_of(instruction).step == Step::kArithmetic; }
-
-bool rounds(const Instruction& instruction) {
-  return computes(instruction) ||
-         (form_of(instruction).step == Step::kStore && memory_operand_of(instruction)->size != 10);
+bool computes(const Instruction& instruction) {
+  const Step step = form_of(instruction).step;
+  return step == Step::kArithmetic || step == Step::kSquareRoot;
 }
 
-// Moves and comparisons are the same in any mode. To round, the inexact flag must be set already.
-Term is_wrong_mode(const Term& summary, std::span<const Instruction> run) {
+// Moves and comparisons are the same in any mode. To round, the inexact flag must be set already; it is then
+// masked, unless an exception is pending. A run raises no other.
+Term is_wrong_mode(const Term& summary, std::span<const Instruction> run, Precision precision) {
   constexpr uint64_t kInexact = uint64_t{abi::kX87Inexact} << 16;
-  constexpr uint64_t kPending = uint64_t{abi::kX87ErrorSummary} << 16;
-  if (std::ranges::none_of(run, rounds)) return summary & kPending;
-  return (summary ^ (kInexact | abi::kX87InitialControl)) & (kPending | kInexact | 0xffff);
+  uint64_t matters = uint64_t{abi::kX87ErrorSummary} << 16;
+  for (const Instruction& instruction : run) {
+    const Form form = form_of(instruction);
+    if (computes(instruction)) matters |= kInexact | kRoundingControl | kPrecisionControl;
+    if (form.step == Step::kStore && memory_operand_of(instruction)->size != 10)
+      matters |= kInexact | (form.is_integer ? 0 : kRoundingControl);
+  }
+  const uint64_t wanted = (kInexact | static_cast<uint64_t>(precision)) & matters;
+  return (summary ^ wanted) & matters;
 }
 
 // Whether an instruction only computes from general registers into one, and so can wait until a run is over.
@@ -359,7 +434,8 @@ std::span<const Instruction> run_at_start(std::span<const Instruction> instructi
       continue;
     }
     const Step step = form_of(instruction).step;
-    if (step == Step::kNone) break;
+    if (step == Step::kSquareRoot && count == 0) return instructions.first(1);
+    if (step == Step::kNone || step == Step::kSquareRoot) break;
     const Operand* memory = memory_operand_of(instruction);
     if (memory != nullptr && !memory->rip_relative && (waits(memory->number) || waits(memory->index))) break;
     // A comparison sets flags, and a fault of a ten-byte store is not replayed.
@@ -370,6 +446,87 @@ std::span<const Instruction> run_at_start(std::span<const Instruction> instructi
   return instructions.first(count);
 }
 
+// Emits the ways through a run, each of which ends at `done_`.
+class Ways {
+ public:
+  Ways(Dispatcher& d, std::span<const Instruction> run)
+      : d_(d), run_(run), fallback_(d.new_block()), done_(d.new_block()), summary_(d.load_state(8, kSummary)) {}
+
+  // The usual way lies last, so that it falls through to what follows.
+  template <typename Redo>
+  void emit(Redo redo) {
+    const bool uses_host = may_use_host(run_.front()) && std::ranges::any_of(run_, computes);
+    const bool has_extended = form_of(run_.front()).step != Step::kSquareRoot;
+    const ir::BlockId extended = has_extended ? d_.new_block() : ir::kNoBlock;
+    const ir::BlockId lowered = uses_host ? d_.new_block() : fallback_;
+    has_extended ? branch_on_mode(Precision::kExtended, extended, lowered) : d_.jump(lowered);
+    if (uses_host) emit_on_host(lowered);
+    begin(fallback_);
+    if (d_.is_slow_path()) {
+      for (const Instruction& instruction : run_) d_.dispatch(instruction, {});
+      d_.jump(done_);
+    } else {
+      redo();
+    }
+    if (has_extended) emit_run(extended, Precision::kExtended);
+    d_.begin(run_.back());
+    d_.begin_join(done_);
+  }
+
+ private:
+  void begin(ir::BlockId block) {
+    d_.begin(run_.front());
+    d_.begin_block(block);
+  }
+
+  void branch_on_mode(Precision precision, ir::BlockId right, ir::BlockId wrong) {
+    d_.branch(is_wrong_mode(summary_, run_, precision).emit(d_), wrong, right);
+  }
+
+  void emit_on_host(ir::BlockId start) {
+    constexpr uint64_t kEmulated = uint64_t{1} << 32;
+    static_assert(offsetof(abi::ThreadState, mxcsr_is_emulated) == offsetof(abi::ThreadState, mxcsr) + 4);
+    begin(start);
+    const Term mxcsr = d_.load_state(8, offsetof(abi::ThreadState, mxcsr));
+    const ir::BlockId to_nearest = d_.new_block();
+    d_.branch((mxcsr & (3U << abi::kMxcsrRoundingShift)).emit(d_), fallback_, to_nearest);
+    begin(to_nearest);
+    const Value is_hidden = (mxcsr & (abi::kMxcsrInexact | kEmulated)).emit(d_);
+    for (const Precision precision : {Precision::kDouble, Precision::kSingle}) {
+      const std::array blocks = {d_.new_block(), d_.new_block(), d_.new_block()};
+      const auto [right, exposed, ready] = blocks;
+      const ir::BlockId wrong = precision == Precision::kSingle ? fallback_ : d_.new_block();
+      branch_on_mode(precision, right, wrong);
+      begin(right);
+      d_.branch(is_hidden, ready, exposed);
+      emit_run(ready, precision);
+      begin(exposed);
+      d_.call_helper(abi::Helper::kHideInexact);
+      d_.jump(fallback_);
+      if (wrong != fallback_) begin(wrong);
+    }
+  }
+
+  void emit_run(ir::BlockId start, Precision precision) {
+    begin(start);
+    Run run(d_, run_.front(), fallback_, summary_, precision);
+    for (const Instruction& instruction : run_) {
+      if (is_escape(instruction)) run.add(instruction);
+    }
+    run.finish();
+    for (const Instruction& instruction : run_) {
+      if (!is_escape(instruction)) d_.dispatch(instruction, {});
+    }
+    d_.jump(done_);
+  }
+
+  Dispatcher& d_;
+  std::span<const Instruction> run_;
+  ir::BlockId fallback_;
+  ir::BlockId done_;
+  Value summary_;
+};
+
 }  // namespace
 
 size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLookahead& flags) {
@@ -378,39 +535,7 @@ size_t lift_run(Dispatcher& d, std::span<const Instruction> instructions, FlagLo
   const Instruction& first = instructions.front();
   const auto redo = [&] { d.end_block(kRedo, d.guest_address(first.address), flags.live_at(first.address)); };
   d.begin(first);
-  if (!d.is_slow_path() && std::ranges::any_of(instructions, computes)) {
-    redo();
-    return instructions.size();
-  }
-
-  // The fallback lies first, so that the run falls through to what follows.
-  const ir::BlockId fallback = d.new_block();
-  const ir::BlockId quick = d.new_block();
-  const ir::BlockId done = d.new_block();
-  const Value summary = d.load_state(8, kSummary);
-  d.branch(is_wrong_mode(summary, instructions).emit(d), fallback, quick);
-  d.begin(first);
-  d.begin_block(fallback);
-  if (d.is_slow_path()) {
-    for (const Instruction& instruction : instructions) d.dispatch(instruction, {});
-    d.jump(done);
-  } else {
-    redo();
-  }
-
-  d.begin(first);
-  d.begin_block(quick);
-  Run run(d, first, fallback, summary);
-  for (const Instruction& instruction : instructions) {
-    if (is_escape(instruction)) run.add(instruction);
-  }
-  run.finish();
-  for (const Instruction& instruction : instructions) {
-    if (!is_escape(instruction)) d.dispatch(instruction, {});
-  }
-  d.jump(done);
-  d.begin(instructions.back());
-  d.begin_join(done);
+  !d.is_slow_path() && std::ranges::any_of(instructions, computes) ? redo() : Ways(d, instructions).emit(redo);
   return instructions.size();
 }
 
