@@ -34,14 +34,17 @@ ZydisEncoderOperand mem(int base, int64_t displacement, unsigned size, int index
   return operand;
 }
 
-Instruction encoded(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands,
-                    ZydisInstructionAttributes prefixes) {
+Instruction Assembler::encoded(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands,
+                               ZydisInstructionAttributes prefixes) const {
   ZydisEncoderRequest request = {};
   request.mnemonic = mnemonic;
   request.prefixes = prefixes;
   request.operand_count = operands.size();
   std::ranges::copy(operands, request.operands);
-  if (const std::optional<Instruction> result = Instruction::encode(request)) return *result;
+  for (ZydisEncoderOperand& operand : request.operands) {
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.size == 0) operand.mem.size = word_size(mode_);
+  }
+  if (const std::optional<Instruction> result = Instruction::encode(request, mode_)) return *result;
   throw std::logic_error(std::string("cannot encode ") + ZydisMnemonicGetString(mnemonic));
 }
 
@@ -92,7 +95,7 @@ void Assembler::branch_through_slot(ZydisMnemonic mnemonic, Label target, Label 
 
 Assembler::Label Assembler::table(const std::vector<Label>& targets, bool is_relative) {
   const Position start = {0, sections_[0].size()};
-  const size_t size = is_relative ? 4 : 8;
+  const size_t size = is_relative ? 4 : word_size(mode_);
   for (const Label target : targets) {
     fixups_.push_back(
         {{0, sections_[0].size()}, size, target, is_relative ? std::optional(start) : std::nullopt});

@@ -10,12 +10,16 @@ namespace transom::isa {
 
 ZydisEncoderOperand reg(int number, unsigned bits = 64);
 ZydisEncoderOperand imm(int64_t value);
-// A negative base or index is absent.
-ZydisEncoderOperand mem(int base, int64_t displacement, unsigned size = 8, int index = -1, unsigned scale = 0);
+// A negative base or index is absent. The size 0 is that of a pointer.
+ZydisEncoderOperand mem(int base, int64_t displacement, unsigned size = 0, int index = -1, unsigned scale = 0);
 
 class Assembler {
  public:
   enum class Label : uint32_t {};
+
+  explicit Assembler(Mode mode) : mode_(mode) {}
+
+  [[nodiscard]] Mode mode() const { return mode_; }
 
   Label label();
   void bind(Label label);
@@ -25,12 +29,14 @@ class Assembler {
   void emit(const Instruction& instruction);
   Instruction emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands = {},
                    ZydisInstructionAttributes prefixes = 0);
+  [[nodiscard]] Instruction encoded(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands,
+                                    ZydisInstructionAttributes prefixes = 0) const;
   // The last operand stands for the label: a branch's distance, an immediate or a displacement.
   void emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands, Label label);
   void branch(ZydisMnemonic mnemonic, Label label) { emit(mnemonic, {imm(kPlaceholder)}, label); }
   void load_address(int number, Label label);
 
-  // Of eight-byte addresses, or of four-byte distances from the table.
+  // Of addresses, or of four-byte distances from the table.
   Label table(const std::vector<Label>& targets, bool is_relative);
 
   // Calls or jumps through a word of the GOT that holds `target`. Its relocation names `expected`.
@@ -63,14 +69,12 @@ class Assembler {
 
   [[nodiscard]] Position here(size_t ahead = 0) const { return {current_, sections_[current_].size() + ahead}; }
 
+  Mode mode_;
   std::vector<std::vector<uint8_t>> sections_ = {{}, {}};  // data, then code
   size_t current_ = 1;
   std::vector<Position> labels_;
   std::vector<Fixup> fixups_;
   std::vector<std::pair<Label, Label>> slots_;
 };
-
-Instruction encoded(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands,
-                    ZydisInstructionAttributes prefixes = 0);
 
 }  // namespace transom::isa

@@ -183,7 +183,9 @@ Digests digests_of_transom(const Campaign& campaign) {
   });
 }
 
-Campaign recorded_campaign() { return {.forms = select_forms({}), .programs = 100, .cases_per_snippet = 16}; }
+Campaign recorded_campaign(Mode mode) {
+  return {.forms = select_forms({}, mode), .programs = 100, .cases_per_snippet = 16};
+}
 
 std::string to_text(const Digests& digests) {
   std::string text;

@@ -47,8 +47,8 @@ using Digests = std::map<std::string, uint64_t>;
 Digests digests_of_processor(const Campaign& campaign);
 Digests digests_of_transom(const Campaign& campaign);
 
-// The campaign whose digests are recorded in digests.txt.
-Campaign recorded_campaign();
+// The campaigns whose digests are recorded in digests.txt and digests_i386.txt.
+Campaign recorded_campaign(Mode mode);
 std::string to_text(const Digests& digests);
 
 }  // namespace transom::isa

@@ -6,7 +6,7 @@
 namespace transom::isa {
 
 // Vector instructions in groups of one shape.
-const std::vector<std::vector<Form>>& vector_shapes();
+const std::vector<std::vector<Form>>& vector_shapes(Mode mode);
 
 // Rounds that mostly alternate between two registers, with some of `forms` between.
 void emit_sha_rounds(const std::vector<Form>& forms, Random& random, const Hazards& hazards, Context& context,

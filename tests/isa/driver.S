@@ -17,6 +17,7 @@ record = WORK_BASE + 56
 saved_rax = WORK_BASE + 64
 lazy_page_mapped = WORK_BASE + 72
 mode = WORK_BASE + 80
+way_in = WORK_BASE + 88
 stack_top = WORK_BASE + 0x1000
 trap_flag = stack_top  // from here on, memory starts as zeros
 sample = stack_top + 8
@@ -32,6 +33,7 @@ context_rcx = 152
 context_rsp = 160
 context_rip = 168
 context_rflags = 176
+context_cs = 184
 context_vectors = 224
 seconds_per_snippet = 20
 
@@ -119,6 +121,16 @@ _start:
   mov esp, stack_top
   mov qword ptr [exits], offset first_exit
   mov qword ptr [exits + 8], offset second_exit
+  mov qword ptr [way_in], offset near_entry
+  unless_mode MODE_I386, 1f
+  mov qword ptr [exits], offset first_far_exit
+  mov qword ptr [exits + 8], offset second_far_exit
+  mov qword ptr [way_in], offset far_entry
+  mov eax, ss
+  .irp segment, ds, es, fs, gs
+    mov \segment, eax
+  .endr
+1:
   mov edi, offset alternate_stack
   xor esi, esi
   system_call __NR_sigaltstack
@@ -190,7 +202,16 @@ timed:
   popfq
   each_register load
   mov rax, [rax]
+  jmp [way_in]
+near_entry:
   jmp [entry]
+far_entry:
+  jmp fword ptr [entry]
+// These two are the same in either mode.
+first_far_exit:
+  jmp fword ptr [far_exits]
+second_far_exit:
+  jmp fword ptr [far_exits + 8]
 
 second_exit:
   mov [saved_rax], rax
@@ -256,6 +277,7 @@ handler:
   cmp rcx, SNIPPET_BASE - DRIVER_BASE
   jb fault_in_driver
   mov qword ptr [rdx + context_rip], offset first_exit
+  mov word ptr [rdx + context_cs], 0x33
   ret
 restorer:
   system_call __NR_rt_sigreturn
@@ -378,6 +400,8 @@ timer_handler:
   ret
 
 .balign 8
+far_exits:
+  .long first_exit, 0x33, second_exit, 0x33
 alternate_stack:
   .quad signal_stack, 0, records - signal_stack
 action:

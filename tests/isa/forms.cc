@@ -65,6 +65,8 @@ std::string_view feature_of(ZydisISASet extension) {
 void append_opcode(const Form& form, Random& random, uint8_t modrm, bool aliased, std::vector<uint8_t>& code) {
   uint8_t rxb = random.below(8);
   if (aliased) rxb = rxb & 1 ? 5 : 0;
+  // Without their other two bits, the VEX prefixes would be `les` and `lds`.
+  if (form.mode != Mode::k64) rxb &= 1;
   const uint8_t wide = random.below(2);
   if (form.is_vex) {
     const int reg = (rxb & 4) << 1 | (modrm >> 3 & 7);
@@ -83,7 +85,7 @@ void append_opcode(const Form& form, Random& random, uint8_t modrm, bool aliased
     if (random.one_in(4)) code.push_back(0xf0);
     if (form.prefix == 0 && random.one_in(2)) code.push_back(random.pick({0xf2, 0xf3}));
     if (form.prefix != 0) code.push_back(kMandatoryPrefixes[form.prefix]);
-    if (!random.one_in(4)) code.push_back(0x40 | wide << 3 | rxb);
+    if (form.mode == Mode::k64 && !random.one_in(4)) code.push_back(0x40 | wide << 3 | rxb);
     if (form.map != ZYDIS_OPCODE_MAP_DEFAULT) code.push_back(0x0f);
     if (form.map == ZYDIS_OPCODE_MAP_0F38) code.push_back(0x38);
     if (form.map == ZYDIS_OPCODE_MAP_0F3A) code.push_back(0x3a);
@@ -93,10 +95,12 @@ void append_opcode(const Form& form, Random& random, uint8_t modrm, bool aliased
   code.push_back(form.opcode | (holds_register && random.one_in(2) ? random.below(8) : 0));
 }
 
-// F2 and F3 are reserved where they have no meaning, and the two vendors' branches differ under 66.
+// F2 and F3 are reserved where they have no meaning, and the two vendors' 64-bit branches differ under 66.
 bool has_sound_prefixes(const Instruction& instruction) {
   for (const auto& prefix : std::span(instruction.raw.prefixes).first(instruction.raw.prefix_count)) {
-    if (prefix.value == 0x66 && instruction.is_branch() && instruction.mnemonic != MNEMONIC(IRET)) return false;
+    if (prefix.value == 0x66 && instruction.mode() == Mode::k64 && instruction.is_branch() &&
+        instruction.mnemonic != MNEMONIC(IRET))
+      return false;
     if ((prefix.value & 0xfe) != 0xf2 || prefix.type == ZYDIS_PREFIX_TYPE_MANDATORY) continue;
     if (instruction.is({MNEMONIC(RET), MNEMONIC(JMP), MNEMONIC(CALL)})) continue;
     const bool compares = (instruction.cpu_flags->modified & abi::kZeroFlag) != 0;
@@ -121,7 +125,7 @@ std::optional<Instruction> attempt(const Form& form, Random& random) {
   append_opcode(form, random, modrm, aliased, code);
   code.push_back(modrm);
   while (code.size() < ZYDIS_MAX_INSTRUCTION_LENGTH) code.push_back(random.bits());
-  std::optional<Instruction> result = Instruction::decode(code);
+  std::optional<Instruction> result = Instruction::decode(code, 0, form.mode);
   if (!result || result->mnemonic != form.mnemonic || !has_sound_prefixes(*result)) return std::nullopt;
   return result;
 }
@@ -155,10 +159,42 @@ bool matches(const Form& form, const std::string& filter) {
   return filter == form.name() || filter == ZydisISASetGetString(form.extension);
 }
 
+std::vector<Form> list_forms(Mode mode) {
+  std::vector<Form> result;
+  for (int number = 1; number <= ZYDIS_MNEMONIC_MAX_VALUE; ++number) {
+    const auto mnemonic = static_cast<ZydisMnemonic>(number);
+    const ZydisEncodableInstruction* rows = nullptr;
+    const size_t count = ZydisGetEncodableInstructions(mnemonic, &rows);
+    std::set<std::tuple<bool, uint8_t, uint8_t, uint8_t, uint8_t, bool>> seen;
+    for (const ZydisEncodableInstruction& row : std::span(rows, count)) {
+      const bool is_vex = row.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
+      if (!(row.modes & (mode == Mode::k64 ? ZYDIS_WIDTH_64 : ZYDIS_WIDTH_32)) ||
+          (!is_vex && row.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY))
+        continue;
+      constexpr std::array<uint8_t, 4> kAsInVex = {0, 1, 3, 2};
+      Form form = {mnemonic,
+                   ZYDIS_ISA_SET_INVALID,
+                   is_vex,
+                   row.opcode_map,
+                   kAsInVex[row.mandatory_prefix],
+                   row.opcode,
+                   row.modrm,
+                   row.vector_length == ZYDIS_VECTOR_LENGTH_256,
+                   0,
+                   mode};
+      const bool is_new =
+          seen.emplace(is_vex, form.map, form.prefix, form.opcode, form.modrm & 0x3f, form.is_256).second;
+      if (is_new && classify(form)) result.push_back(form);
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
-bool is_advertised(ZydisISASet extension, ZydisMnemonic mnemonic) {
+bool is_advertised(ZydisISASet extension, ZydisMnemonic mnemonic, Mode mode) {
   switch (mnemonic) {
+    case MNEMONIC(SYSCALL): return mode == Mode::k64;
     case MNEMONIC(ENDBR32):
     case MNEMONIC(ENDBR64):
     case MNEMONIC(RDSSPD):
@@ -173,7 +209,7 @@ bool is_advertised(ZydisISASet extension, ZydisMnemonic mnemonic) {
 
 bool Form::is_advertised() const {
   // A prefetch of a register is a NOP on Intel's processors only.
-  return isa::is_advertised(extension, mnemonic) && !(mnemonic == MNEMONIC(NOP) && opcode == 0x0d);
+  return isa::is_advertised(extension, mnemonic, mode) && !(mnemonic == MNEMONIC(NOP) && opcode == 0x0d);
 }
 
 Instruction Form::sample(Random& random) const {
@@ -191,41 +227,11 @@ Instruction Form::sample(Random& random) const {
   }
 }
 
-const std::vector<Form>& all_forms() {
-  static const std::vector<Form> forms = [] {
-    std::vector<Form> result;
-    for (int number = 1; number <= ZYDIS_MNEMONIC_MAX_VALUE; ++number) {
-      const auto mnemonic = static_cast<ZydisMnemonic>(number);
-      const ZydisEncodableInstruction* rows = nullptr;
-      const size_t count = ZydisGetEncodableInstructions(mnemonic, &rows);
-      std::set<std::tuple<bool, uint8_t, uint8_t, uint8_t, uint8_t, bool>> seen;
-      for (const ZydisEncodableInstruction& row : std::span(rows, count)) {
-        const bool is_vex = row.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
-        if (!(row.modes & ZYDIS_WIDTH_64) || (!is_vex && row.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY))
-          continue;
-        constexpr std::array<uint8_t, 4> kAsInVex = {0, 1, 3, 2};
-        Form form = {mnemonic,
-                     ZYDIS_ISA_SET_INVALID,
-                     is_vex,
-                     row.opcode_map,
-                     kAsInVex[row.mandatory_prefix],
-                     row.opcode,
-                     row.modrm,
-                     row.vector_length == ZYDIS_VECTOR_LENGTH_256,
-                     0};
-        const bool is_new =
-            seen.emplace(is_vex, form.map, form.prefix, form.opcode, form.modrm & 0x3f, form.is_256).second;
-        if (is_new && classify(form)) result.push_back(form);
-      }
-    }
-    return result;
-  }();
-  return forms;
-}
+const std::vector<Form>& all_forms(Mode mode) { return once_for_each_mode<list_forms>(mode); }
 
-std::vector<Form> select_forms(const std::vector<std::string>& filters) {
+std::vector<Form> select_forms(const std::vector<std::string>& filters, Mode mode) {
   std::vector<Form> result;
-  for (const Form& form : all_forms()) {
+  for (const Form& form : all_forms(mode)) {
     const auto names_it = [&](const std::string& filter) { return matches(form, filter); };
     if (form.is_advertised() && (filters.empty() || std::ranges::any_of(filters, names_it)))
       result.push_back(form);

@@ -20,6 +20,7 @@ struct Form {
   uint8_t modrm;  // the bits that are part of the opcode
   bool is_256;
   unsigned parts;
+  Mode mode;
 
   [[nodiscard]] std::string name() const { return ZydisMnemonicGetString(mnemonic); }
   // Whether the guest processor has it.
@@ -28,13 +29,24 @@ struct Form {
   [[nodiscard]] Instruction sample(Random& random) const;
 };
 
-// Every legacy and VEX form of 64-bit mode.
-const std::vector<Form>& all_forms();
+// What `make` gives for a mode, made when it is first wanted.
+template <auto make>
+const auto& once_for_each_mode(Mode mode) {
+  if (mode == Mode::k64) {
+    static const auto wide = make(Mode::k64);
+    return wide;
+  }
+  static const auto narrow = make(Mode::k32);
+  return narrow;
+}
+
+// Every legacy and VEX form of a mode.
+const std::vector<Form>& all_forms(Mode mode);
 
 // The advertised forms that any of `filters` names: a mnemonic, a prefix of mnemonics followed by `*`, one of
 // Zydis's ISA sets (SSE2), or "integer", "vector", "mmx" or "x87". No filter means all.
-std::vector<Form> select_forms(const std::vector<std::string>& filters);
+std::vector<Form> select_forms(const std::vector<std::string>& filters, Mode mode = Mode::k64);
 
-bool is_advertised(ZydisISASet extension, ZydisMnemonic mnemonic);
+bool is_advertised(ZydisISASet extension, ZydisMnemonic mnemonic, Mode mode);
 
 }  // namespace transom::isa

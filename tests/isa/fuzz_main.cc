@@ -14,6 +14,7 @@ int main(int argc, char** argv) try {
   bool with_sve = false;
   bool with_afp = false;
   bool record = false;
+  bool is_32_bit = false;
 
   std::map<std::string, test::Core> core_names;
   for (const test::Core core : test::kAllCores) core_names.emplace(test::name_of(core), core);
@@ -33,6 +34,7 @@ int main(int argc, char** argv) try {
   app.add_option("--variant", orderings)
       ->transform(CLI::CheckedTransformer(ordering_names))
       ->allow_extra_args(false);
+  app.add_flag("--i386", is_32_bit, "Run the snippets in 32-bit mode");
   app.add_flag("--everywhere", everywhere, "Take every core and variant in turn, on demand and from the image");
   app.add_flag("--whole-module", whole_module, "Run from the module's image");
   app.add_flag("--interrupted", interrupted, "Run under a fast timer, and check what its handler finds");
@@ -44,17 +46,19 @@ int main(int argc, char** argv) try {
   app.add_flag("!--no-unaligned", campaign.hazards.unaligned);
   app.add_flag("!--no-unmasked-x87", campaign.hazards.unmasked_x87);
   app.add_flag("!--no-unmasked-sse", campaign.hazards.unmasked_sse);
-  app.add_flag("--record", record, "Print the contents of digests.txt instead");
+  app.add_flag("--record", record, "Print the contents of the file of digests instead");
   CLI11_PARSE(app, argc, argv);
 
   if (!test::kHostIsX86) throw std::runtime_error("this machine has no x86-64 processor to compare with");
+  const abi::Mode mode = is_32_bit ? abi::Mode::k32 : abi::Mode::k64;
   if (record)
-    return std::fputs(isa::to_text(isa::digests_of_processor(isa::recorded_campaign())).c_str(), stdout) < 0;
+    return std::fputs(isa::to_text(isa::digests_of_processor(isa::recorded_campaign(mode))).c_str(), stdout) <
+           0;
   if (everywhere) {
     cores.assign(test::kAllCores.begin(), test::kAllCores.end());
     orderings = {abi::Ordering::kSolo, abi::Ordering::kOrdered};
   }
-  campaign.forms = isa::select_forms(filters);
+  campaign.forms = isa::select_forms(filters, mode);
   campaign.targets.clear();
   for (const test::Core core : cores) {
     for (const abi::Ordering ordering : orderings) {

@@ -14,15 +14,19 @@ using Code = std::vector<uint8_t>;
 
 uint64_t rounds() {
   const char* setting = std::getenv("TRANSOM_FUZZ_ROUNDS");
-  return setting ? std::stoull(setting) : 150;
+  return setting ? std::stoull(setting) : 225;
 }
 
+std::vector<Form> advertised_forms(Mode mode) { return select_forms({}, mode); }
+std::vector<Vocabulary> all_vocabularies(Mode mode) { return vocabularies(advertised_forms(mode)); }
+
 // With random options, entries and hints.
-void check_translates(const Code& bytes, Random& random) {
+void check_translates(const Code& bytes, Mode mode, Random& random) {
   frontend::GuestCode code;
+  code.mode = mode == Mode::k32 && random.one_in(4) ? Mode::k32Segmented : mode;
   code.position_independent = random.one_in(2);
-  const uint64_t base =
-      code.position_independent ? 0x1000 : random.pick<uint64_t>({SNIPPET_BASE, 0x7fff'ffff'0000});
+  const uint64_t top = mode == Mode::k64 ? 0x7fff'ffff'0000 : 0xfff0'0000;
+  const uint64_t base = code.position_independent ? 0x1000 : random.pick<uint64_t>({SNIPPET_BASE, top});
   code.executable = code.data = {{base, bytes}};
   const auto somewhere = [&] { return base + random.below(bytes.size()); };
   const std::vector<uint64_t> wanted = {base, somewhere(), somewhere()};
@@ -55,13 +59,14 @@ void check_all(const auto& generate) {
   for (uint64_t seed = 0; seed < rounds(); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const Code bytes = generate(random);
-    CHECK_NOTHROW(check_translates(bytes, random));
+    const Mode mode = seed % 3 == 2 ? Mode::k32 : Mode::k64;
+    const Code bytes = generate(random, mode);
+    CHECK_NOTHROW(check_translates(bytes, mode, random));
   }
 }
 
 TEST_CASE("random bytes translate") {
-  check_all([](Random& random) {
+  check_all([](Random& random, Mode /*mode*/) {
     Code bytes(random.between(1, 400));
     for (uint8_t& byte : bytes) byte = random.bits();
     return bytes;
@@ -69,8 +74,8 @@ TEST_CASE("random bytes translate") {
 }
 
 TEST_CASE("random instructions translate") {
-  const std::vector<Form> forms = select_forms({});
-  check_all([&](Random& random) {
+  check_all([](Random& random, Mode mode) {
+    const std::vector<Form>& forms = once_for_each_mode<advertised_forms>(mode);
     Code bytes;
     for (int64_t count = random.between(1, 40); count > 0; --count) {
       const Instruction instruction = random.pick_from(forms).sample(random);
@@ -81,8 +86,8 @@ TEST_CASE("random instructions translate") {
 }
 
 TEST_CASE("damaged programs translate") {
-  const std::vector<Vocabulary> kinds = vocabularies(select_forms({}));
-  check_all([&](Random& random) {
+  check_all([](Random& random, Mode mode) {
+    const std::vector<Vocabulary>& kinds = once_for_each_mode<all_vocabularies>(mode);
     const Vocabulary& kind = random.pick_from(kinds);
     const Snippet program = random_program(kind, random.bits(), SNIPPET_BASE, 0, {}).snippet;
     Code bytes = program.code;

@@ -2,19 +2,32 @@
 
 #include <string_view>
 
+#include "daemon/frontend/zydis_mode.h"
 #include "loader/abi/xsave_area.h"
 
 namespace transom::isa {
 
-std::optional<Instruction> Instruction::decode(std::span<const uint8_t> code, uint64_t address) {
-  static const ZydisDecoder decoder = [] {
-    ZydisDecoder result;
-    ZydisDecoderInit(&result, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    // The guest processor lacks these, so their encodings are hint NOPs.
-    ZydisDecoderEnableMode(&result, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
-    ZydisDecoderEnableMode(&result, ZYDIS_DECODER_MODE_CLDEMOTE, ZYAN_FALSE);
-    return result;
-  }();
+namespace {
+
+ZydisDecoder make_decoder(Mode mode) {
+  ZydisDecoder result = frontend::zydis_decoder(mode);
+  // The guest processor lacks these, so their encodings are hint NOPs.
+  ZydisDecoderEnableMode(&result, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
+  ZydisDecoderEnableMode(&result, ZYDIS_DECODER_MODE_CLDEMOTE, ZYAN_FALSE);
+  return result;
+}
+
+void narrow(ZydisRegister& name) {
+  if (name == ZYDIS_REGISTER_RIP) name = ZYDIS_REGISTER_NONE;
+  if (ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_GPR64)
+    name = ZydisRegisterEncode(ZYDIS_REGCLASS_GPR32, ZydisRegisterGetId(name));
+}
+
+}  // namespace
+
+std::optional<Instruction> Instruction::decode(std::span<const uint8_t> code, uint64_t address, Mode mode) {
+  static const std::array decoders = {make_decoder(Mode::k64), make_decoder(Mode::k32)};
+  const ZydisDecoder& decoder = decoders.at(static_cast<size_t>(mode));
   Instruction result;
   if (ZYAN_FAILED(
           ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &result, result.operands.data()))) {
@@ -38,12 +51,16 @@ std::optional<Instruction> Instruction::decode(std::span<const uint8_t> code, ui
   return result;
 }
 
-std::optional<Instruction> Instruction::encode(ZydisEncoderRequest request) {
-  request.machine_mode = ZYDIS_MACHINE_MODE_LONG_64;
+std::optional<Instruction> Instruction::encode(ZydisEncoderRequest request, Mode mode) {
+  request.machine_mode = frontend::zydis_mode(mode);
+  for (ZydisEncoderOperand& operand : request.operands) {
+    if (mode == Mode::k64) break;
+    for (ZydisRegister* name : {&operand.reg.value, &operand.mem.base, &operand.mem.index}) narrow(*name);
+  }
   std::array<uint8_t, ZYDIS_MAX_INSTRUCTION_LENGTH> code = {};
   ZyanUSize size = code.size();
   if (ZYAN_FAILED(ZydisEncoderEncodeInstruction(&request, code.data(), &size))) return std::nullopt;
-  return decode(code);
+  return decode(code, 0, mode);
 }
 
 bool Instruction::is_branch() const {
@@ -120,10 +137,10 @@ uint64_t Instruction::address_of(const Operand& operand, State& state) const {
       memory.disp.value + (is_relative ? address + length : get(isa::place_of(memory.base, state)));
   if (memory.type != ZYDIS_MEMOP_TYPE_VSIB) result += memory.scale * get(isa::place_of(memory.index, state));
   if (mnemonic == MNEMONIC(XLAT)) result += state.gpr[kRax] & 0xff;
-  if (address_width == 32) result &= 0xffff'ffff;
+  if (address_width < 64) result %= uint64_t{1} << address_width;
   if (memory.segment == ZYDIS_REGISTER_FS) result += state.fs_base;
   if (memory.segment == ZYDIS_REGISTER_GS) result += state.gs_base;
-  return result;
+  return mode() == Mode::k64 ? result : result % abi::kAddressLimit32;
 }
 
 Bytes Instruction::place_of(const Operand& operand, State& state) const {

@@ -1,4 +1,4 @@
-// One x86-64 instruction, and where its operands lie in a State.
+// One x86 instruction, and where its operands lie in a State.
 #pragma once
 
 #include <Zydis/Zydis.h>
@@ -23,15 +23,19 @@ struct Instruction : ZydisDecodedInstruction {
   std::array<uint8_t, ZYDIS_MAX_INSTRUCTION_LENGTH> bytes;
   uint64_t address;
 
-  static std::optional<Instruction> decode(std::span<const uint8_t> code, uint64_t address = 0);
-  static std::optional<Instruction> encode(ZydisEncoderRequest request);
+  static std::optional<Instruction> decode(std::span<const uint8_t> code, uint64_t address = 0,
+                                           Mode mode = Mode::k64);
+  // In 32-bit mode, a 64-bit register stands for its low half, and a displacement from rip for an absolute one.
+  static std::optional<Instruction> encode(ZydisEncoderRequest request, Mode mode);
 
   // Overwrites a displacement or an immediate, as `raw` describes it.
   void patch(const auto& field, uint64_t value) {
     put(Bytes(bytes).subspan(field.offset, field.size / 8), value);
-    *this = decode(bytes, address).value();
+    *this = decode(bytes, address, mode()).value();
   }
 
+  [[nodiscard]] Mode mode() const { return machine_mode == ZYDIS_MACHINE_MODE_LONG_64 ? Mode::k64 : Mode::k32; }
+  [[nodiscard]] unsigned word_width() const { return 8 * word_size(mode()); }
   [[nodiscard]] std::span<const uint8_t> code() const { return std::span(bytes).first(length); }
   [[nodiscard]] std::span<const Operand> all_operands() const {
     return std::span(operands).first(operand_count);
@@ -58,5 +62,10 @@ struct Instruction : ZydisDecodedInstruction {
 Bytes place_of(ZydisRegister name, State& state);
 // The number of the general register that `name` is part of, or -1.
 int gpr_number(ZydisRegister name);
+
+inline bool is_segment(const Operand& operand) {
+  return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
+         ZydisRegisterGetClass(operand.reg.value) == ZYDIS_REGCLASS_SEGMENT;
+}
 
 }  // namespace transom::isa

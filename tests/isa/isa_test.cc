@@ -15,17 +15,22 @@ namespace {
 using abi::Ordering;
 using test::Core;
 
-void check_against_processor(uint64_t seed, const Target& target) {
-  const Findings findings = compare_with_processor(
-      {.forms = select_forms({}), .seed = seed, .programs = 60, .cases_per_snippet = 12, .targets = {target}},
-      stdout);
+constexpr std::array kModes = {Mode::k64, Mode::k32};
+
+void check_against_processor(uint64_t seed, const Target& target, Mode mode = Mode::k64) {
+  const Findings findings = compare_with_processor({.forms = select_forms({}, mode),
+                                                    .seed = seed,
+                                                    .programs = 60,
+                                                    .cases_per_snippet = 12,
+                                                    .targets = {target}},
+                                                   stdout);
   INFO(findings.summary());
   CHECK(findings.total().mismatches == 0);
 }
 
-void check_interrupted(uint64_t seed, Target target) {
+void check_interrupted(uint64_t seed, Target target, Mode mode = Mode::k64) {
   target.interrupted = true;
-  const Findings findings = compare_with_processor({.forms = select_forms({}),
+  const Findings findings = compare_with_processor({.forms = select_forms({}, mode),
                                                     .seed = seed,
                                                     .singles = false,
                                                     .programs = 25,
@@ -38,12 +43,15 @@ void check_interrupted(uint64_t seed, Target target) {
 }
 
 // The mnemonics that the decoder finds anywhere in the opcode maps, which checks the encoder's tables.
-std::set<std::string> advertised_mnemonics() {
+std::set<std::string> advertised_mnemonics(Mode mode) {
   std::vector<std::vector<uint8_t>> heads;
   for (const std::vector<uint8_t>& map : {std::vector<uint8_t>{}, {0x0f}, {0x0f, 0x38}, {0x0f, 0x3a}}) {
     for (const uint8_t prefix : {0x2e, 0x66, 0x67, 0xf2, 0xf3}) {
-      for (const uint8_t rex : {0x40, 0x48})
-        std::ranges::copy(map, std::back_inserter(heads.emplace_back(std::vector{prefix, rex})));
+      for (const uint8_t rex : {0x40, 0x48}) {
+        std::vector<uint8_t>& head = heads.emplace_back(1, prefix);
+        if (mode == Mode::k64) head.push_back(rex);
+        std::ranges::copy(map, std::back_inserter(head));
+      }
     }
   }
   for (const uint8_t map : {0xe1, 0xe2, 0xe3}) {
@@ -57,8 +65,8 @@ std::set<std::string> advertised_mnemonics() {
     for (int opcode = 0; opcode < 0x100; ++opcode) {
       for (int modrm = 4; modrm < 0x100; modrm = modrm == 0x3c ? 0xc0 : modrm + (modrm < 0xc0 ? 8 : 1)) {
         put(Bytes(code).subspan(at, 2), modrm << 8 | opcode);
-        const std::optional<Instruction> found = Instruction::decode(code);
-        if (found && is_advertised(found->meta.isa_set, found->mnemonic))
+        const std::optional<Instruction> found = Instruction::decode(code, 0, mode);
+        if (found && is_advertised(found->meta.isa_set, found->mnemonic, mode))
           names.insert(ZydisMnemonicGetString(found->mnemonic));
       }
     }
@@ -103,42 +111,61 @@ TEST_SUITE("against the real processor" * doctest::skip(!test::kHostIsX86)) {
   }
   TEST_CASE("neoverse-n1, solo, interrupted") { check_interrupted(8, {Core::kNeoverseN1, Ordering::kSolo}); }
   TEST_CASE("with SVE, solo, interrupted") { check_interrupted(9, {.with_sve = true}); }
+  TEST_CASE("i386, cortex-a53, ordered") {
+    check_against_processor(12, {Core::kCortexA53, Ordering::kOrdered}, Mode::k32);
+  }
+  TEST_CASE("i386, neoverse-n1, solo, from a module's image") {
+    check_against_processor(13, {Core::kNeoverseN1, Ordering::kSolo, true}, Mode::k32);
+  }
+  TEST_CASE("i386, neoverse-n2, ordered, interrupted") {
+    check_interrupted(14, {Core::kNeoverseN2, Ordering::kOrdered}, Mode::k32);
+  }
 }
 
 TEST_CASE("results have the digests that were recorded from a real processor") {
-  std::istringstream recorded(test::read_file(test::runfile("tests/isa/digests.txt")));
-  std::istringstream actual(to_text(digests_of_transom(recorded_campaign())));
-  for (std::string expected, found;
-       !std::getline(recorded, expected).fail() | !std::getline(actual, found).fail();) {
-    CHECK(found == expected);
+  for (const Mode mode : kModes) {
+    const char* path = mode == Mode::k64 ? "tests/isa/digests.txt" : "tests/isa/digests_i386.txt";
+    std::istringstream recorded(test::read_file(test::runfile(path)));
+    std::istringstream actual(to_text(digests_of_transom(recorded_campaign(mode))));
+    for (std::string expected, found;
+         !std::getline(recorded, expected).fail() | !std::getline(actual, found).fail();) {
+      CHECK_MESSAGE(found == expected, std::string(path));
+    }
   }
 }
 
 TEST_CASE("every advertised mnemonic has differential cases") {
-  std::set<std::string> fuzzed;
-  for (const Form& form : recorded_campaign().forms) fuzzed.insert(form.name());
-  const std::set<std::string> advertised = advertised_mnemonics();
-  CHECK(advertised.size() == fuzzed.size());
-  for (const std::string& name : advertised) CHECK_MESSAGE(fuzzed.contains(name), name);
+  for (const Mode mode : kModes) {
+    std::set<std::string> fuzzed;
+    for (const Form& form : recorded_campaign(mode).forms) fuzzed.insert(form.name());
+    const std::set<std::string> advertised = advertised_mnemonics(mode);
+    CHECK(advertised.size() == fuzzed.size());
+    for (const std::string& name : advertised) CHECK_MESSAGE(fuzzed.contains(name), name);
+  }
 }
 
 TEST_CASE("every advertised form has a translation") {
-  for (const auto& [snippet, signal] : signals_of(select_forms({}))) {
-    const bool is_meant_to =
-        snippet.instruction->is({MNEMONIC(UD0), MNEMONIC(UD1), MNEMONIC(UD2), MNEMONIC(RSM)});
-    CHECK_MESSAGE((signal == SIGILL) == is_meant_to, disassemble(snippet));
+  for (const Mode mode : kModes) {
+    for (const auto& [snippet, signal] : signals_of(select_forms({}, mode))) {
+      const bool is_meant_to =
+          snippet.instruction->is({MNEMONIC(UD0), MNEMONIC(UD1), MNEMONIC(UD2), MNEMONIC(RSM)});
+      CHECK_MESSAGE((signal == SIGILL) == is_meant_to, disassemble(snippet));
+    }
   }
 }
 
 TEST_CASE("every other form raises SIGILL") {
-  std::vector<Form> others = all_forms();
-  std::erase_if(others, [](const Form& form) {
-    // Intel's processors lack these two, so tests/processor has them instead.
-    return form.is_advertised() || form.extension == ZYDIS_ISA_SET_SSE4A ||
-           form.extension == ZYDIS_ISA_SET_CLZERO;
-  });
-  for (const auto& [snippet, signal] : signals_of(others))
-    CHECK_MESSAGE(signal == SIGILL, disassemble(snippet));
+  for (const Mode mode : kModes) {
+    std::vector<Form> others = all_forms(mode);
+    std::erase_if(others, [](const Form& form) {
+      if (form.mnemonic == MNEMONIC(SYSRET)) return true;  // privileged in either mode
+      // Intel's processors lack these two, so tests/processor has them instead.
+      return form.is_advertised() || form.extension == ZYDIS_ISA_SET_SSE4A ||
+             form.extension == ZYDIS_ISA_SET_CLZERO;
+    });
+    for (const auto& [snippet, signal] : signals_of(others))
+      CHECK_MESSAGE(signal == SIGILL, disassemble(snippet));
+  }
 }
 
 }  // namespace transom::isa

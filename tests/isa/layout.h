@@ -13,10 +13,11 @@
 #define WORK_SIZE 0x200000
 #define RECORDS_OFFSET 0x20000
 
-// The driver's modes. Its argument is the digit of their sum.
+// The driver's modes. Its argument is the character '0' plus their sum.
 #define MODE_ORDERED 1  // it first maps shared memory, which selects Transom's ordered variant
 #define MODE_TIMER 2    // a timer interrupts it as often as lets it get on, and the handler samples the state
 #define MODE_TRACE 4    // the trap flag has it sample the state after every instruction
+#define MODE_I386 8     // it runs the snippets in 32-bit mode, and itself stays in 64-bit mode
 
 // The parts of the state, beside general registers, flags and memory, that a snippet is given.
 #define PART_VECTOR 1

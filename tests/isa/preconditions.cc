@@ -5,11 +5,12 @@
 namespace transom::isa {
 namespace {
 
-// Linux's segments, and an entry of the local descriptor table, which does not exist.
-constexpr uint64_t kCode32Selector = 0x23;
-constexpr uint64_t kDataSelector = 0x2b;
-constexpr uint64_t kCodeSelector = 0x33;
-constexpr uint64_t kBadSelector = 0x1237;
+using abi::kCode32Selector;
+using abi::kCode64Selector;
+using abi::kDataSelector;
+
+// An entry of the local descriptor table, which does not exist.
+constexpr uint16_t kBadSelector = 0x1237;
 constexpr size_t kStringReach = 384;
 
 bool is_bit_string(const Instruction& instruction) {
@@ -27,13 +28,31 @@ bool compares_strings(const Instruction& instruction) {
 }
 
 bool takes_far_pointer(const Instruction& instruction) {
-  return instruction.is({MNEMONIC(LFS), MNEMONIC(LGS), MNEMONIC(LSS)}) ||
+  return instruction.is({MNEMONIC(LDS), MNEMONIC(LES), MNEMONIC(LFS), MNEMONIC(LGS), MNEMONIC(LSS)}) ||
          (instruction.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR && instruction.memory_operand());
 }
 
-bool is_segment(const Operand& operand) {
-  return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
-         ZydisRegisterGetClass(operand.reg.value) == ZYDIS_REGCLASS_SEGMENT;
+// A load that succeeds must leave the register as it was, for the cases that follow.
+uint16_t random_data_selector(const Instruction& instruction, ZydisRegister segment, Random& random) {
+  if (segment == ZYDIS_REGISTER_FS || segment == ZYDIS_REGISTER_GS || random.one_in(2)) return kBadSelector;
+  return segment == ZYDIS_REGISTER_SS || instruction.mode() != Mode::k64 ? kDataSelector : 0;
+}
+
+bool stores_through_cs(const Operand& operand) {
+  return operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.segment == ZYDIS_REGISTER_CS &&
+         (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+}
+
+bool is_comparable_in_32_bit_mode(const Instruction& instruction) {
+  // Only Intel's processors ignore W here.
+  if (instruction.is({MNEMONIC(VPINSRD), MNEMONIC(VPEXTRD)})) return instruction.raw.vex.W == 0;
+  // A 16-bit address mostly faults, which bytes that are masked off may or may not do.
+  if (instruction.is({MNEMONIC(MASKMOVQ), MNEMONIC(MASKMOVDQU), MNEMONIC(VMASKMOVDQU)}))
+    return instruction.address_width != 16 && !instruction.has(ZYDIS_ATTRIB_HAS_SEGMENT_CS);
+  // Where Linux stands in for the processor, it does not see the bases that the driver has written.
+  if (instruction.is({MNEMONIC(SGDT), MNEMONIC(SIDT), MNEMONIC(SLDT), MNEMONIC(SMSW), MNEMONIC(STR)}))
+    return (instruction.parts() & PART_SEGMENTS) == 0;
+  return std::ranges::none_of(instruction.all_operands(), stores_through_cs);
 }
 
 void prepare_dividend(const Instruction& instruction, Random& random, State& state) {
@@ -78,7 +97,7 @@ void prepare_saved_state(const Instruction& instruction, Random& random, const H
 void prepare_return(const Instruction& instruction, Random& random, uint64_t target, State& state) {
   const bool is_near = instruction.meta.branch_type == ZYDIS_BRANCH_TYPE_NEAR;
   const size_t size = instruction.operand_width / 8;
-  const uint64_t selector = size == 2 || random.one_in(4) ? kBadSelector : kCodeSelector;
+  const uint64_t selector = size == 2 ? kBadSelector : random_code_selector(instruction, random);
   const std::array<uint64_t, 5> frame = {target, selector, random_rflags(random), ARENA_END - 8, kDataSelector};
   for (size_t i = 0; i < (is_near ? 1 : frame.size()); ++i)
     put(state.at(state.gpr[kRsp] + i * size, size), frame[i]);
@@ -86,14 +105,25 @@ void prepare_return(const Instruction& instruction, Random& random, uint64_t tar
 
 }  // namespace
 
+uint16_t random_code_selector(const Instruction& instruction, Random& random) {
+  if (instruction.mode() == Mode::k64) return random.one_in(4) ? kBadSelector : kCode64Selector;
+  // Given another level, AMD's processors look for a stack above the arguments before they object.
+  if (instruction.mnemonic == MNEMONIC(RET) && instruction.operand_count_visible != 0)
+    return random.pick({kCode32Selector, kCode64Selector, kBadSelector});
+  // The last two have a lower level than 3, which only a return minds.
+  return random.pick<uint16_t>({kCode32Selector, kCode32Selector, kCode64Selector, kBadSelector, kDataSelector,
+                                0, kCode32Selector - 3, kCode64Selector - 1});
+}
+
 bool is_comparable(const Instruction& instruction) {
+  if (instruction.mode() != Mode::k64 && !is_comparable_in_32_bit_mode(instruction)) return false;
   if (instruction.mnemonic == MNEMONIC(INT)) return instruction.raw.imm[0].value.u != 0x80;
   if (instruction.mnemonic == MNEMONIC(PAUSE)) return instruction.raw.rex.B == 0;
   if (instruction.mnemonic == MNEMONIC(MOVSXD)) return instruction.operand_width != 16;
   if (instruction.mnemonic == MNEMONIC(ENTER)) return (instruction.raw.imm[0].value.u & 0xffff) < 0x100;
   if (takes_far_pointer(instruction)) return instruction.operand_width != 64;
   if (instruction.is_branch() && instruction.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER) {
-    return instruction.operands[0].reg.value != ZYDIS_REGISTER_RSP;
+    return gpr_number(instruction.operands[0].reg.value) != kRsp;
   }
   return true;
 }
@@ -152,7 +182,11 @@ void prepare_operands(const Instruction& instruction, Random& random, const Haza
     if (pointer.empty()) return;
     const bool jumps = instruction.is_branch() && pointer.size() == 6 && random.one_in(2);
     if (jumps) put(pointer, second_exit);
-    put(pointer.last(2), jumps ? kCodeSelector : kBadSelector);
+    put(pointer.last(2), jumps ? kCode64Selector : kBadSelector);
+    if (instruction.mode() == Mode::k64) return;
+    if (jumps) put(pointer.last(2), random_code_selector(instruction, random));
+    if (instruction.is({MNEMONIC(LDS), MNEMONIC(LES), MNEMONIC(LSS)}))
+      put(pointer.last(2), random_data_selector(instruction, ZYDIS_REGISTER_DS, random));
     return;
   }
   if (instruction.meta.category == ZYDIS_CATEGORY_RET)
@@ -169,6 +203,7 @@ void prepare_operands(const Instruction& instruction, Random& random, const Haza
       if (!first.empty() && !random.one_in(4)) put(first.last(first.size() / 2), state.gpr[kRdx]);
       return;
     case MNEMONIC(POPF):
+    case MNEMONIC(POPFD):
     case MNEMONIC(POPFQ):
       return put(stack_top, get(stack_top) & ~0x4'0100);                  // TF and AC would trap in the driver
     case MNEMONIC(SYSCALL): return put(bytes_of(state.gpr[kRax]), 1000);  // no such call
@@ -180,17 +215,19 @@ void prepare_operands(const Instruction& instruction, Random& random, const Haza
     case MNEMONIC(VERR):
     case MNEMONIC(VERW):
       return put(instruction.operand_count_visible == 1 ? first : second,
-                 random.pick({uint64_t{0}, kCode32Selector, kDataSelector, kCodeSelector, kBadSelector}));
+                 random.pick({uint16_t{0}, kCode32Selector, kDataSelector, kCode64Selector, kBadSelector}));
     case MNEMONIC(MOV):
-      if (is_segment(instruction.operands[0])) {
-        // A load that succeeds must leave the register as it was, for the cases that follow.
-        const ZydisRegister segment = instruction.operands[0].reg.value;
-        const bool fails = segment == ZYDIS_REGISTER_FS || segment == ZYDIS_REGISTER_GS || random.one_in(2);
-        put(second, fails ? kBadSelector : segment == ZYDIS_REGISTER_SS ? kDataSelector : 0);
-      }
+      if (is_segment(instruction.operands[0]))
+        put(second, random_data_selector(instruction, instruction.operands[0].reg.value, random));
       return;
     case MNEMONIC(POP):
-      if (is_segment(instruction.operands[0])) put(stack_top, kBadSelector);
+      if (is_segment(instruction.operands[0]))
+        put(stack_top, random_data_selector(instruction, instruction.operands[0].reg.value, random));
+      return;
+    case MNEMONIC(BOUND):
+      for (const Bytes limit : {second.first(second.size() / 2), second.last(second.size() / 2)}) {
+        if (!random.one_in(3)) put(limit, get(first) + random.between(-1, 1));
+      }
       return;
     case MNEMONIC(LDMXCSR):
     case MNEMONIC(VLDMXCSR): {

@@ -21,22 +21,28 @@ constexpr std::array kConditionalJumps = {MNEMONIC(JO), MNEMONIC(JNO), MNEMONIC(
 class Writer : StatementWriter {
  public:
   Writer(const Vocabulary& vocabulary, uint64_t seed, const Hazards& hazards, const std::set<uint64_t>& omitted)
-      : StatementWriter(seed, hazards), vocabulary_(vocabulary), omitted_(omitted) {
+      : StatementWriter(seed, vocabulary.forms.front().mode, hazards),
+        vocabulary_(vocabulary),
+        omitted_(omitted) {
     hazards_.unmasked_x87 = false;
-    context_.pointer = random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13});
-    context_.counter = random_.pick({kRcx, kR9, kR14});
+    context_.pointer = is_64_bit() ? random_.pick({kRbx, kRbp, kRsi, kRdi, kR12, kR13})
+                                   : random_.pick({kRbx, kRbp, kRsi, kRdi});
+    context_.counter = is_64_bit() ? random_.pick({kRcx, kR9, kR14}) : kRcx;
     context_.uses_lazy_page = random_.one_in(6) && hazards_.page_faults;
     context_.hot = {kRax};
     for (const size_t wanted = random_.pick({2, 3, 5, 12}); context_.hot.size() < wanted;) {
-      const int number = static_cast<int>(random_.below(16));
+      const int number = static_cast<int>(random_.below(is_64_bit() ? 16 : 8));
       if (number != kRsp && number != context_.pointer && number != context_.counter)
         context_.hot.push_back(number);
     }
   }
 
   Program write(uint64_t address, size_t cases) {
-    Snippet snippet = {
-        .name = vocabulary_.name, .address = address, .parts = vocabulary_.parts, .memory_size = kMaxMemory};
+    Snippet snippet = {.name = vocabulary_.name,
+                       .address = address,
+                       .mode = code_.mode(),
+                       .parts = vocabulary_.parts,
+                       .memory_size = kMaxMemory};
     is_straight_ = random_.one_in(4);
     block(3, is_straight_ ? 60 : 12);
     code_.emit(exit_code(0));
@@ -48,6 +54,7 @@ class Writer : StatementWriter {
       if (random_.one_in(4)) state.gpr[context_.hot[1]] = state.gpr[kRax];
       state.gpr[context_.pointer] = kDataAddress;
       state.gpr[kRsp] = kDataAddress - kDataReach;
+      state.fit(code_.mode());
     }
     return {std::move(snippet), std::move(statements_)};
   }
@@ -89,7 +96,7 @@ class Writer : StatementWriter {
       case 2: return is_straight_ ? constant() : indirect_jump();
       case 3: return random_.one_in(8) && hazards_.page_faults ? fault() : pushed_flags();
       case 4: return has_vectors() ? vector_chain() : emit_from(vocabulary_.forms);
-      case 5: return constant();
+      case 5: return !is_64_bit() && random_.one_in(2) ? own_address() : constant();
       case 6:
         if (!has_vectors() || !random_.one_in(4)) return emit_from(vocabulary_.forms);
         return emit_sha_rounds(vocabulary_.forms, random_, hazards_, context_, code_);
@@ -115,17 +122,17 @@ class Writer : StatementWriter {
       case 29: return frame();
       case 30: return jump_table();
       case 31: return abandoned_call();
-      default: return emit_from(random_.one_in(2) ? vocabulary_.forms : random_.pick_from(everyday()));
+      default: return random_.one_in(2) ? emit_from(vocabulary_.forms) : emit_everyday();
     }
   }
 
   // Vector instructions of one shape with little between, which the translator takes as a whole.
   void vector_chain() {
-    const std::vector<std::vector<Form>>& shapes = vector_shapes();
+    const std::vector<std::vector<Form>>& shapes = vector_shapes(code_.mode());
     const std::vector<Form>& shape = random_.pick_from(shapes);
     for (int64_t count = random_.between(2, 16); count > 0; --count) {
       switch (random_.below(12)) {
-        case 0: emit_from(random_.pick_from(everyday())); break;
+        case 0: emit_everyday(); break;
         case 1: emit_from(random_.pick_from(shapes)); break;
         case 2: random_.one_in(16) && hazards_.page_faults ? fault() : emit_from(vocabulary_.forms); break;
         default: emit_from(shape);
@@ -134,9 +141,9 @@ class Writer : StatementWriter {
   }
 
   void branch_sometimes(Label target) {
-    if (random_.one_in(2)) emit_from(everyday()[random_.below(3)]);
+    if (random_.one_in(2)) emit_from(everyday(code_.mode())[random_.below(3)]);
     const ZydisMnemonic jump = random_.pick_from(kConditionalJumps);
-    if (encoded(jump, {imm(0)}).cpu_flags->tested & context_.undefined_flags) define_flags();
+    if (code_.encoded(jump, {imm(0)}).cpu_flags->tested & context_.undefined_flags) define_flags();
     code_.branch(jump, target);
   }
 
@@ -251,6 +258,22 @@ class Writer : StatementWriter {
     code_.bind(done);
   }
 
+  // As position-independent 32-bit code learns it.
+  void own_address() {
+    const Label callee = code_.label();
+    const int target = hot();
+    code_.branch(MNEMONIC(CALL), callee);
+    if (random_.one_in(2)) {
+      code_.bind(callee);
+      return emit(MNEMONIC(POP), {reg(target)});
+    }
+    code_.out_of_line([&] {
+      code_.bind(callee);
+      emit(MNEMONIC(MOV), {reg(target), mem(kRsp, 0)});
+      emit(MNEMONIC(RET));
+    });
+  }
+
   // The callee drops or rewrites its return address.
   void abandoned_call() {
     const Label entry = code_.label();
@@ -297,10 +320,11 @@ class Writer : StatementWriter {
       emit(MNEMONIC(AND), {reg(index, 32), imm(3)});
     }
     if (base == index) {
-      code_.emit(MNEMONIC(JMP), {mem(-1, Assembler::kPlaceholder, 8, index, 8)}, code_.table(cases, false));
+      code_.emit(MNEMONIC(JMP), {mem(-1, Assembler::kPlaceholder, word(), index, word())},
+                 code_.table(cases, false));
     } else {
       code_.load_address(base, code_.table(cases, true));
-      emit(MNEMONIC(MOVSXD), {reg(index), mem(base, 0, 4, index, 4)});
+      emit(is_64_bit() ? MNEMONIC(MOVSXD) : MNEMONIC(MOV), {reg(index), mem(base, 0, 4, index, 4)});
       emit(MNEMONIC(ADD), {reg(index), reg(base)});
       emit(MNEMONIC(JMP), {reg(index)});
     }
@@ -320,7 +344,7 @@ class Writer : StatementWriter {
   void saved_registers() {
     const int64_t count = random_.between(1, 4);
     for (int64_t i = 0; i < count; ++i) emit(MNEMONIC(PUSH), {reg(hot())});
-    guarded_block(context_.frame_size + 8 * count);
+    guarded_block(context_.frame_size + word() * count);
     for (int64_t i = 0; i < count; ++i) emit(MNEMONIC(POP), {reg(hot())});
   }
 
@@ -339,8 +363,15 @@ class Writer : StatementWriter {
   void fault() {
     const Label safe = code_.label();
     branch_sometimes(safe);
+    if (!is_64_bit() && random_.one_in(2)) {
+      // The address wraps, upwards or downwards.
+      const int base = hot();
+      const int64_t direction = random_.pick({-1, 1});
+      emit(MNEMONIC(MOV), {reg(base), imm(-8 * direction)});
+      emit(MNEMONIC(MOV), {mem(base, 16 * direction), reg(hot())});
+    }
     const bool stores = random_.one_in(2);
-    for (const int64_t offset : {kDataReach - 8, kDataReach}) {
+    for (const int64_t offset : {kDataReach - word(), kDataReach}) {
       const ZydisEncoderOperand value = reg(hot());
       const ZydisEncoderOperand place = mem(context_.pointer, offset);
       stores ? emit(MNEMONIC(MOV), {place, value}) : emit(MNEMONIC(MOV), {value, place});

@@ -59,7 +59,8 @@ std::vector<Instruction> instructions_of(const Snippet& snippet) {
   if (snippet.instruction) return {*snippet.instruction};
   std::vector<Instruction> all;
   for (size_t at = 0; at < snippet.code.size(); at += all.back().length) {
-    all.push_back(Instruction::decode(std::span(snippet.code).subspan(at), snippet.address + at).value());
+    all.push_back(
+        Instruction::decode(std::span(snippet.code).subspan(at), snippet.address + at, snippet.mode).value());
   }
   std::erase_if(all, [](const Instruction& padding) { return padding.mnemonic == MNEMONIC(INT3); });
   return all;
@@ -73,6 +74,7 @@ struct TranslatorInput {
                                     abi::FeatureLevel::kV85};
     std::ranges::copy(snippet.data, std::back_inserter(bytes));
     code.executable = code.data = {{snippet.address, bytes}};
+    code.mode = snippet.mode;
     for (const Instruction& instruction : instructions_of(snippet)) {
       if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
       functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);

@@ -19,6 +19,11 @@ size_t record_size(const Snippet& snippet) {
 
 size_t total_size(const Snippet& snippet) { return record_size(snippet) * snippet.inputs.size(); }
 
+// For 32-bit code, a far pointer.
+uint64_t entry_of(const Snippet& snippet) {
+  return snippet.address | (snippet.mode == Mode::k64 ? 0 : uint64_t{abi::kCode32Selector} << 32);
+}
+
 void append(std::string& out, const auto& object, size_t skip = 0, size_t size = 0) {
   out.append(reinterpret_cast<const char*>(&object) + skip, size != 0 ? size : sizeof object - skip);
 }
@@ -106,7 +111,7 @@ Batch::Batch(std::span<const Snippet> snippets) : snippets_(snippets) {
     if (total_size(snippet) > WORK_SIZE - RECORDS_OFFSET)
       throw std::length_error("too many cases for one snippet");
     input_offsets_.push_back(input_.size());
-    append(input_, std::array<uint64_t, 5>{snippet.address, snippet.parts, snippet.memory_size,
+    append(input_, std::array<uint64_t, 5>{entry_of(snippet), snippet.parts, snippet.memory_size,
                                            record_size(snippet), total_size(snippet)});
     for (const State& state : snippet.inputs) {
       append(input_, state, 0, record_size(snippet) - snippet.memory_size);
@@ -118,7 +123,8 @@ Batch::Batch(std::span<const Snippet> snippets) : snippets_(snippets) {
 // When the process dies, the snippet that it was on takes the blame and another process does the rest.
 std::vector<Result> Batch::run(test::Command command, int mode,
                                const std::function<test::Outcome(const test::Command&)>& launch) const {
-  command.arguments = {folder_ / "snippets", std::to_string(mode)};
+  if (!snippets_.empty() && snippets_.front().mode != Mode::k64) mode |= MODE_I386;
+  command.arguments = {folder_ / "snippets", std::string(1, static_cast<char>('0' + mode))};
   command.timeout_seconds = 3600;  // the driver has an alarm of its own
   std::vector<Result> results;
   for (size_t deaths = 0; results.size() < snippets_.size(); ++deaths) {

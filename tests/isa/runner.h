@@ -34,7 +34,7 @@ struct Result {
 
 class Batch {
  public:
-  // The snippets lie from SNIPPET_BASE up, and overlap only if their code is the same.
+  // The snippets lie from SNIPPET_BASE up, and overlap only if their code is the same. All have one mode.
   explicit Batch(std::span<const Snippet> snippets);
 
   [[nodiscard]] std::vector<Result> run_natively() const;

@@ -25,12 +25,13 @@ bool has_register(const Operand& operand) {
 // Whether its memory operand can be aimed at the arena by choosing registers that nothing else constrains.
 bool can_be_aimed(const Instruction& instruction) {
   const Operand* operand = instruction.memory_operand();
-  if (uses_stack(instruction) && instruction.address_width == 32) return false;
+  if (uses_stack(instruction) && instruction.address_width != instruction.word_width()) return false;
   if (!operand) return true;
   const int base = gpr_number(operand->mem.base);
   const int index = gpr_number(operand->mem.index);
   if (base >= 0 && base == index) return false;
-  if (base < 0 && (instruction.parts() & PART_SEGMENTS)) return instruction.address_width == 64 && index < 0;
+  if (base < 0 && (instruction.parts() & PART_SEGMENTS))
+    return instruction.address_width == instruction.word_width() && index < 0;
   if (base == kRsp && uses_stack(instruction)) return index < 0 && !(instruction.parts() & PART_SEGMENTS);
   return !is_constrained(instruction, base) && !is_constrained(instruction, index);
 }
@@ -48,11 +49,16 @@ class Builder {
     if (operand) fix_displacement(*operand);
     if (const auto field = instruction_.raw.imm[0]; field.is_relative)
       instruction_.patch(field, Snippet::kExitSize);
+    if (instruction_.operands[0].type == ZYDIS_OPERAND_TYPE_POINTER) {
+      instruction_.patch(instruction_.raw.imm[0], address + instruction_.length + Snippet::kExitSize);
+      instruction_.patch(instruction_.raw.imm[1], random_code_selector(instruction_, random_));
+    }
   }
 
   Snippet build(std::string name, size_t cases) {
     Snippet snippet = {.name = std::move(name),
                        .address = instruction_.address,
+                       .mode = instruction_.mode(),
                        .code = {instruction_.code().begin(), instruction_.code().end()},
                        .parts = instruction_.parts(),
                        .memory_size = memory_size_,
@@ -78,7 +84,11 @@ class Builder {
   }
 
   // The base of FS and GS, where an operand has no register to make up for a random one.
-  [[nodiscard]] uint64_t segment_offset() const { return instruction_.parts() & PART_SEGMENTS ? 0x12'3440 : 0; }
+  [[nodiscard]] uint64_t segment_offset() const {
+    if ((instruction_.parts() & PART_SEGMENTS) == 0) return 0;
+    // Only with a base can a 16-bit address reach the arena.
+    return instruction_.address_width == 16 ? ARENA_END - 0x9000 : 0x12'3440;
+  }
 
   uint64_t choose_target(const Operand& operand, bool may_fault) {
     const size_t size = std::max(operand.size / 8, 1);
@@ -139,7 +149,8 @@ class Builder {
     State state = random_state(random_, hazards_);
     const Operand* visible = instruction_.memory_operand();
     if (instruction_.parts() & PART_SEGMENTS) {
-      const bool is_free = instruction_.address_width == 64 && (!visible || has_register(*visible));
+      const bool is_free =
+          instruction_.address_width == instruction_.word_width() && (!visible || has_register(*visible));
       state.fs_base = is_free ? random_.bits() >> 18 : segment_offset();
       state.gs_base = is_free ? random_.bits() >> 18 : segment_offset();
     }
@@ -170,6 +181,7 @@ class Builder {
       imitate(previous, place);
     }
     prepare_operands(instruction_, random_, hazards_, state);
+    state.fit(instruction_.mode());
     return state;
   }
 

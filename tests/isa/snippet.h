@@ -16,6 +16,7 @@ struct Snippet {
 
   std::string name;
   uint64_t address = 0;
+  Mode mode = Mode::k64;
   std::vector<uint8_t> code = {};
   std::vector<uint8_t> data = {};  // follows the code
   unsigned parts = 0;

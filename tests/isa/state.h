@@ -9,12 +9,16 @@
 
 #include "loader/abi/flags.h"
 #include "loader/abi/registers.h"
+#include "loader/abi/segments.h"
 #include "tests/isa/layout.h"
 
 namespace transom::isa {
 
 using Bytes = std::span<uint8_t>;
 using enum abi::Gpr;
+using abi::Mode;
+
+constexpr int64_t word_size(Mode mode) { return mode == Mode::k64 ? 8 : 4; }
 
 inline constexpr uint64_t kArithmeticFlags = abi::kCarryFlag | abi::kParityFlag | abi::kAdjustFlag |
                                              abi::kZeroFlag | abi::kSignFlag | abi::kOverflowFlag;
@@ -55,6 +59,11 @@ struct State : Scalars, Extended {
   Bytes at(uint64_t address, size_t size) {
     const uint64_t offset = address - (ARENA_END - kMaxMemory);
     return offset < kMaxMemory && size <= kMaxMemory - offset ? Bytes(memory).subspan(offset, size) : Bytes();
+  }
+
+  // Clears what the mode leaves undefined: the high halves of the registers that it can name.
+  void fit(Mode mode) {
+    for (int number = 0; mode != Mode::k64 && number < kR8; ++number) gpr[number] &= UINT32_MAX;
   }
 
   friend bool operator==(const State& a, const State& b) { return std::memcmp(&a, &b, sizeof(State)) == 0; }

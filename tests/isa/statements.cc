@@ -2,27 +2,29 @@
 
 namespace transom::isa {
 
-const std::vector<std::vector<Form>>& everyday() {
-  static const std::vector<std::vector<Form>> groups = {
-      select_forms({"cmp", "test"}),
-      select_forms({"add", "sub", "and", "or", "xor"}),
-      select_forms({"add", "sub", "inc", "dec", "neg", "not", "adc", "sbb", "imul"}),
-      select_forms({"mov"}),
-      select_forms({"movzx", "movsx", "movsxd", "lea"}),
-      select_forms({"shl", "shr", "sar", "rol", "ror", "bt"}),
-      select_forms({"cmov*", "set*"}),
+static std::vector<std::vector<Form>> list_everyday(Mode mode) {
+  return {
+      select_forms({"cmp", "test"}, mode),
+      select_forms({"add", "sub", "and", "or", "xor"}, mode),
+      select_forms({"add", "sub", "inc", "dec", "neg", "not", "adc", "sbb", "imul"}, mode),
+      select_forms({"mov"}, mode),
+      select_forms({"movzx", "movsx*", "lea"}, mode),
+      select_forms({"shl", "shr", "sar", "rol", "ror", "bt"}, mode),
+      select_forms({"cmov*", "set*"}, mode),
   };
-  return groups;
 }
+
+const std::vector<std::vector<Form>>& everyday(Mode mode) { return once_for_each_mode<list_everyday>(mode); }
 
 void StatementWriter::constant() {
   const int target = hot();
   if (random_.one_in(4)) return emit(MNEMONIC(XOR), {reg(target, 32), reg(target, 32)});
-  emit(MNEMONIC(MOV), {reg(target), imm(static_cast<int64_t>(edge_integer(random_, 64)))});
+  const auto number = static_cast<int64_t>(edge_integer(random_, 8 * word()));
+  emit(MNEMONIC(MOV), {reg(target), imm(is_64_bit() ? number : static_cast<int32_t>(number))});
 }
 
 void StatementWriter::neighbouring_accesses() {
-  const int64_t size = random_.pick({4, 8});
+  const int64_t size = random_.pick<int64_t>({4, word()});
   const int64_t step = random_.pick({size, size, -size});
   const bool stores = random_.one_in(2);
   int64_t offset = size * random_.between(-2, 2);
@@ -30,12 +32,12 @@ void StatementWriter::neighbouring_accesses() {
     const ZydisEncoderOperand value = reg(hot(), 8 * size);
     const ZydisEncoderOperand place = mem(context_.pointer, offset, size);
     stores ? emit(MNEMONIC(MOV), {place, value}) : emit(MNEMONIC(MOV), {value, place});
-    if (random_.one_in(3)) emit_from(random_.pick_from(everyday()));
+    if (random_.one_in(3)) emit_everyday();
   }
 }
 
 void StatementWriter::division() {
-  const unsigned bits = random_.pick({32, 64});
+  const unsigned bits = random_.pick<int64_t>({32, 8 * word()});
   const int divisor = hot();
   if (divisor == kRdx || divisor == kRax) return;
   // Positive and not zero, so that nothing faults.
@@ -52,14 +54,15 @@ void StatementWriter::string_operation() {
   for (const int name : {kRsi, kRdi})
     emit(MNEMONIC(MOV), {reg(name, 32), imm(kDataAddress + 8 * random_.between(-4, 4))});
   emit(MNEMONIC(MOV), {reg(kRcx, 32), imm(random_.below(9))});
-  code_.emit(random_.pick({MNEMONIC(MOVSB), MNEMONIC(MOVSQ), MNEMONIC(STOSB), MNEMONIC(STOSQ)}), {},
-             ZYDIS_ATTRIB_HAS_REP);
+  code_.emit(random_.pick({MNEMONIC(MOVSB), is_64_bit() ? MNEMONIC(MOVSQ) : MNEMONIC(MOVSD), MNEMONIC(STOSB),
+                           is_64_bit() ? MNEMONIC(STOSQ) : MNEMONIC(STOSD)}),
+             {}, ZYDIS_ATTRIB_HAS_REP);
   for (const int name : {kRdi, kRsi, kRcx}) emit(MNEMONIC(POP), {reg(name)});
 }
 
 void StatementWriter::pushed_flags() {
   if (context_.undefined_flags != 0) return;
-  emit(MNEMONIC(PUSHFQ));
+  emit(is_64_bit() ? MNEMONIC(PUSHFQ) : MNEMONIC(PUSHFD));
   emit(MNEMONIC(POP), {reg(hot())});
 }
 

@@ -45,7 +45,7 @@ std::optional<Instruction> retarget(const Instruction& model, Random& random, co
       target.reg.value = hot_register(target.reg.value, random, context);
     }
   }
-  return Instruction::encode(request);
+  return Instruction::encode(request, code.mode());
 }
 
 bool fits(const Instruction& instruction, const Context& context) {
@@ -87,9 +87,9 @@ bool is_straight_line(const Instruction& instruction) {
     case ZYDIS_CATEGORY_XSAVE: return false;
     default: break;
   }
-  const bool may_fault =
-      instruction.is({MNEMONIC(DIV), MNEMONIC(IDIV), MNEMONIC(UD0), MNEMONIC(UD1), MNEMONIC(UD2), MNEMONIC(CLI),
-                      MNEMONIC(STI), MNEMONIC(LDMXCSR), MNEMONIC(VLDMXCSR), MNEMONIC(FLDCW), MNEMONIC(FLDENV)});
+  const bool may_fault = instruction.is(
+      {MNEMONIC(DIV), MNEMONIC(IDIV), MNEMONIC(UD0), MNEMONIC(UD1), MNEMONIC(UD2), MNEMONIC(AAM), MNEMONIC(CLI),
+       MNEMONIC(STI), MNEMONIC(LDMXCSR), MNEMONIC(VLDMXCSR), MNEMONIC(FLDCW), MNEMONIC(FLDENV)});
   const bool may_be_undefined =
       instruction.is({MNEMONIC(CPUID), MNEMONIC(FNSTSW), MNEMONIC(FNSTENV)}) || is_approximate(instruction) ||
       (instruction.operand_width == 16 && instruction.is({MNEMONIC(SHLD), MNEMONIC(SHRD), MNEMONIC(BSWAP)}));
@@ -132,6 +132,14 @@ ZydisEncoderOperand random_place(Random& random, Context& context, Assembler& co
       if (alignment > 8) break;
       // The frame, or the red zone below it.
       return mem(kRsp, random.between(-40, context.frame_size - size) & -static_cast<int64_t>(alignment), size);
+    case 6: {
+      if (code.mode() == Mode::k64) break;
+      // The sum may wrap.
+      const int base = random.pick_from(context.hot);
+      const auto distance = static_cast<int32_t>(edge_integer(random, 32));
+      code.emit(MNEMONIC(LEA), {reg(base), mem(context.pointer, static_cast<int32_t>(offset - distance))});
+      return mem(base, distance, size);
+    }
     default: break;
   }
   return mem(context.pointer, offset, size);

@@ -107,7 +107,7 @@ void erase_results(const Instruction& instruction, State& input, State& output) 
       return erase(result);
     case MNEMONIC(PUSH):
       // Of a segment register's slot, Intel writes two bytes and AMD all.
-      if (instruction.opcode_map == ZYDIS_OPCODE_MAP_0F) {
+      if (is_segment(instruction.operands[0])) {
         erase(output.at(output.gpr[kRsp] + 2, instruction.operand_width / 8 - 2));
       }
       return;
@@ -183,6 +183,7 @@ void erase_undefined(const Snippet& snippet, State input, State& output) {
   erase_departures(instruction, input, output);
   if (output.signal == 0) return erase_results(instruction, input, output);
   output.rflags &= ~(effect.written & ~instruction.cpu_flags->tested);
+  if (instruction.is_repeated()) output.rflags &= ~instruction.cpu_flags->modified;
   // A wide access may report any of its bytes.
   const Operand* operand = instruction.memory_operand();
   if (output.signal == SIGSEGV && (!operand || operand->size > 64)) output.signal_address &= ~0xfffULL;

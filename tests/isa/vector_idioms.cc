@@ -95,7 +95,7 @@ class Expression {
   }
 
   void selection() {
-    const unsigned chosen = random_.below(16);
+    const unsigned chosen = random_.below(4 * quarter_);
     compute(BOTH(PAND), t_, x_, vector(chosen));
     compute(BOTH(PANDN), u_, random_.pick({x_, chosen, y_}), vector(y_));
     finish(random_.pick({BOTH(POR), BOTH(PXOR), kSums[size_]}));
@@ -109,7 +109,7 @@ class Expression {
       if (random_.one_in(8)) {
         compute(BOTH(PXOR), to, to, vector(random_.pick({to, from})));
       } else if (kind == 0) {
-        const unsigned other = random_.below(16);
+        const unsigned other = random_.below(4 * quarter_);
         compute(one_of({kComparisons}), to, from, vector(other));
       } else if (kind == 1) {
         compute(BOTH(PCMPEQB), to, to, vector(to));
@@ -177,11 +177,12 @@ class Expression {
   Assembler& code_;
   bool is_vex_ = random_.one_in(2);
   bool is_wide_ = is_vex_ && random_.one_in(2);
-  unsigned size_ = random_.pick({0, 0, 1, 1, 2});  // an index into BySize
-  unsigned x_ = random_.below(4);
-  unsigned y_ = 4 + random_.below(4);
-  unsigned t_ = 8 + random_.below(4);
-  unsigned u_ = 12 + random_.below(4);
+  unsigned size_ = random_.pick({0, 0, 1, 1, 2});         // an index into BySize
+  unsigned quarter_ = code_.mode() == Mode::k64 ? 4 : 2;  // of the registers
+  unsigned x_ = random_.below(quarter_);
+  unsigned y_ = quarter_ + random_.below(quarter_);
+  unsigned t_ = (2 * quarter_) + random_.below(quarter_);
+  unsigned u_ = (3 * quarter_) + random_.below(quarter_);
 };
 
 }  // namespace
