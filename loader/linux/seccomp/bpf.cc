@@ -121,7 +121,7 @@ std::optional<bool> decide(const sock_filter& jump, Partial value) {
 Partial field_of(const Calls& calls, uint32_t offset) {
   if (offset == kNumberOffset) return Partial::exactly(calls.number);
   if (offset == kArchitectureOffset) return Partial::exactly(AUDIT_ARCH_X86_64);
-  return {0, offset == argument_offset(calls.argument) ? calls.bits : 0};
+  return offset == argument_offset(calls.argument) ? Partial{calls.clear_bits, calls.set_bits} : Partial{};
 }
 
 // Only the accumulator is followed, since the filters that tools make use nothing else.

@@ -33,11 +33,13 @@ constexpr bool may_proceed(uint32_t result) {
   return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG || action == SECCOMP_RET_TRACE;
 }
 
-// All x86-64 calls with a number, or those of them that have some bits set in the low half of an argument.
+// All x86-64 calls with a number, or those of them that have some bits set and others clear in the low half of
+// an argument.
 struct Calls {
   uint32_t number;
   unsigned argument = 0;
-  uint32_t bits = 0;
+  uint32_t set_bits = 0;
+  uint32_t clear_bits = 0;
 };
 
 // What a program may do to such calls. It errs towards "may".

@@ -41,13 +41,14 @@ TEST_CASE("an outlook covers whatever a program then does") {
     const std::vector<sock_filter> program = random_program(random);
     REQUIRE(is_valid(program));
     const auto small = [&] { return static_cast<uint32_t>(random() % 8); };
-    const Calls calls = {small(), small() % 2, small()};
+    const uint32_t set_bits = small();
+    const Calls calls = {small(), small() % 2, set_bits, small() & ~set_bits};
     const Outlook outlook = foresee(program, calls);
     if (outlook.may_proceed != outlook.may_refuse) ++settled;
     for (uint64_t arguments = 0; arguments < 64; ++arguments) {
       seccomp_data call = {
           static_cast<int>(calls.number), AUDIT_ARCH_X86_64, 0, {arguments % 8, arguments / 8}};
-      call.args[calls.argument] |= calls.bits;
+      call.args[calls.argument] = (call.args[calls.argument] | calls.set_bits) & ~calls.clear_bits;
       if (!(may_proceed(run(program, call)) ? outlook.may_proceed : outlook.may_refuse)) ++uncovered;
     }
   }

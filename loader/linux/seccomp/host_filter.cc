@@ -109,6 +109,11 @@ class Builder {
     return possible;
   }
 
+  [[nodiscard]] bool may_make_processes() const {
+    return may_make(number_of("fork")) || may_make(number_of("vfork")) || may_make(number_of("clone3")) ||
+           bpf::foresee(guest_, {.number = number_of("clone"), .clear_bits = CLONE_THREAD}).may_proceed;
+  }
+
   // Those whose conditions depend on the guest's filter.
   void add_guarded_calls() {
     const bool opens_freely = may_make(number_of("creat")) || may_make(number_of("openat2"));
@@ -117,14 +122,15 @@ class Builder {
     if (writing != 0 || opens_freely)
       needed_.push_back({kOpening, SYS_openat, {2, opens_freely ? 0 : kWritingFlags & ~writing, 0}});
 
-    const bool makes_tasks = may_give(kMakingTasks);
+    const bool makes_processes = may_make_processes();
+    const uint32_t required = makes_processes ? 0 : CLONE_THREAD;
     const uint32_t namespaces =
         may_make(number_of("clone3")) ? kNamespaces : possible_flags(number_of("clone"), 0, kNamespaces);
-    if (makes_tasks) needed_.push_back({kMakingTasks, SYS_clone, {0, kNamespaces & ~namespaces, 0}});
+    // The loader makes threads of its own in any case.
+    needed_.push_back({kAlways, SYS_clone, {0, (kNamespaces & ~namespaces) | required, required}});
 
     // A filter cannot know the ids of later processes.
-    const Condition own_process = {0, makes_tasks ? 0 : UINT32_MAX,
-                                   makes_tasks ? 0 : static_cast<uint32_t>(sys(SYS_getpid))};
+    const Condition own_process = makes_processes ? Condition{} : is(0, sys(SYS_getpid));
     needed_.push_back({kAlways, SYS_tgkill, own_process});
     needed_.push_back({kAlways, SYS_rt_tgsigqueueinfo, own_process});
   }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/prctl.h>
-#include <linux/sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,13 +13,6 @@
 namespace transom::os {
 namespace {
 
-constexpr Condition is(uint8_t argument, uint32_t value) { return {argument, UINT32_MAX, value}; }
-
-// A thread of the same process, in the same namespaces.
-constexpr Condition kPlainThread = {0,
-                                    CLONE_THREAD | CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
-                                        CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET,
-                                    CLONE_THREAD};
 constexpr Condition kOnlyReads = {2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY};
 
 constexpr OwnCall kOwnCalls[] = {
@@ -45,8 +37,7 @@ constexpr OwnCall kOwnCalls[] = {
     {kAlways, SYS_close},
     {kAlways, SYS_close_range},
     {kAlways, SYS_fcntl, is(1, F_DUPFD_CLOEXEC)},
-    {kAlways, SYS_clone, kPlainThread},
-    // Threads and signals. host_filter.cc adds the calls that send one.
+    // Threads and signals. host_filter.cc adds the calls that start the one and send the other.
     {kAlways, SYS_futex},
     {kAlways, SYS_sched_yield},
     {kAlways, SYS_nanosleep},
@@ -161,8 +152,6 @@ bool gives_cause(uint32_t number, uint16_t cause) {
              is_among(number, number_of("stat"), number_of("lstat"), number_of("newfstatat"),
                       number_of("statx"), number_of("readlink"), number_of("readlinkat"),
                       number_of("truncate"));
-    case kMakingTasks:
-      return is_among(number, number_of("fork"), number_of("vfork"), number_of("clone"), number_of("clone3"));
     default: return number == cause;
   }
 }

@@ -14,8 +14,10 @@ struct Condition {
   uint32_t value = 0;
 };
 
+constexpr Condition is(uint8_t argument, uint32_t value) { return {argument, UINT32_MAX, value}; }
+
 // Why the loader makes a call: whatever the guest does, or for one of its calls, or for any of a kind.
-enum Cause : uint16_t { kAlways = 1000, kOpening, kExamining, kExecuting, kMakingTasks };
+enum Cause : uint16_t { kAlways = 1000, kOpening, kExamining, kExecuting };
 
 struct OwnCall {
   uint16_t cause;  // a Cause, or the guest's number for a call

@@ -136,13 +136,15 @@ CASE(seccomp_lets_a_program_start_with_no_more_than_its_linker_needs) {
 }
 
 // In the virtual machine this is an AArch64 program, so only the host's filter binds it.
-static int busybox_succeeds(const char* command) {
+static void become_busybox(const char* command) {
   const char* path = access("/mnt/busybox", X_OK) == 0 ? "/mnt/busybox" : "/bin/busybox";
+  dup2(open("/dev/null", O_RDONLY), STDERR_FILENO);
+  _exit(execl(path, "sh", "-c", command, NULL));
+}
+
+static int busybox_succeeds(const char* command) {
   const pid_t child = fork();
-  if (child == 0) {
-    dup2(open("/dev/null", O_RDONLY), STDERR_FILENO);
-    _exit(execl(path, "sh", "-c", command, NULL));
-  }
+  if (child == 0) become_busybox(command);
   return wait_for(child) == 0;
 }
 
@@ -159,4 +161,25 @@ CASE(seccomp_binds_the_hosts_programs_too) {
          REFUSE_FLAG(kill, 1, SIGCONT), RETURN(SECCOMP_RET_ALLOW));
   for (int i = 0; i < 3; ++i) CHECK(!busybox_succeeds(commands[i]));
   CHECK(busybox_succeeds("kill -0 $$ && : <b"));
+}
+
+ROLE(run_busybox_with_only_threads) {
+  FILTER(LOAD(nr), ON(SYS_fork, ERROR(EPERM)), ON(SYS_vfork, ERROR(EPERM)), ON(SYS_clone3, ERROR(ENOSYS)),
+         SKIP_UNLESS(SYS_clone, 3), LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
+         RETURN(ERROR(EPERM)), RETURN(SECCOMP_RET_ALLOW));
+  code = map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, run_new_code, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  become_busybox(arguments[2]);
+}
+
+static int succeeds_with_only_threads(const char* command) {
+  const pid_t child = fork();
+  if (child == 0) _exit(execl(program, program, "run_busybox_with_only_threads", command, NULL));
+  return wait_for(child) == 0;
+}
+
+CASE(seccomp_that_allows_only_threads_lets_no_program_fork) {
+  CHECK(busybox_succeeds("(:) && :") && succeeds_with_only_threads(": && :"));
+  CHECK(!succeeds_with_only_threads("(:) && :"));
 }
