@@ -212,6 +212,7 @@ long sys_exit(int status) {
   if (host_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all) == kRestart) return kRestart;
   Thread& thread = runtime::current_thread();
   if (thread_data(thread).freed_by_parent) return sys(SYS_exit, status);
+  ptrace::prepare_for_exit(thread);
   prepare_for_exit_writes();
   release_data(thread);
   runtime::exit_thread(status);

@@ -39,15 +39,17 @@ void intercept_call(Thread& thread) {
   data.call_number = static_cast<int64_t>(std::exchange(rax, -ENOSYS));
   if (is_intercepted(data, kUserDispatch) && dispatches_to_user(thread)) return;
   if (ptrace::is_traced(data) && !ptrace::stop_at_call_entry(thread)) return;
-  const bool permitted = !is_intercepted(data, kSeccomp) || seccomp_permits(thread, thread.registers.rip);
-  const bool is_made = permitted && static_cast<int>(data.call_number) != -1;
+  const Ruling ruling =
+      is_intercepted(data, kSeccomp) ? apply_filters(thread, thread.registers.rip) : Ruling::kGoesAhead;
+  if (ruling == Ruling::kTrapped) return;
+  const bool is_made = ruling == Ruling::kGoesAhead && static_cast<int>(data.call_number) != -1;
   if (is_made) rax = data.call_number;
   const long result = is_made ? perform_and_print(thread) : static_cast<long>(rax);
   if (ptrace::is_traced(data)) return ptrace::finish_traced_call(thread, result);
   if (is_made) finish_call(thread, result);
 }
 
-void trap_call(Thread& thread, int code, int detail, uint64_t instruction_pointer) {
+siginfo_t roll_back_call(Thread& thread, int code, int detail, uint64_t instruction_pointer) {
   const int64_t number = thread_data(thread).call_number;
   thread.registers.gpr[abi::kRax] = number;
   siginfo_t info = {};
@@ -57,7 +59,7 @@ void trap_call(Thread& thread, int code, int detail, uint64_t instruction_pointe
   info.si_call_addr = to_pointer(instruction_pointer);
   info.si_syscall = static_cast<int>(number);
   info.si_arch = AUDIT_ARCH_X86_64;
-  force_signal(thread, info);
+  return info;
 }
 
 void start_interceptors(ThreadData& data) {

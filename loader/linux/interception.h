@@ -27,8 +27,8 @@ void start_interceptors(ThreadData& data);
 // For a new thread or process, before it runs. After a fork, both are the same object.
 void inherit_interceptors(const ThreadData& parent, ThreadData& child);
 
-// Answers the intercepted call with SIGSYS, which finds the registers as the call did.
-void trap_call(runtime::Thread& thread, int code, int detail, uint64_t instruction_pointer);
+// Leaves the registers as the intercepted call found them, and gives the SIGSYS that answers it.
+siginfo_t roll_back_call(runtime::Thread& thread, int code, int detail, uint64_t instruction_pointer);
 
 // dispatch.cc. Makes the call that the registers describe, and gives its result, kRestart or kNoResult.
 long perform_call(runtime::Thread& thread);

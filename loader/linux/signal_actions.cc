@@ -160,7 +160,11 @@ void die_of(const siginfo_t& info) {
   sys(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof others);
   // A tracer has been told already.
   requeue(runtime::loaders_own_signal(signal, runtime::Sender::kOwnProcess));
-  // The first process of a pid namespace cannot signal itself to death.
+  // The first process of a pid namespace cannot signal itself to death, but a fault still ends it.
+  if (signal == SIGSEGV) asm volatile("ldr wzr, [%0]" ::"r"(uint64_t{0}));
+  if (signal == SIGBUS) asm volatile("br %0" ::"r"(to_address(handle_host_signal) + 1));
+  if (signal == SIGILL) asm volatile("udf #0");
+  if (signal == SIGTRAP) asm volatile("brk #0");
   exit_process(128 + signal);
 }
 

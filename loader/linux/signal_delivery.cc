@@ -57,7 +57,7 @@ void run_handler(Thread& thread, const siginfo_t& info, const SignalAction& acti
 
 // What the thread itself caused can be neither blocked nor ignored. Returns false if it must die instead.
 bool force(Thread& thread, siginfo_t& info, bool after_fault) {
-  if (ptrace::is_traced(thread_data(thread)) && !ptrace::stop_for_fault(thread, info)) return true;
+  if (ptrace::is_traced(thread_data(thread)) && !ptrace::stop_for_fault(thread, info, after_fault)) return true;
   SignalState& signals = thread_data(thread).signals;
   if ((signals.mask & set_of(info.si_signo)) != 0) return false;
   const SignalAction action = take_action(*signals.actions, info.si_signo);
@@ -69,6 +69,11 @@ bool force(Thread& thread, siginfo_t& info, bool after_fault) {
   return true;
 }
 
+// The first process of a PID namespace is spared.
+void die_of_sent(const siginfo_t& info) {
+  if (sys(SYS_getpid) != 1) die_of(info);
+}
+
 void deliver_held(Thread& thread, SignalState& signals) {
   const siginfo_t& info = signals.held;
   // A fault's handler may have blocked it since, or another thread taken its handler away.
@@ -78,8 +83,8 @@ void deliver_held(Thread& thread, SignalState& signals) {
     run_handler(thread, info, action, false);
   } else if (!blocked && action.handler == SignalAction::kDefault &&
              (set_of(info.si_signo) & coredump::kSignals) != 0) {
-    // The first process of a PID namespace is spared. See catch_core_signals.
-    if (sys(SYS_getpid) != 1) die_of(info);
+    // See catch_core_signals.
+    die_of_sent(info);
   } else {
     requeue(info);
   }
@@ -89,7 +94,7 @@ void deliver_held(Thread& thread, SignalState& signals) {
 void deliver_deferred(Thread& thread, SignalState& signals, int signal) {
   const siginfo_t info = take_deferred(signals, signal);
   const SignalAction action = take_action(*signals.actions, signal);
-  if (action.handler == SignalAction::kDefault) die_of(info);
+  if (action.handler == SignalAction::kDefault) die_of_sent(info);
   if (action.has_handler()) run_handler(thread, info, action, false);
 }
 

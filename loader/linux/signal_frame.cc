@@ -17,7 +17,6 @@ using enum abi::Gpr;
 constexpr abi::Gpr kSavedOrder[] = {kR8,  kR9,  kR10, kR11, kR12, kR13, kR14, kR15,
                                     kRdi, kRsi, kRbp, kRbx, kRdx, kRax, kRcx, kRsp};
 constexpr uint64_t kRedZone = 128;
-constexpr uint64_t kResumeFlag = 1 << 16;
 constexpr uint64_t kIdFlag = 1 << 21;
 constexpr uint64_t kNestedTaskFlag = 1 << 14;
 constexpr uint64_t kContextFlags = 7;  // UC_FP_XSTATE, UC_SIGCONTEXT_SS, UC_STRICT_RESTORE_SS

@@ -7,6 +7,8 @@
 
 namespace transom::os {
 
+inline constexpr uint64_t kResumeFlag = 1 << 16;
+
 // Saves the thread's state, with `mask` as the one to go back to, and points the thread at the handler. Returns
 // false if there is no room. After a fault, the saved flags have RF set, as the processor leaves them.
 [[nodiscard]] bool push_frame(runtime::Thread& thread, const siginfo_t& info, const SignalAction& action,

@@ -30,7 +30,7 @@ bool dispatches_to_user(runtime::Thread& thread) {
     if (*state == SYSCALL_DISPATCH_FILTER_ALLOW) return false;
     if (*state != SYSCALL_DISPATCH_FILTER_BLOCK) die_of(SIGSYS);
   }
-  trap_call(thread, kUserDispatchCode, 0, thread.registers.rip);
+  force_signal(thread, roll_back_call(thread, kUserDispatchCode, 0, thread.registers.rip));
   return true;
 }
 

@@ -26,7 +26,7 @@ bool emulate_vsyscall(runtime::Thread& thread) {
     registers.gpr[abi::kRsp] += sizeof *caller;
     ThreadData& data = thread_data(thread);
     data.call_number = kCalls[offset / kEntrySize];
-    if (is_intercepted(data, kSeccomp) && !seccomp_permits(thread, before.rip)) return true;
+    if (is_intercepted(data, kSeccomp) && apply_filters(thread, before.rip) != Ruling::kGoesAhead) return true;
     registers.gpr[abi::kRax] = data.call_number;
     result = perform_call(thread);
     registers.gpr[abi::kRax] = result;

@@ -44,7 +44,8 @@ enum class Reason : uint8_t {
   kGroupStop,
   kCallEntry,
   kCallExit,
-  kEvent,  // or the SIGTRAP with which a step enters a handler
+  kEvent,   // or the SIGTRAP with which a step enters a handler
+  kEnding,  // never shown: it leaves the registers for the host's exit event, by when the thread has freed them
 };
 
 // A wait status without its low byte.

@@ -71,7 +71,6 @@ bool RemoteLoader::is_after_call(const HostRegisters& registers) const {
 }
 
 void RemoteLoader::read_thread(const HostThread& thread, Mailbox& mailbox) {
-  // A thread that ends frees this first.
   const std::optional<uint64_t> data = find_thread_data(thread);
   if (!data) return;
   Thread copy;
@@ -81,9 +80,11 @@ void RemoteLoader::read_thread(const HostThread& thread, Mailbox& mailbox) {
       !thread.read(&copy.state.fs_base, pointer + kBases, offsetof(Thread, state.mxcsr) - kBases)) {
     return;
   }
-  const auto call = thread.peek(*data + offsetof(ThreadData, call_number)).value_or(-1);
-  mailbox.registers = general_registers(copy, static_cast<int64_t>(call));
-  mailbox.registers.gpr[abi::kRax] = -ENOSYS;
+  const bool is_in_call =
+      static_cast<uint8_t>(thread.peek(*data + offsetof(ThreadData, in_call)).value_or(0)) != 0;
+  const size_t call = is_in_call ? offsetof(ThreadData, call_number) : offsetof(ThreadData, trace.call);
+  mailbox.registers = general_registers(copy, static_cast<int64_t>(thread.peek(*data + call).value_or(-1)));
+  if (is_in_call) mailbox.registers.gpr[abi::kRax] = -ENOSYS;
 }
 
 void RemoteLoader::write_orders(const HostThread& thread, const Orders& orders) {

@@ -136,7 +136,10 @@ void TracedThread::sort_host_stop(int status, HostRegisters& registers) {
   if (!has_host_options_ && (has_orders_ || is_fetchable)) set_host_options();
 
   const bool is_hidden = std::exchange(hides_interrupt_, false) && status == kInterruptStop;
-  if (!is_fetchable) needs_orders_ = false, unnoted_write_ = {};
+  if (!is_fetchable) {
+    needs_orders_ = false;
+    unnoted_write_ = {};
+  }
   if (status == kCallStop) {
     handle_call_stop(registers);
   } else if (is_hidden && (is_fetchable || !(wants_interrupt_ || is_passing_))) {
@@ -146,7 +149,8 @@ void TracedThread::sort_host_stop(int status, HostRegisters& registers) {
     run_on();
   } else if (event == PTRACE_EVENT_STOP || is_group_stop) {
     const News news = {is_group_stop ? Reason::kGroupStop : Reason::kEvent, static_cast<uint16_t>(status)};
-    is_fetchable&& hold(news) ? run_on() : show_in_place(news, registers);
+    const bool is_held = is_fetchable && hold(news);
+    is_held ? run_on() : show_in_place(news, registers);
   } else if (event != 0) {
     show_in_place({Reason::kEvent, static_cast<uint16_t>(status), static_cast<uint32_t>(host_.event_message())},
                   registers);
@@ -229,13 +233,18 @@ void TracedThread::handle_signal(HostRegisters& registers, const siginfo_t& info
 void TracedThread::handle_arrival(const HostRegisters& registers) {
   const int64_t last_call = mailbox_.registers.call;
   mailbox_ = std::bit_cast<Mailbox>(registers.regs);
-  trap_registers_[0] = registers.sp, trap_registers_[1] = registers.pc, trap_registers_[2] = registers.pstate;
+  trap_ = {registers.sp, registers.pc, registers.pstate};
   place_ = kAtTrap;
   if (!std::exchange(has_orders_, true)) {
     orders_ = mailbox_.orders;
     set_host_options();
   }
   if (!unnoted_write_.empty()) note_write(std::exchange(unnoted_write_, {}));
+  if (mailbox_.reason == Reason::kEnding) {
+    step_over_trap();
+    mailbox_.registers.gpr[abi::kRax] = -ENOSYS;
+    return run_on();
+  }
   if (mailbox_.reason != Reason::kFetched) {
     // The tracer may have blocked its signals, and only a visit undoes that.
     needs_orders_ = needs_orders_ || phase_ != kFree;
@@ -244,7 +253,11 @@ void TracedThread::handle_arrival(const HostRegisters& registers) {
   needs_orders_ = false;
   if (news_count_ != 0 && news_[0].status == kExecStop) mailbox_.registers.call = last_call;
   const std::optional<News> news = take_news();
-  if (!news) return is_passing_ ? void() : run_on(leave_trap(0, true));
+  if (!news) {
+    // handle_host_stop detaches from one that is only visited.
+    if (!is_passing_) run_on(leave_trap(0, true));
+    return;
+  }
   if (news->status == kExecStop) mailbox_.registers.gpr[abi::kRax] = -ENOSYS;
   show(*news);
 }
@@ -292,7 +305,7 @@ void TracedThread::show(const News& news) {
 void TracedThread::show_in_place(const News& news, const HostRegisters& registers) {
   place_ = kInPlace;
   if (loader_.state() == RemoteLoader::kReady) {
-    RemoteLoader::read_thread(host_, mailbox_);
+    if (mailbox_.reason != Reason::kEnding) RemoteLoader::read_thread(host_, mailbox_);
   } else {
     mailbox_.registers = {{}, registers.pc, abi::kAlwaysSetFlags, -1, 0, 0};
     mailbox_.registers.gpr[abi::kRsp] = registers.sp;
@@ -301,7 +314,7 @@ void TracedThread::show_in_place(const News& news, const HostRegisters& register
 }
 
 void TracedThread::store_mailbox() const {
-  HostRegisters registers = {{}, trap_registers_[0], trap_registers_[1], trap_registers_[2]};
+  HostRegisters registers = {{}, trap_.sp, trap_.pc, trap_.pstate};
   std::memcpy(registers.regs, &mailbox_, sizeof mailbox_);
   host_.set_registers(registers);
 }
@@ -315,12 +328,12 @@ bool TracedThread::read_vectors(abi::XsaveArea& area) const {
     area.legacy.x87.mxcsr_mask = abi::kMxcsrMask;
     return true;
   }
-  const std::optional<uint64_t> record = host_.peek(trap_registers_[0]);
+  const std::optional<uint64_t> record = host_.peek(trap_.sp);
   return record && host_.read(&area, *record + offsetof(StopRecord, vectors), sizeof area);
 }
 
 bool TracedThread::write_vectors(const abi::XsaveArea& area) {
-  const std::optional<uint64_t> record = is_at_trap() ? host_.peek(trap_registers_[0]) : std::nullopt;
+  const std::optional<uint64_t> record = is_at_trap() ? host_.peek(trap_.sp) : std::nullopt;
   if (!record || !host_.write(*record + offsetof(StopRecord, vectors), &area, sizeof area)) return false;
   mailbox_.vectors_changed = true;
   store_mailbox();
@@ -343,6 +356,11 @@ int TracedThread::prepare_signal(int signal) {
   return signal;
 }
 
+void TracedThread::step_over_trap() {
+  trap_.pc += code::kInstructionSize;
+  store_mailbox();
+}
+
 int TracedThread::leave_trap(int signal, bool stays_traced) {
   mailbox_.signal = 0;
   signal = prepare_signal(signal);
@@ -352,8 +370,7 @@ int TracedThread::leave_trap(int signal, bool stays_traced) {
   mailbox_.orders = orders_;
   mailbox_.stays_traced = stays_traced;
   mailbox_.comes_again = stays_traced && has_business();
-  trap_registers_[1] += code::kInstructionSize;
-  store_mailbox();
+  step_over_trap();
   phase_ = mailbox_.comes_again ? kComing : kFree;
   awaits_call_exit_ = mailbox_.reason == Reason::kCallEntry && orders_.how == Resumption::kSystemCall &&
                       !guest_call_passes_mask_on(mailbox_.registers.call);

@@ -29,7 +29,10 @@ class TracedThread {
   // It was attached as the child of this thread.
   void inherit(const TracedThread& parent);
   // It has executed a program, and so got its leader's id.
-  void rename(int id) { host_ = HostThread(id), place_ = kRunning; }
+  void rename(int id) {
+    host_ = HostThread(id);
+    place_ = kRunning;
+  }
   // The guest does not know that it traces this one, and is shown none of its stops.
   void leave_after_visit() { is_passing_ = true; }
   [[nodiscard]] bool has_left() const { return is_passing_ && place_ == kEnded; }
@@ -105,6 +108,7 @@ class TracedThread {
   void show_in_place(const News& news, const HostRegisters& registers);
 
   int prepare_signal(int signal);
+  void step_over_trap();
   int leave_trap(int signal, bool stays_traced);
 
   HostThread host_;
@@ -112,7 +116,12 @@ class TracedThread {
   Place place_ = kRunning;
   Phase phase_ = kFree;
   int host_status_ = 0;
-  uint64_t trap_registers_[3] = {};  // sp, pc and pstate
+  // The host's registers at the trap, other than those that hold the mailbox.
+  struct {
+    uint64_t sp;
+    uint64_t pc;
+    uint64_t pstate;
+  } trap_ = {};
   Mailbox mailbox_ = {};
 
   Orders orders_ = {};

@@ -8,6 +8,7 @@
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/ptrace/protocol.h"
+#include "loader/linux/signal_frame.h"
 #include "loader/linux/syscall_table.h"
 
 namespace transom::os::ptrace {
@@ -59,11 +60,13 @@ void take_answer(Thread& thread, const StopRecord& record) {
 }
 
 // Returns whether the tracer has let the signal of a fault through.
-bool stop(Thread& thread, Reason reason, int status, uint32_t message = 0, siginfo_t* fault = nullptr) {
+bool stop(Thread& thread, Reason reason, int status, uint32_t message = 0, siginfo_t* fault = nullptr,
+          uint64_t added_flags = 0) {
   ThreadData& data = thread_data(thread);
   StopRecord record;
   Mailbox& mailbox = record.mailbox = {};
   mailbox.registers = general_registers(thread, data.trace.call);
+  mailbox.registers.rflags |= added_flags;
   mailbox.mask = data.signals.mask;
   mailbox.orders = data.trace.orders;
   mailbox.message = message;
@@ -71,7 +74,10 @@ bool stop(Thread& thread, Reason reason, int status, uint32_t message = 0, sigin
   mailbox.reason = reason;
   mailbox.holds_signal = data.signals.holding;
   mailbox.magic = Mailbox::kMagic;
-  if (fault != nullptr) mailbox.info = pack(*fault), mailbox.signal = status;
+  if (fault != nullptr) {
+    mailbox.info = pack(*fault);
+    mailbox.signal = status;
+  }
   read_vector_state(thread, record.vectors);
 
   transom_stop_for_tracer(record);
@@ -97,6 +103,12 @@ void stop_within_call(Thread& thread, Reason reason, int status, uint32_t messag
 
 int status_of_call(const Orders& orders) {
   return SIGTRAP | ((orders.options & PTRACE_O_TRACESYSGOOD) != 0 ? 0x80 : 0);
+}
+
+void report_call_exit(Thread& thread) {
+  const Orders& orders = thread_data(thread).trace.orders;
+  if (orders.how == Resumption::kSystemCall)
+    stop(thread, Reason::kCallExit, status_of_call(orders), PTRACE_EVENTMSG_SYSCALL_EXIT);
 }
 
 // Gives the result as x86-64 Linux has it when the call ends.
@@ -157,15 +169,24 @@ bool stop_for_seccomp(Thread& thread, uint16_t data) {
   return true;
 }
 
+void stop_at_call_exit(Thread& thread) {
+  ThreadData& data = thread_data(thread);
+  if (!is_traced(data)) return;
+  data.trace.call = data.call_number;
+  report_call_exit(thread);
+}
+
 void finish_traced_call(Thread& thread, long result) {
   ThreadData& data = thread_data(thread);
   TraceState& trace = data.trace;
   trace.call = result == kNoResult ? -1 : data.call_number;
   if (result != kNoResult) thread.registers.gpr[abi::kRax] = take_result(thread, result);
-  if (trace.orders.how == Resumption::kSystemCall) {
-    stop(thread, Reason::kCallExit, status_of_call(trace.orders), PTRACE_EVENTMSG_SYSCALL_EXIT);
-  } else if (trace.orders.how == Resumption::kStep) {
+  // At a stop inside the host's call, the tracer writes its orders straight into this memory.
+  thread.is_stepped = steps(trace.orders.how);
+  if (trace.orders.how == Resumption::kStep) {
     runtime::raise_step_trap(thread, TRAP_BRKPT);
+  } else {
+    report_call_exit(thread);
   }
   // Only deliver_signals restarts a call.
   if (thread.signal_pending == 0) trace.call = -1;
@@ -187,14 +208,20 @@ void settle_call(Thread& thread, const SignalAction* handler) {
   thread.registers.rip -= kSyscallInstructionSize;
 }
 
-bool stop_for_fault(Thread& thread, siginfo_t& info) {
-  const bool is_let_through = stop(thread, Reason::kFault, info.si_signo, 0, &info);
+bool stop_for_fault(Thread& thread, siginfo_t& info, bool after_fault) {
+  const bool is_let_through =
+      stop(thread, Reason::kFault, info.si_signo, 0, &info, after_fault ? kResumeFlag : 0);
   // After calling a function in the thread, a debugger puts the interrupted call back.
   if (thread_data(thread).trace.call >= 0) thread.signal_pending = 1;
   return is_let_through;
 }
 
 void stop_in_handler(Thread& thread) { stop(thread, Reason::kEvent, SIGTRAP); }
+
+void prepare_for_exit(Thread& thread) {
+  if (wants_event(thread_data(thread).trace.orders, PTRACE_EVENT_EXIT))
+    stop_within_call(thread, Reason::kEnding, 0, 0);
+}
 
 // The host's own options would catch the loader's threads and daemons too. It has no vforks.
 uint64_t flag_for_child(const ThreadData& parent, uint64_t flags) {
@@ -205,6 +232,8 @@ void inherit_tracer(const ThreadData& parent, Thread& child, uint64_t flags) {
   Orders orders = parent.trace.orders;
   orders.how = Resumption::kContinue;
   const bool is_attached = (flags & CLONE_PTRACE) != 0 || reports_clone(parent, flags);
+  // Its first stop finds it at the end of the parent's call.
+  if (is_attached) thread_data(child).trace.call = parent.call_number;
   follow(child, is_attached ? &orders : nullptr);
 }
 

@@ -1,6 +1,7 @@
 #include "loader/linux/ptrace/tracees.h"
 
 #include <linux/ptrace.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -41,7 +42,7 @@ bool may_hold_translated_code(int id, Range range) {
            LineReader lines(maps.get());
            while (const std::optional<std::string_view> text = lines.next()) {
              const std::optional<MapsLine> line = parse_maps_line(*text);
-             if (line && line->range.overlaps(range) && (*text)[text->find(' ') + 2] != 'w') return 1;
+             if (line && line->range.overlaps(range) && (line->protection & PROT_WRITE) == 0) return 1;
            }
            return 0;
          }) == 1;
@@ -137,7 +138,10 @@ std::optional<int> Tracees::handle_host_stop(int id, int status) {
   }
   // That was an AArch64 program's start, of which the guest's `wait` can no longer hear.
   if (is_taken && thread.is_stopped()) thread.resume(Resumption::kContinue, 0);
-  if (thread.has_left()) return remove(id), 0;
+  if (thread.has_left()) {
+    remove(id);
+    return 0;
+  }
   if (thread.tracer_thread == 0) thread.tracer_thread = static_cast<int>(sys(SYS_gettid));
   if (!thread.is_stopped()) return 0;
   // A guest's child knows its orders, but an AArch64 program's does not.

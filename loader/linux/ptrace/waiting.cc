@@ -107,7 +107,10 @@ int adopt_stop(int id, int status) {
     TracedThread* thread = all->find(id);
     if (thread == nullptr || sys(SYS_tkill, id, 0) == -ESRCH) return 0;
     if (thread->taken_status == 0) return thread->is_stopped() ? thread->mailbox().status : 0;
-    all.while_unlocked([&] { call_tracer_of(id), backoff.sleep(); });
+    all.while_unlocked([&] {
+      call_tracer_of(id);
+      backoff.sleep();
+    });
   }
 }
 

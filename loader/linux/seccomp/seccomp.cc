@@ -14,6 +14,7 @@
 #include "loader/linux/seccomp/host_filter.h"
 #include "loader/linux/siblings.h"
 #include "loader/linux/signals.h"
+#include "loader/linux/vsyscall.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
 
@@ -37,7 +38,7 @@ namespace {
 
 using runtime::Thread;
 
-constexpr uint32_t kLargestError = 4095;
+constexpr uint16_t kLargestError = 4095;
 constexpr int kSeccompCode = 1;   // SYS_SECCOMP
 constexpr char kZeroDigit = '@';  // in an option, each half of a byte is a character from @ to O
 constexpr unsigned kKnownFlags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
@@ -172,49 +173,55 @@ uint32_t judge(Thread& thread, uint64_t instruction_pointer) {
   return verdict;
 }
 
-// The last thread takes the process with it.
+// Returns only for the last thread, which takes the process with it.
 void kill_thread(Thread& thread) {
   SeccompState& state = thread_data(thread).seccomp;
-  const int signal = state.newest.load()->is_strict_mode ? SIGKILL : SIGSYS;
   bool is_last = true;
   {
     const code::LockedMemory memory(code::process_memory);
     for_each_sibling(memory->readers, [&](Thread&) { is_last = false; });
     state.process = SeccompState::kNoProcess;
   }
-  if (is_last) die_of(signal);
+  if (is_last && state.newest.load()->is_strict_mode) die_of(SIGKILL);
   // A signal that it has taken for the whole process is left to the others.
-  while (sys_exit(0) == kRestart) {
+  while (!is_last && sys_exit(0) == kRestart) {
     SignalState& signals = thread_data(thread).signals;
     thread.signal_pending = 0;
     if (signals.holding.exchange(false)) sys(SYS_kill, sys(SYS_getpid), signals.held.si_signo);
   }
 }
 
+// Gives the SIGSYS that follows. A tracer sees the call's exit first, unless it has seen no entry.
+siginfo_t end_with_signal(Thread& thread, uint16_t detail, uint64_t instruction_pointer) {
+  const siginfo_t info = roll_back_call(thread, kSeccompCode, detail, instruction_pointer);
+  if (!kVsyscallPage.contains(instruction_pointer)) ptrace::stop_at_call_exit(thread);
+  return info;
+}
+
 }  // namespace
 
-bool seccomp_permits(Thread& thread, uint64_t instruction_pointer) {
+Ruling apply_filters(Thread& thread, uint64_t instruction_pointer) {
   uint32_t verdict = judge(thread, instruction_pointer);
   if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE &&
       ptrace::stop_for_seccomp(thread, verdict & SECCOMP_RET_DATA)) {
     // The tracer may have skipped or changed the call.
-    if (static_cast<int>(thread_data(thread).call_number) < 0) return false;
+    if (static_cast<int>(thread_data(thread).call_number) < 0) return Ruling::kAnswered;
     verdict = judge(thread, instruction_pointer);
-    if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE) return true;
+    if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE) return Ruling::kGoesAhead;
   }
-  const uint32_t detail = verdict & SECCOMP_RET_DATA;
+  const uint16_t detail = verdict & SECCOMP_RET_DATA;
   uint64_t& rax = thread.registers.gpr[abi::kRax];
   switch (verdict & SECCOMP_RET_ACTION_FULL) {
     case SECCOMP_RET_ALLOW:
-    case SECCOMP_RET_LOG: return true;
-    case SECCOMP_RET_ERRNO: rax = -uint64_t{std::min(detail, kLargestError)}; return false;
-    case SECCOMP_RET_TRAP:
-      trap_call(thread, kSeccompCode, static_cast<int>(detail), instruction_pointer);
-      return false;
+    case SECCOMP_RET_LOG: return Ruling::kGoesAhead;
+    case SECCOMP_RET_ERRNO: rax = -uint64_t{std::min(detail, kLargestError)}; return Ruling::kAnswered;
     case SECCOMP_RET_TRACE:
-    case SECCOMP_RET_USER_NOTIF: rax = -ENOSYS; return false;
+    case SECCOMP_RET_USER_NOTIF: rax = -ENOSYS; return Ruling::kAnswered;
+    case SECCOMP_RET_TRAP:
+      force_signal(thread, end_with_signal(thread, detail, instruction_pointer));
+      return Ruling::kTrapped;
     case SECCOMP_RET_KILL_THREAD: kill_thread(thread); [[fallthrough]];
-    default: die_of(SIGSYS);
+    default: die_of(end_with_signal(thread, detail, instruction_pointer));
   }
 }
 

@@ -9,9 +9,15 @@
 
 namespace transom::os {
 
-// Judges ThreadData::call_number, made from `instruction_pointer` with the arguments in the registers. True if
-// the call goes ahead. Otherwise the registers hold its result, or a handler's start; or this does not return.
-bool seccomp_permits(runtime::Thread& thread, uint64_t instruction_pointer);
+enum class Ruling : uint8_t {
+  kGoesAhead,
+  kAnswered,  // rax has its result
+  kTrapped,   // it has ended, and SIGSYS has been delivered
+};
+
+// Judges ThreadData::call_number, made from `instruction_pointer` with the arguments in the registers. It does
+// not return if the filters kill.
+Ruling apply_filters(runtime::Thread& thread, uint64_t instruction_pointer);
 
 long set_seccomp_by_prctl(uint64_t mode, uint64_t program);
 

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "tests/linux/guests/filters.h"
 #include "tests/linux/guests/tracer_tools.h"
 
 static const char* core;
@@ -101,6 +102,18 @@ CASE(a_crash_writes_an_x86_64_core) {
   CHECK(spinners == 1 && ((const siginfo_t*)note(NT_SIGINFO, 0))->si_addr == BAD_POINTER);
   CHECK(*(const long*)dumped(&written) == 1234 && dumped(secret) == NULL && note(NT_X86_XSTATE, 2) != NULL);
   CHECK(note(NT_AUXV, 0) != NULL && memmem(note(NT_FILE, 0), 8192, program, strlen(program)) != NULL);
+}
+
+static void be_killed_by_filter(void) {
+  answer_call(SYS_getpgid, SECCOMP_RET_KILL_PROCESS);
+  getpgid(0);
+}
+
+CASE(a_core_names_the_call_that_a_filter_killed) {
+  if (!allow_cores()) return;
+  CHECK(status_of(be_killed_by_filter) == (SIGSYS | WCOREFLAG));
+  open_core();
+  CHECK(((const siginfo_t*)note(NT_SIGINFO, 0))->si_syscall == SYS_getpgid);
 }
 
 static void wait_for_signal(void) { pause(); }

@@ -1,8 +1,5 @@
 // When a tracee stops: system calls, signals, group-stops and events.
 #include <fcntl.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -11,9 +8,11 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "tests/linux/guests/filters.h"
 #include "tests/linux/guests/tracer_tools.h"
 
 enum { kRestartIfAsked = -512, kRestartIfUnhandled = -514, kRestartFromBlock = -516 };
+enum { kResumeFlag = 1 << 16 };
 
 static int ends[2];
 static volatile int handled;
@@ -79,11 +78,7 @@ CASE(a_tracer_emulates_a_call) {
 }
 
 static void call_under_filter(void) {
-  struct sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mkdir, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | 33), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+  answer_call(SYS_mkdir, SECCOMP_RET_TRACE | 33);
   exit_with_call();
 }
 
@@ -92,6 +87,38 @@ CASE(a_filter_hands_a_call_to_the_tracer) {
   RUN_TO(child, PTRACE_CONT, EVENT(SECCOMP));
   CHECK(message_of(child) == 33 && registers_of(child).orig_rax == SYS_mkdir);
   CHECK(run_to_end(child, 0) == 0 && access("folder", F_OK) == 0);
+}
+
+static uint32_t refusal;
+
+static void make_refused_call(void) {
+  answer_call(SYS_getpgid, refusal);
+  getpgid(0);
+}
+
+CASE(a_tracer_sees_a_refused_call_end_before_its_signal) {
+  for (int kills = 0; kills < 2; ++kills) {
+    refusal = kills ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_TRAP;
+    const pid_t child = start_traced(make_refused_call, PTRACE_O_TRACESYSGOOD);
+    run_to_call(child, SYS_getpgid);
+    RUN_TO(child, PTRACE_SYSCALL, CALL_STOP);
+    CHECK(registers_of(child).rax == SYS_getpgid);
+    if (!kills) RUN_TO(child, PTRACE_SYSCALL, SIGSYS);
+    CHECK(registers_of(child).orig_rax == SYS_getpgid &&
+          WTERMSIG(run_to_end(child, kills ? 0 : SIGSYS)) == SIGSYS);
+  }
+}
+
+static void vfork_briefly(void) {
+  if (vfork() == 0) _exit(0);
+}
+
+CASE(a_step_into_vfork_may_end_with_continuing) {
+  const pid_t child = start_traced(vfork_briefly, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEVFORKDONE);
+  run_to_call(child, SYS_vfork);
+  RUN_TO(child, PTRACE_SINGLESTEP, EVENT(VFORK_DONE));
+  RUN_TO(child, PTRACE_CONT, SIGCHLD);
+  CHECK(run_to_end(child, 0) == 0);
 }
 
 static void read_until_interrupted(void) {
@@ -191,9 +218,12 @@ CASE(a_fault_repeats_until_the_tracer_lets_it_through) {
     RUN_TO(child, PTRACE_CONT, SIGSEGV);
     CHECK(info_of(child).si_addr == BAD_POINTER && info_of(child).si_code == SEGV_MAPERR);
   }
-  const unsigned long rip = registers_of(child).rip;
+  const struct user_regs_struct at_fault = registers_of(child);
+  CHECK((at_fault.eflags & kResumeFlag) != 0);
   CHECK(is_stop(run_to_end(child, SIGSEGV), EVENT(EXIT)) && message_of(child) == SIGSEGV);
-  CHECK(registers_of(child).rip == rip && run_to_end(child, 0) == SIGSEGV);
+  const struct user_regs_struct at_exit = registers_of(child);
+  CHECK(at_exit.rip == at_fault.rip && at_exit.rax == at_fault.rax && (long)at_exit.orig_rax == -1);
+  CHECK(run_to_end(child, 0) == SIGSEGV);
 }
 
 static void read_one_byte(void) { CHECK(read(ends[0], &(char){0}, 1) == 1); }
@@ -266,6 +296,25 @@ CASE(a_tracer_follows_forks_threads_and_programs) {
   EXPECT_STOP(parent, EVENT(VFORK_DONE));
   CHECK(ptrace(PTRACE_CONT, parent, 0, 0) == 0);
   CHECK(run_to_end(take_child(parent, EVENT(CLONE)), 0) == 0 && wait_for(parent) == 0);
+}
+
+static void* exit_thread(void* unused) { return syscall(SYS_exit, 3), unused; }
+
+static void start_exiting_thread(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, exit_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
+CASE(a_threads_first_and_last_stops_show_its_calls) {
+  const pid_t leader = start_traced(start_exiting_thread, PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT);
+  RUN_TO(leader, PTRACE_CONT, EVENT(CLONE));
+  const pid_t thread = (pid_t)message_of(leader);
+  EXPECT_STOP(thread, SIGSTOP);
+  CHECK(registers_of(thread).orig_rax == registers_of(leader).orig_rax && registers_of(thread).rax == 0);
+  RUN_TO(thread, PTRACE_CONT, EVENT(EXIT));
+  const struct user_regs_struct registers = registers_of(thread);
+  CHECK(registers.orig_rax == SYS_exit && registers.rdi == 3 && (long)registers.rax == -ENOSYS);
+  CHECK(run_to_end(thread, 0) == 3 << 8 && ptrace(PTRACE_DETACH, leader, 0, 0) == 0 && wait_for(leader) == 0);
 }
 
 static void* execute_on_thread(void* unused) { return execute(), unused; }

@@ -1,8 +1,11 @@
 // SIGSEGV, SIGBUS and SIGTRAP, sent while they are blocked.
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 
 #include "tests/linux/guests/signal_tools.h"
 
@@ -52,5 +55,22 @@ CASE(another_thread_can_wait_for_a_sent_fault_signal) {
     if (round >= 2) usleep(100000);
     CHECK(kill(getpid(), SIGSEGV) == 0 && pthread_join(thread, &seen) == 0 && seen == (void*)SIGSEGV);
     CHECK(!is_pending(SIGSEGV));
+  }
+}
+
+static void crash(int number) {
+  CHECK(kill(getpid(), SIGSEGV) == 0 && kill(getpid(), SIGABRT) == 0);
+  if (number == SIGSEGV) *(volatile char*)map_pages(1, PROT_NONE) = 0;
+  if (number == SIGBUS) *(volatile char*)mmap(NULL, kPage, PROT_WRITE, MAP_SHARED, memfd_create("", 0), 0) = 0;
+  if (number == SIGILL) __asm__ volatile("ud2");
+  __asm__ volatile("int3");
+}
+
+CASE(a_namespaces_first_process_dies_of_faults_but_not_of_sent_signals) {
+  const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP};
+  for (int i = 0; i < 4; ++i) {
+    const pid_t child = syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) crash(faults[i]);
+    CHECK(WTERMSIG(wait_for(child)) == faults[i]);
   }
 }
