@@ -146,7 +146,7 @@ Snapshot take_snapshot(const posix::Descriptor& file) {
     snapshot.copy = posix::read_start(file, size_to_copy(file, status.stx_size));
     if (identify(file) != snapshot.identity) continue;
     snapshot.module = sha256({snapshot.copy.bytes()});
-    if (snapshot.module == abi::kVdsoModule) {
+    if (abi::is_vdso(snapshot.module)) {
       snapshot.is_public = true;
       snapshot.memo = Memo::kNever;  // it is found by its name, and the file may be anyone's
       snapshot.origin = "[vdso]";

@@ -1,5 +1,6 @@
 #include "daemon/cache/history.h"
 
+#include <elf.h>
 #include <fcntl.h>
 
 #include <algorithm>
@@ -37,6 +38,13 @@ std::vector<uint64_t> addresses_in(elf::Bytes record) {
         if (!entry.inner()) addresses.push_back(unit.guest_base + entry.guest_offset);
       });
   return addresses;
+}
+
+// That of the same width.
+const abi::ModuleId& todays_vdso(const std::string& old_source) {
+  const posix::Descriptor file(open(old_source.c_str(), O_RDONLY | O_CLOEXEC));
+  uint8_t width = 0;
+  return abi::vdso_for(pread(file.get(), &width, 1, EI_CLASS) == 1 && width == ELFCLASS32).module;
 }
 
 }  // namespace
@@ -77,7 +85,7 @@ std::vector<OutdatedImage> list_outdated_images(const std::vector<Store>& stores
     if (!holding.other_build || !posix::exists(store.source_path(holding.module))) continue;
     // Each release may have a vDSO of its own.
     const bool is_vdso = posix::read_link(store.origin_path(holding.module)) == kVdsoOrigin;
-    const abi::ModuleId& module = is_vdso ? abi::kVdsoModule : holding.module;
+    const abi::ModuleId& module = is_vdso ? todays_vdso(store.source_path(holding.module)) : holding.module;
     for (const std::string& path : holding.paths) {
       const auto variant = variant_in(posix::last_component(path));
       struct stat status = {};

@@ -22,6 +22,10 @@ cache::Snapshot snapshot_at(const std::string& path) {
 
 posix::Buffer ImageModule::read() const { return snapshot_at(file).copy; }
 
+size_t count_files(const std::vector<ImageModule>& modules) {
+  return std::ranges::count_if(modules, [](const ImageModule& module) { return !abi::is_vdso(module.id); });
+}
+
 ImageModules modules_in_layers(const std::vector<std::string>& layers, const Scratch& scratch,
                                const std::vector<std::string>& paths) {
   const std::string tree = scratch.path() + "/tree";
@@ -46,9 +50,11 @@ ImageModules modules_in_layers(const std::vector<std::string>& layers, const Scr
       ++found.failures;
     }
   }
-  const std::string vdso = scratch.path() + "/vdso";
-  posix::write_all(posix::open_file(vdso, O_WRONLY | O_CREAT, 0600), abi::kVdso);
-  found.modules.push_back({abi::kVdsoModule, cache::kVdsoOrigin, vdso});
+  for (const abi::Vdso& vdso : finder.vdsos()) {
+    const std::string path = scratch.path() + "/vdso" + std::to_string(found.modules.size());
+    posix::write_all(posix::open_file(path, O_WRONLY | O_CREAT, 0600), vdso.image);
+    found.modules.push_back({vdso.module, cache::kVdsoOrigin, path});
+  }
   return found;
 }
 

@@ -16,9 +16,12 @@ struct ImageModule {
 };
 
 struct ImageModules {
-  std::vector<ImageModule> modules;  // each once, the biggest first, and last the vDSO
+  std::vector<ImageModule> modules;  // each once, the biggest first, and last the vDSOs
   size_t failures = 0;               // which have been reported
 };
+
+// Leaves out the vDSOs.
+size_t count_files(const std::vector<ImageModule>& modules);
 
 // Unpacks the layers in `scratch`. It finds those at `paths` with their libraries, or without paths all.
 ImageModules modules_in_layers(const std::vector<std::string>& layers, const Scratch& scratch,

@@ -27,28 +27,35 @@ std::string read_text(const std::string& path) {
   return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
 }
 
-Finding check_binfmt() {
+// `magic_end` is how the magic of a rule for these programs ends: with e_type and e_machine.
+Finding check_rule(const std::string& own_name, const std::string& machine, const std::string& magic_end) {
   const std::string folder = "/proc/sys/fs/binfmt_misc/";
   const std::string restart = "run `sudo systemctl restart systemd-binfmt`";
   if (read_text(folder + "status") == "disabled\n") {
     return {"binfmt_misc is disabled", "run `echo 1 | sudo tee " + folder + "status`"};
   }
   for (const std::string& name : posix::list_directory(folder)) {
-    if (name == "transom" || name == "register") continue;
-    // The rule's magic ends with e_type and e_machine.
+    if (name == own_name || name == "register") continue;
     const std::string rule = read_text(folder + name);
-    if (rule.starts_with("enabled") && rule.find("02003e00\nmask") != std::string::npos) {
-      return {"the rule " + name + " also claims x86-64 programs",
+    if (rule.starts_with("enabled") && rule.find(magic_end + "\nmask") != std::string::npos) {
+      return {"the rule " + name + " also claims " + machine + " programs",
               "remove the package that installed it, and " + restart};
     }
   }
-  const std::string rule = read_text(folder + "transom");
-  if (rule.empty())
-    return {"no rule, so programs run only as `transom PROGRAM`", "install the package, or " + restart};
-  if (!rule.starts_with("enabled") || rule.find("flags: POCF") == std::string::npos) {
-    return {"the rule is disabled, or lacks the flags POCF", restart};
+  const std::string rule = read_text(folder + own_name);
+  if (rule.empty()) {
+    return {"no rule, so " + machine + " programs run only as `transom PROGRAM`",
+            "install the package, or " + restart};
   }
-  return {"x86-64 programs run by themselves"};
+  if (!rule.starts_with("enabled") || rule.find("flags: POCF") == std::string::npos) {
+    return {"the rule " + own_name + " is disabled, or lacks the flags POCF", restart};
+  }
+  return {"x86-64 and i386 programs run by themselves"};
+}
+
+Finding check_binfmt() {
+  const Finding wide = check_rule("transom", "x86-64", "02003e00");
+  return wide.fix.empty() ? check_rule("transom-i386", "i386", "02000300") : wide;
 }
 
 Finding check_settings() {

@@ -10,11 +10,18 @@ void Finder::add_named(const std::string& path) {
   const auto resolved = root_.resolve(path);
   if (!resolved) return fail(path + ": no such file or folder");
   if (access(root_.on_host(*resolved).c_str(), R_OK) != 0) return fail(path + ": permission denied");
-  if (!add_folder(*resolved) && !add_module(*resolved)) fail(path + ": not an x86-64 program or library");
+  if (!add_folder(*resolved) && !add_module(*resolved))
+    fail(path + ": not an x86-64 or i386 program or library");
 }
 
 void Finder::add_if_module(const std::string& path) {
   if (const auto resolved = root_.resolve(path)) add_module(*resolved);
+}
+
+std::vector<abi::Vdso> Finder::vdsos() const {
+  std::vector<abi::Vdso> all;
+  for (const abi::Mode mode : modes_) all.push_back(abi::vdso_for(mode != abi::Mode::k64));
+  return all;
 }
 
 void Finder::fail(const std::string& message) {
@@ -42,12 +49,14 @@ bool Finder::add_folder(const std::string& resolved) {
 }
 
 bool Finder::add_module(const std::string& resolved) {
-  if (!root_.is_module(resolved)) return false;
+  const std::optional<abi::Mode> mode = root_.mode_of(resolved);
+  if (!mode) return false;
   const struct stat status = status_of(resolved);
   if (!seen_.emplace(status.st_dev, status.st_ino).second) return true;
   try {
     const GuestRoot::Dependencies dependencies = root_.dependencies(resolved);
     modules.push_back({root_.on_host(resolved), status.st_size});
+    modes_.insert(*mode);
     for (const std::string& name : dependencies.missing) {
       if (missing_ == Missing::kReport) complain(resolved + " needs " + name + ", which was not found");
     }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "daemon/ctl/guest_root.h"
+#include "loader/abi/vdso.h"
 
 namespace transom::ctl {
 
@@ -29,6 +30,9 @@ class Finder {
   std::vector<Module> modules;
   size_t failures = 0;
 
+  // No file holds them, yet nearly every program calls one.
+  [[nodiscard]] std::vector<abi::Vdso> vdsos() const;
+
  private:
   void fail(const std::string& message);
   [[nodiscard]] struct stat status_of(const std::string& resolved) const;
@@ -37,6 +41,7 @@ class Finder {
 
   GuestRoot root_;
   Missing missing_;
+  std::set<abi::Mode> modes_;
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 

@@ -38,9 +38,10 @@ std::string with_origin(std::string folder, const std::string& origin) {
 GuestRoot::GuestRoot(std::string directory) : directory_(std::move(directory)) {
   while (directory_.ends_with('/')) directory_.pop_back();
   read_library_folders("/etc/ld.so.conf", 0);
-  library_folders_.insert(library_folders_.end(),
-                          {"/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib",
-                           "/usr/local/lib", "/usr/lib"});
+  library_folders_.insert(
+      library_folders_.end(),
+      {"/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib/i386-linux-gnu",
+       "/usr/lib/i386-linux-gnu", "/lib32", "/usr/lib32", "/lib", "/usr/local/lib", "/usr/lib"});
 }
 
 std::optional<std::string> GuestRoot::resolve(const std::string& path) const {
@@ -71,12 +72,13 @@ std::optional<std::string> GuestRoot::follow_links(const std::string& path) cons
   return resolved;
 }
 
-bool GuestRoot::is_module(const std::string& resolved) const {
+std::optional<abi::Mode> GuestRoot::mode_of(const std::string& resolved) const {
   struct stat status = {};
-  if (stat(on_host(resolved).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  if (stat(on_host(resolved).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   const posix::Descriptor file(open(on_host(resolved).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::array<uint8_t, modules::ModuleFile::kHeaderBytes> start = {};
-  return read(file.get(), start.data(), start.size()) > 0 && modules::ModuleFile::is_x86_64_module(start);
+  if (read(file.get(), start.data(), start.size()) <= 0) return std::nullopt;
+  return modules::ModuleFile::mode_of(start);
 }
 
 // Where the others are is up to whoever loads the file.
@@ -115,7 +117,8 @@ GuestRoot::Dependencies GuestRoot::dependencies(const std::string& resolved) con
     const std::string name = with_origin(std::string(needed), origin);
     const bool found = std::ranges::any_of(folders, [&](const std::string& folder) {
       const auto path = resolve(name.starts_with('/') ? name : folder + "/" + name);
-      if (!path || !is_module(*path)) return false;
+      // As the dynamic linker does, pass over a library of the other width.
+      if (!path || mode_of(*path) != (file.is_32_bit() ? abi::Mode::k32 : abi::Mode::k64)) return false;
       result.found.push_back(*path);
       return true;
     });

@@ -24,7 +24,9 @@ class GuestRoot {
   [[nodiscard]] std::optional<std::string> follow_links(const std::string& path) const;
   // Where a resolved path is on this machine.
   [[nodiscard]] std::string on_host(const std::string& resolved) const { return directory_ + resolved; }
-  [[nodiscard]] bool is_module(const std::string& resolved) const;
+  [[nodiscard]] bool is_module(const std::string& resolved) const { return mode_of(resolved).has_value(); }
+  // Nothing if it is no module.
+  [[nodiscard]] std::optional<abi::Mode> mode_of(const std::string& resolved) const;
 
   // The interpreter and the libraries that a module names itself. Throws elf::FormatError.
   [[nodiscard]] Dependencies dependencies(const std::string& resolved) const;

@@ -44,8 +44,10 @@ bool needs_level_4(const elf::ElfFile& file) {
   };
   const auto segment = file.find_segment(PT_GNU_PROPERTY);
   Bytes rest = segment ? slice(file.contents(*segment), sizeof(Elf64_Nhdr) + sizeof "GNU") : Bytes();
-  for (; !rest.empty(); rest = slice(rest, (uint64_t{read<Property>(rest).size} + 15) / 8 * 8)) {
+  const uint64_t word = file.records().size<Elf64_Addr>();
+  while (!rest.empty()) {
     const auto property = read<Property>(rest);
+    rest = slice(rest, (offsetof(Property, value) + uint64_t{property.size} + word - 1) / word * word);
     if (property.type == GNU_PROPERTY_X86_ISA_1_NEEDED)
       return (property.value & GNU_PROPERTY_X86_ISA_1_V4) != 0;
   }
@@ -58,11 +60,11 @@ Linkage linkage_of(const elf::ElfFile& file) {
   Linkage linkage;
   for (const std::string_view name : file.dynamic_strings(DT_SONAME)) linkage.name = name;
   linkage.starts = {file.entry(), file.dynamic(DT_INIT).value_or(0)};
-  elf::for_each<uint64_t>(file.dynamic_table(DT_INIT_ARRAY, DT_INIT_ARRAYSZ),
-                          [&](uint64_t constructor) { linkage.starts.push_back(constructor); });
+  file.records().for_each<Elf64_Addr>(file.dynamic_table(DT_INIT_ARRAY, DT_INIT_ARRAYSZ),
+                                      [&](uint64_t constructor) { linkage.starts.push_back(constructor); });
   std::erase(linkage.starts, 0);
   for (const elf::ElfFile::SymbolTable& table : file.symbol_tables()) {
-    elf::for_each<Elf64_Sym>(table.symbols, [&](const Elf64_Sym& symbol) {
+    file.records().for_each<Elf64_Sym>(table.symbols, [&](const Elf64_Sym& symbol) {
       if (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) return;
       const std::string_view name = elf::string_at(table.names, symbol.st_name);
       if (symbol.st_shndx == SHN_UNDEF) {

@@ -94,10 +94,9 @@ Compiled compile(const service::Place& place, const std::string& path, abi::Vari
   }
 }
 
-// No file holds it, yet nearly every program calls it.
-void compile_vdso(const service::Place& place, abi::Variant variant, bool idle) {
+void compile_vdso(const service::Place& place, const abi::Vdso& vdso, abi::Variant variant, bool idle) {
   const posix::Descriptor file(posix::check(memfd_create("vdso", MFD_CLOEXEC), "memfd_create"));
-  posix::write_all(file, abi::kVdso);
+  posix::write_all(file, vdso.image);
   compile(place, file.proc_path(), variant, idle);
 }
 
@@ -138,7 +137,9 @@ PrewarmTotals prewarm_files(const PrewarmOptions& options, const std::vector<abi
   });
   if (fatal_error) std::rethrow_exception(fatal_error);
   if (!finished.empty()) {
-    for (const abi::Variant variant : variants) compile_vdso(place, variant, options.idle);
+    for (const abi::Vdso& vdso : finder.vdsos()) {
+      for (const abi::Variant variant : variants) compile_vdso(place, vdso, variant, options.idle);
+    }
   }
   const size_t evicted = std::erase_if(
       finished, [](const Compiled& result) { return !result.image.empty() && !posix::exists(result.image); });

@@ -84,11 +84,11 @@ PrewarmTotals prewarm_image(const PrewarmOptions& options, const std::vector<abi
   installer.take_ownership("prewarm an image into", &scratch);
 
   auto [modules, failures] = modules_in_layers(layers, scratch, options.paths);
-  const auto is_vdso = [](const ImageModule& module) { return module.id == abi::kVdsoModule; };
+  const auto is_vdso = [](const ImageModule& module) { return abi::is_vdso(module.id); };
   if (!profile.empty()) {
     std::erase_if(modules,
                   [&](const ImageModule& module) { return !is_vdso(module) && !profile.contains(module.id); });
-    if (modules.size() == 1) throw std::runtime_error("the recorded run used none of this image's files");
+    if (count_files(modules) == 0) throw std::runtime_error("the recorded run used none of this image's files");
   }
   std::vector<size_t> made(modules.size());
   const std::vector<std::string> errors = errors_of(modules.size(), workers, [&](size_t index) {
@@ -97,7 +97,7 @@ PrewarmTotals prewarm_image(const PrewarmOptions& options, const std::vector<abi
                                  ran != profile.end() ? ran->second : std::vector<uint64_t>(), installer);
   });
 
-  PrewarmTotals totals = {.modules = modules.size() - 1, .failed = failures};
+  PrewarmTotals totals = {.modules = count_files(modules), .failed = failures};
   size_t evicted = 0;
   for (size_t index = 0; index < modules.size(); ++index) {
     const ImageModule& module = modules[index];

@@ -79,7 +79,7 @@ int pull(const RegistryOptions& options) {
   std::vector<Artifact::Layer> needed;
   size_t present = 0;
   try {
-    Artifact artifact = {skopeo.amd64_image(image).version.substr(1), solo_level(level)};
+    Artifact artifact = {skopeo.x86_image(image).version.substr(1), solo_level(level)};
     const Reference source = find_artifact(skopeo, repository, options.pins, artifact);
     for (Artifact::Layer& layer : artifact.layers) {
       keep_needed(layer, usable, installer);

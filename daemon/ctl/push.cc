@@ -42,7 +42,7 @@ void write_layer(Artifact::Layer& layer, const cache::Store& store, const std::s
 int push(const RegistryOptions& options) {
   const Scratch scratch;
   const Skopeo skopeo(scratch, options.insecure);
-  const Reference image = skopeo.amd64_image(Reference::parse(options.image));
+  const Reference image = skopeo.x86_image(Reference::parse(options.image));
   const std::vector<ImageModule> modules =
       modules_in_layers(skopeo.fetch_layers(image.for_skopeo()), scratch, {}).modules;
   const Installer cache(service::Place::from_environment(), image.repository);
@@ -74,7 +74,7 @@ int push(const RegistryOptions& options) {
     uint64_t bytes = 0;
     for (const Artifact::Layer& layer : artifact.layers) bytes += layer.size;
     fmt::print("Pushed {} of {} modules for {}, {} in all.\n  image     {}\n  artifact  {}\n", covered,
-               modules.size() - 1, name_of(artifact.level), describe_size(bytes), image.text(), digest);
+               count_files(modules), name_of(artifact.level), describe_size(bytes), image.text(), digest);
     pushed = true;
   }
   if (!pushed)

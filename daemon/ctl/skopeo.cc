@@ -89,21 +89,23 @@ Manifest Skopeo::manifest(const Reference& reference) const {
   return {digest, std::move(content)};
 }
 
-Reference Skopeo::amd64_image(const Reference& reference) const {
+Reference Skopeo::x86_image(const Reference& reference) const {
   const Manifest found = manifest(reference);
   if (!found.content.contains("manifests")) return reference.at(found.digest);
-  for (const nlohmann::json& entry : found.content.at("manifests")) {
-    const nlohmann::json platform = entry.value("platform", nlohmann::json::object());
-    if (platform.value("os", "") == "linux" && platform.value("architecture", "") == "amd64")
-      return reference.at(std::string(kAlgorithm) + hex_of(entry.at("digest")));
+  for (const char* architecture : {"amd64", "386"}) {
+    for (const nlohmann::json& entry : found.content.at("manifests")) {
+      const nlohmann::json platform = entry.value("platform", nlohmann::json::object());
+      if (platform.value("os", "") == "linux" && platform.value("architecture", "") == architecture)
+        return reference.at(std::string(kAlgorithm) + hex_of(entry.at("digest")));
+    }
   }
-  throw std::runtime_error(reference.text() + " has no image for linux/amd64");
+  throw std::runtime_error(reference.text() + " has no image for linux/amd64 or linux/386");
 }
 
 std::vector<std::string> Skopeo::fetch_layers(const std::string& image) const {
   const std::string folder = scratch_.path() + "/layers";
   const bool in_registry = image.starts_with(kRegistryTransport);
-  run(copy_command(in_registry ? amd64_image(Reference::parse(image)).for_skopeo() : image, "dir:" + folder),
+  run(copy_command(in_registry ? x86_image(Reference::parse(image)).for_skopeo() : image, "dir:" + folder),
       kTransferTimeout, "fetch " + image);
   const auto manifest = nlohmann::json::parse(posix::read_file(folder + "/manifest.json").bytes());
   if (!manifest.contains("layers")) throw std::runtime_error(image + " has a manifest of an obsolete kind");

@@ -41,8 +41,8 @@ class Skopeo {
   Skopeo(const Scratch& scratch, bool insecure) : scratch_(scratch), insecure_(insecure) {}
 
   [[nodiscard]] Manifest manifest(const Reference& reference) const;
-  // By the digest of its own manifest: of an index, the entry for linux/amd64.
-  [[nodiscard]] Reference amd64_image(const Reference& reference) const;
+  // By the digest of its own manifest: of an index, the entry for linux/amd64, or else linux/386.
+  [[nodiscard]] Reference x86_image(const Reference& reference) const;
   // Gives the files of the image's layers, the lowest first.
   [[nodiscard]] std::vector<std::string> fetch_layers(const std::string& image) const;
   // Byte for byte. A blob that the destination has is not sent.

@@ -11,19 +11,22 @@ constexpr uint64_t kAddressLimit = uint64_t{1} << 47;
 // With an image of up to 1 GiB below it, all of a module's code stays within reach of its translation.
 constexpr uint64_t kMaxCodeSpan = uint64_t{1} << 30;
 
+Records records_of(Bytes start) { return Records(start.size() > EI_CLASS && start[EI_CLASS] == ELFCLASS32); }
+
 Elf64_Ehdr read_header(Bytes bytes) {
-  if (!ElfFile::is_x86_64_module(bytes)) throw FormatError("not an x86-64 program or library");
-  const auto header = read<Elf64_Ehdr>(bytes);
-  if (header.e_phentsize != sizeof(Elf64_Phdr)) throw FormatError("its program headers have the wrong size");
+  if (!ElfFile::is_x86_module(bytes)) throw FormatError("not an x86-64 or i386 program or library");
+  const auto header = records_of(bytes).at<Elf64_Ehdr>(bytes);
+  if (header.e_phentsize != records_of(bytes).size<Elf64_Phdr>())
+    throw FormatError("its program headers have the wrong size");
   return header;
 }
 
 Bytes program_headers(Bytes bytes, const Elf64_Ehdr& header) {
-  return slice(bytes, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+  return slice(bytes, header.e_phoff, size_t{header.e_phnum} * header.e_phentsize);
 }
 
 bool has_all_program_headers(Bytes bytes, const Elf64_Ehdr& header) {
-  return program_headers(bytes, header).size() == header.e_phnum * sizeof(Elf64_Phdr);
+  return program_headers(bytes, header).size() == size_t{header.e_phnum} * header.e_phentsize;
 }
 
 }  // namespace
@@ -34,18 +37,20 @@ std::string_view string_at(Bytes table, uint64_t offset) {
   return text.substr(0, text.find('\0'));
 }
 
-bool ElfFile::is_x86_64_module(Bytes start) {
-  const auto header = read<Elf64_Ehdr>(start);
-  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64 &&
-         header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == EM_X86_64 &&
-         (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+bool ElfFile::is_x86_module(Bytes start) {
+  const auto header = records_of(start).at<Elf64_Ehdr>(start);
+  const uint8_t width = header.e_ident[EI_CLASS];
+  const bool is_x86 =
+      header.e_machine == EM_386 ? width == ELFCLASS32 : header.e_machine == EM_X86_64 && width == ELFCLASS64;
+  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_DATA] == ELFDATA2LSB &&
+         is_x86 && (header.e_type == ET_EXEC || header.e_type == ET_DYN);
 }
 
 std::optional<uint64_t> ElfFile::loaded_size(Bytes start) {
   const Elf64_Ehdr header = read_header(start);
   if (!has_all_program_headers(start, header)) return std::nullopt;
-  uint64_t end = header.e_phoff + (header.e_phnum * sizeof(Elf64_Phdr));
-  for_each<Elf64_Phdr>(program_headers(start, header), [&](const Elf64_Phdr& segment) {
+  uint64_t end = header.e_phoff + program_headers(start, header).size();
+  records_of(start).for_each<Elf64_Phdr>(program_headers(start, header), [&](const Elf64_Phdr& segment) {
     if (segment.p_type == PT_LOAD) end = std::max(end, segment.p_offset + segment.p_filesz);
   });
   return end;
@@ -54,7 +59,7 @@ std::optional<uint64_t> ElfFile::loaded_size(Bytes start) {
 ElfFile::ElfFile(Bytes bytes) : bytes_(bytes), header_(read_header(bytes)) {
   if (!has_all_program_headers(bytes, header_)) throw FormatError("it ends inside its program headers");
   uint64_t end = 0;
-  for_each<Elf64_Phdr>(program_headers(bytes, header_), [&](const Elf64_Phdr& segment) {
+  records().for_each<Elf64_Phdr>(program_headers(bytes, header_), [&](const Elf64_Phdr& segment) {
     layout_.add(segment);
     if (segment.p_type != PT_LOAD || segment.p_filesz == 0) return;
     if (contents(segment).size() != segment.p_filesz) throw FormatError("it ends inside a segment");
@@ -71,20 +76,20 @@ ElfFile::ElfFile(Bytes bytes) : bytes_(bytes), header_(read_header(bytes)) {
   if (loads_.empty()) throw FormatError("it has no segment to load");
   if (const auto segment = find_segment(PT_DYNAMIC)) dynamic_ = contents(*segment);
   size_t size = 0;
-  while (read<Elf64_Dyn>(slice(dynamic_, size)).d_tag != DT_NULL) size += sizeof(Elf64_Dyn);
+  while (records().at<Elf64_Dyn>(slice(dynamic_, size)).d_tag != DT_NULL) size += records().size<Elf64_Dyn>();
   dynamic_ = dynamic_.first(size);
 }
 
 std::optional<Elf64_Phdr> ElfFile::find_segment(uint32_t type) const {
   std::optional<Elf64_Phdr> found;
-  for_each<Elf64_Phdr>(program_headers(bytes_, header_), [&](const Elf64_Phdr& segment) {
+  records().for_each<Elf64_Phdr>(program_headers(bytes_, header_), [&](const Elf64_Phdr& segment) {
     if (segment.p_type == type) found = segment;
   });
   return found;
 }
 
 Elf64_Shdr ElfFile::section(uint64_t index) const {
-  return read<Elf64_Shdr>(slice(slice(bytes_, header_.e_shoff), index * sizeof(Elf64_Shdr)));
+  return records().at<Elf64_Shdr>(slice(bytes_, header_.e_shoff), index);
 }
 
 std::optional<Elf64_Shdr> ElfFile::find_section(std::string_view name) const {
@@ -111,7 +116,7 @@ Bytes ElfFile::at(uint64_t address, uint64_t size) const {
 
 std::optional<uint64_t> ElfFile::dynamic(int64_t tag) const {
   std::optional<uint64_t> found;
-  for_each<Elf64_Dyn>(dynamic_, [&](const Elf64_Dyn& entry) {
+  records().for_each<Elf64_Dyn>(dynamic_, [&](const Elf64_Dyn& entry) {
     if (entry.d_tag == tag) found = entry.d_un.d_val;
   });
   return found;
@@ -124,7 +129,7 @@ Bytes ElfFile::dynamic_table(int64_t address_tag, int64_t size_tag) const {
 std::vector<std::string_view> ElfFile::dynamic_strings(int64_t tag) const {
   const Bytes names = dynamic_table(DT_STRTAB, DT_STRSZ);
   std::vector<std::string_view> strings;
-  for_each<Elf64_Dyn>(dynamic_, [&](const Elf64_Dyn& entry) {
+  records().for_each<Elf64_Dyn>(dynamic_, [&](const Elf64_Dyn& entry) {
     if (entry.d_tag == tag) strings.push_back(string_at(names, entry.d_un.d_val));
   });
   return strings;
@@ -155,7 +160,7 @@ std::vector<ElfFile::SymbolTable> ElfFile::symbol_tables() const {
 std::vector<Symbol> ElfFile::function_symbols() const {
   std::vector<Symbol> symbols;
   for (const SymbolTable& table : symbol_tables()) {
-    for_each<Elf64_Sym>(table.symbols, [&](const Elf64_Sym& symbol) {
+    records().for_each<Elf64_Sym>(table.symbols, [&](const Elf64_Sym& symbol) {
       if (!is_function(symbol) || symbol.st_shndx == SHN_UNDEF) return;
       const std::string_view name = string_at(table.names, symbol.st_name);
       if (!name.empty()) symbols.push_back({name, symbol.st_value, symbol.st_size});

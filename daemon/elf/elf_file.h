@@ -1,5 +1,5 @@
-// Reads an x86-64 ELF file that nobody vouches for. Only the header and the segments must be sound: a damaged
-// table of any other kind reads as empty or short.
+// Reads an x86-64 or i386 ELF file that nobody vouches for. Only the header and the segments must be sound: a
+// damaged table of any other kind reads as empty or short.
 #pragma once
 
 #include <elf.h>
@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loader/abi/elf32.h"
 #include "loader/abi/image.h"
 
 namespace transom::elf {
@@ -40,6 +41,31 @@ void for_each(Bytes table, Visit visit) {
   for (; table.size() >= sizeof(T); table = table.subspan(sizeof(T))) visit(read<T>(table));
 }
 
+// The ELF records of a file of either class, as their 64-bit forms.
+class Records {
+ public:
+  explicit Records(bool is_32_bit) : is_32_bit_(is_32_bit) {}
+
+  template <typename T>
+  [[nodiscard]] size_t size() const {
+    return abi::record_size<T>(is_32_bit_);
+  }
+
+  template <typename T>
+  [[nodiscard]] T at(Bytes table, uint64_t index = 0) const {
+    const Bytes bytes = slice(table, index * size<T>());
+    return is_32_bit_ ? abi::widen(read<abi::Narrow<T>>(bytes)) : read<T>(bytes);
+  }
+
+  template <typename T, typename Visit>
+  void for_each(Bytes table, Visit visit) const {
+    for (size_t i = 0; i < table.size() / size<T>(); ++i) visit(at<T>(table, i));
+  }
+
+ private:
+  bool is_32_bit_;
+};
+
 // A name in a table of strings.
 std::string_view string_at(Bytes table, uint64_t offset);
 
@@ -60,10 +86,12 @@ class ElfFile {
   explicit ElfFile(Bytes bytes);
 
   // Both need only the start of a file.
-  static bool is_x86_64_module(Bytes start);
+  static bool is_x86_module(Bytes start);
   // Where the last segment ends in the file, if `start` holds the program headers. Throws FormatError.
   static std::optional<uint64_t> loaded_size(Bytes start);
 
+  [[nodiscard]] bool is_32_bit() const { return header_.e_machine == EM_386; }
+  [[nodiscard]] Records records() const { return Records(is_32_bit()); }
   [[nodiscard]] bool position_independent() const { return header_.e_type == ET_DYN; }
   [[nodiscard]] uint64_t entry() const { return header_.e_entry; }
   [[nodiscard]] const abi::Layout& layout() const { return layout_; }

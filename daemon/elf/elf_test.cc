@@ -85,11 +85,11 @@ TEST_CASE("a program names its interpreter and libraries") {
 
 TEST_CASE("what is not a whole x86-64 module is refused with the cause") {
   std::string bytes = sample("sample_pie");
-  CHECK_THROWS_WITH(ElfFile(as_bytes("#!/bin/sh\n")), "not an x86-64 program or library");
+  CHECK_THROWS_WITH(ElfFile(as_bytes("#!/bin/sh\n")), "not an x86-64 or i386 program or library");
   CHECK_THROWS_WITH(ElfFile(as_bytes(bytes.substr(0, 100))), "it ends inside its program headers");
   CHECK_THROWS_WITH(ElfFile(as_bytes(bytes.substr(0, 4100))), "it ends inside a segment");
   bytes[offsetof(Elf64_Ehdr, e_machine)] = static_cast<char>(EM_AARCH64);
-  CHECK_THROWS_WITH(ElfFile(as_bytes(bytes)), "not an x86-64 program or library");
+  CHECK_THROWS_WITH(ElfFile(as_bytes(bytes)), "not an x86-64 or i386 program or library");
 }
 
 TEST_CASE("fuzz: a mutated file is refused or gives well-formed hints") {

@@ -1,5 +1,7 @@
 #include "daemon/elf/unwind.h"
 
+#include <algorithm>
+
 namespace transom::elf {
 namespace {
 
@@ -19,8 +21,10 @@ enum Encoding : uint8_t {
 // Reads zeros once the bytes run out.
 class Cursor {
  public:
-  Cursor(Bytes bytes, uint64_t address) : bytes_(bytes), address_(address) {}
+  Cursor(const ElfFile& file, uint64_t address, uint64_t size = UINT64_MAX)
+      : bytes_(file.at(address, size)), address_(address), is_32_bit_(file.is_32_bit()) {}
 
+  [[nodiscard]] bool is_32_bit() const { return is_32_bit_; }
   [[nodiscard]] uint64_t address() const { return address_; }
 
   void skip(uint64_t size) {
@@ -53,6 +57,7 @@ class Cursor {
       case kUnsigned4: return base + take<uint32_t>();
       case kSigned2: return base + take<int16_t>();
       case kSigned4: return base + take<int32_t>();
+      case kAbsolute: return base + (is_32_bit_ ? take<uint32_t>() : take<uint64_t>());
       default: return base + take<uint64_t>();
     }
   }
@@ -60,6 +65,7 @@ class Cursor {
  private:
   Bytes bytes_;
   uint64_t address_;
+  bool is_32_bit_;
 };
 
 // In a CIE, after its length, id and version.
@@ -88,7 +94,9 @@ uint8_t address_encoding(Cursor cie) {
 // Whether a CIE's rules are other than those at a function's entry. Assemblers move an entry's first rules
 // there.
 bool describes_frame(Cursor cie) {
-  constexpr std::array<uint8_t, 5> kAtEntry = {0x0c, 7, 8, 0x90, 1};  // the CFA is rsp + 8, with rip below it
+  using Rules = std::array<uint8_t, 5>;
+  // The CFA is a word above the stack pointer, with the return address below it.
+  const Rules at_entry = cie.is_32_bit() ? Rules{0x0c, 4, 4, 0x88, 1} : Rules{0x0c, 7, 8, 0x90, 1};
   const auto length = cie.take<uint32_t>();
   const uint64_t end = cie.address() + length;
   cie.skip(kAugmentationOffset - sizeof length);
@@ -97,7 +105,7 @@ bool describes_frame(Cursor cie) {
   }
   for (int field = 0; field < 3; ++field) cie.take_leb();  // two alignments, return column
   if (is_augmented) cie.skip(cie.take_leb());
-  return cie.take<std::array<uint8_t, 5>>() != kAtEntry || (cie.address() < end && cie.take<uint8_t>() != 0);
+  return cie.take<Rules>() != at_entry || (cie.address() < end && cie.take<uint8_t>() != 0);
 }
 
 // A signal handler returns to this code. Unwinders look just before a return address, so its entry starts a
@@ -105,19 +113,22 @@ bool describes_frame(Cursor cie) {
 bool is_sigreturn(Bytes code) {
   constexpr std::array<uint8_t, 9> kWithRax = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05};
   constexpr std::array<uint8_t, 7> kWithEax = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
-  return read<std::array<uint8_t, 9>>(code) == kWithRax || read<std::array<uint8_t, 7>>(code) == kWithEax;
+  constexpr std::array<uint8_t, 8> kOfI386 = {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80};
+  constexpr std::array<uint8_t, 7> kOfI386WithInfo = {0xb8, 173, 0, 0, 0, 0xcd, 0x80};
+  const auto starts_with = [&](Bytes start) { return std::ranges::equal(slice(code, 0, start.size()), start); };
+  return starts_with(kWithRax) || starts_with(kWithEax) || starts_with(kOfI386) || starts_with(kOfI386WithInfo);
 }
 
 Cursor find_table(const ElfFile& file) {
   if (const auto section = file.find_section(".eh_frame")) {
-    return {file.at(section->sh_addr, section->sh_size), section->sh_addr};
+    return {file, section->sh_addr, section->sh_size};
   }
   const auto segment = file.find_segment(PT_GNU_EH_FRAME);
-  if (!segment) return {{}, 0};
-  Cursor index(file.contents(*segment), segment->p_vaddr);
+  if (!segment) return {file, 0, 0};
+  Cursor index(file, segment->p_vaddr, segment->p_filesz);
   const auto version_and_encodings = index.take<std::array<uint8_t, 4>>();
   const uint64_t address = index.take_pointer(version_and_encodings[1]);
-  return {file.at(address), address};
+  return {file, address};
 }
 
 }  // namespace
@@ -136,9 +147,9 @@ std::vector<frontend::AddressRange> unwind_ranges(const ElfFile& file) {
     const auto distance_to_cie = entry.take<uint32_t>();
     if (distance_to_cie == 0) continue;
     if (const uint64_t cie = here - distance_to_cie; cie != last_cie) {
-      encoding = address_encoding({file.at(cie), cie});
+      encoding = address_encoding({file, cie});
       is_augmented = read<char>(slice(file.at(cie), kAugmentationOffset)) == 'z';
-      cie_has_frame = describes_frame({file.at(cie), cie});
+      cie_has_frame = describes_frame({file, cie});
       last_cie = cie;
     }
     uint64_t begin = entry.take_pointer(encoding);

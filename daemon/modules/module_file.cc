@@ -7,8 +7,10 @@ namespace transom::modules {
 ModuleFile::ModuleFile(elf::Bytes bytes)
     : file_(abi::PeHeaders::read(bytes) ? Either(PeFile(bytes)) : Either(elf::ElfFile(bytes))) {}
 
-bool ModuleFile::is_x86_64_module(elf::Bytes start) {
-  return elf::ElfFile::is_x86_64_module(start) || abi::PeHeaders::read(start);
+std::optional<abi::Mode> ModuleFile::mode_of(elf::Bytes start) {
+  if (elf::ElfFile::is_x86_module(start))
+    return start[EI_CLASS] == ELFCLASS32 ? abi::Mode::k32 : abi::Mode::k64;
+  return abi::PeHeaders::read(start) ? std::optional(abi::Mode::k64) : std::nullopt;
 }
 
 std::optional<uint64_t> ModuleFile::loaded_size(elf::Bytes start) {

@@ -18,7 +18,8 @@ class ModuleFile {
   explicit ModuleFile(elf::Bytes bytes);
 
   // Both need only the first kHeaderBytes of a file.
-  static bool is_x86_64_module(elf::Bytes start);
+  // Nothing if it is no module.
+  static std::optional<abi::Mode> mode_of(elf::Bytes start);
   // How much of the file is more than debugging information, if its start tells. Throws elf::FormatError.
   static std::optional<uint64_t> loaded_size(elf::Bytes start);
 

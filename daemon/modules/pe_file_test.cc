@@ -32,7 +32,7 @@ TEST_CASE("a PE file that is cut short, or is for another processor, is refused 
   std::vector<uint8_t> bytes = sample();
   CHECK_THROWS_WITH(ModuleFile(std::span(bytes).first(0x1100)), "it ends inside a section");
   bytes[69] = 0xaa;
-  CHECK_THROWS_WITH(ModuleFile{bytes}, "not an x86-64 program or library");
+  CHECK_THROWS_WITH(ModuleFile{bytes}, "not an x86-64 or i386 program or library");
 }
 
 TEST_CASE("fuzz: a mutated PE file is refused or gives hints that lie in its code") {

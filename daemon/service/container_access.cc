@@ -84,7 +84,7 @@ void ContainerAccess::check_ticket(const Incoming& incoming) {
   const abi::ModuleId& module = incoming.request.module;
   const auto ticket = std::span(incoming.payload).first(std::min(incoming.payload.size(), sizeof(abi::Ticket)));
   // Comparing digests takes a time that says nothing of the ticket.
-  if (module != abi::kVdsoModule && cache::sha256({ticket}) != cache::sha256({ticket_for(module)})) {
+  if (!abi::is_vdso(module) && cache::sha256({ticket}) != cache::sha256({ticket_for(module)})) {
     throw UnknownModule();
   }
 }

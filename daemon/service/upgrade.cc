@@ -13,10 +13,10 @@ namespace {
 // One queue for every store keeps the order, and lets each user's own compilations go beside it.
 constexpr cache::Party kUpgrader = cache::container_party(UINT64_MAX);
 
-void provide_vdso(Module& module) {
+void provide_vdso(Module& module, const abi::Vdso& vdso) {
   cache::Snapshot snapshot;
-  snapshot.copy = posix::Buffer(sizeof abi::kVdso);
-  std::ranges::copy(abi::kVdso, snapshot.copy.bytes().begin());
+  snapshot.copy = posix::Buffer(vdso.image.size());
+  std::ranges::copy(vdso.image, snapshot.copy.bytes().begin());
   snapshot.origin = cache::kVdsoOrigin;
   module.provide(snapshot);
 }
@@ -24,7 +24,7 @@ void provide_vdso(Module& module) {
 // False if it was told to stop.
 bool rebuild(Library& library, const cache::OutdatedImage& old, const ShouldStop& should_stop) {
   const posix::Descriptor file(open(old.path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME));
-  const bool is_vdso = old.module == abi::kVdsoModule;
+  const bool is_vdso = abi::is_vdso(old.module);
   if (!file || !(is_vdso || posix::exists(old.store.source_path(old.module)))) return true;  // evicted since
   cache::History history = cache::history_in(posix::read_start(file, posix::status_of(file).st_size).bytes());
   old.store.create();
@@ -33,7 +33,7 @@ bool rebuild(Library& library, const cache::OutdatedImage& old, const ShouldStop
 
   const std::shared_ptr<Module> module = library.module_in(old.store, old.module);
   if (is_vdso) {
-    provide_vdso(*module);
+    provide_vdso(*module, abi::vdso_for(old.module == abi::kVdso32Module));
     history.demands.clear();
   }
   for (const auto [address, scope] : history.demands) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "loader/abi/elf32.h"
 #include "loader/base/syscall.h"
 
 namespace transom::code {
@@ -13,8 +14,8 @@ const char* describe(ElfProblem problem) {
     case ElfProblem::kUnreadable: return "cannot be read";
     case ElfProblem::kNotElf: return "not an ELF executable or a #! script";
     case ElfProblem::kTruncated: return "truncated ELF file";
-    case ElfProblem::k32Bit: return "32-bit program; only x86-64 is supported";
-    case ElfProblem::kForeign: return "not an x86-64 program";
+    case ElfProblem::kX32: return "x32 program; only x86-64 and i386 are supported";
+    case ElfProblem::kForeign: return "not an x86-64 or i386 program";
     case ElfProblem::kNotExecutable: return "ELF file, but not an executable";
     case ElfProblem::kMalformed: return "malformed ELF program headers";
   }
@@ -25,18 +26,23 @@ ElfProblem ElfHeaders::read(Reader reader) {
   const long size = reader(first_.bytes, kFirstRead, 0);
   first_size_ = std::max(size, 0L);
   if (size < 0) return ElfProblem::kUnreadable;
+  if (size < SELFMAG || std::memcmp(first_.bytes, ELFMAG, SELFMAG) != 0) return ElfProblem::kNotElf;
+  if (first_size_ < sizeof(Elf64_Ehdr)) return ElfProblem::kTruncated;
+  if (is_32_bit()) widened_ = abi::widen(first_.narrow_header);
   const Elf64_Ehdr& header = file();
-  if (size < SELFMAG || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return ElfProblem::kNotElf;
-  if (size > EI_CLASS && header.e_ident[EI_CLASS] == ELFCLASS32) return ElfProblem::k32Bit;
-  if (first_size_ < sizeof header) return ElfProblem::kTruncated;
-  if (header.e_machine != EM_X86_64) return ElfProblem::kForeign;
+  if (is_32_bit() && header.e_machine == EM_X86_64) return ElfProblem::kX32;
+  if (header.e_machine != (is_32_bit() ? EM_386 : EM_X86_64)) return ElfProblem::kForeign;
   if (header.e_type != ET_EXEC && header.e_type != ET_DYN) return ElfProblem::kNotExecutable;
-  if (header.e_phentsize != sizeof(Elf64_Phdr) || header.e_phnum > kMaxSegments) return ElfProblem::kMalformed;
+  if (header.e_phentsize != abi::record_size<Elf64_Phdr>(is_32_bit()) || header.e_phnum > kMaxSegments)
+    return ElfProblem::kMalformed;
 
-  const size_t table_size = header.e_phnum * sizeof(Elf64_Phdr);
-  if (header.e_phoff == sizeof header && sizeof header + table_size <= first_size_) {
+  const size_t table_size = size_t{header.e_phnum} * header.e_phentsize;
+  const bool is_read = header.e_phoff <= first_size_ && table_size <= first_size_ - header.e_phoff;
+  if (is_read && !is_32_bit() && header.e_phoff == sizeof header) {
     segments_ = {reinterpret_cast<const Elf64_Phdr*>(first_.bytes + sizeof header), header.e_phnum};
-  } else if (reader(distant_, table_size, header.e_phoff) == static_cast<long>(table_size)) {
+  } else if (is_read || reader(distant_, table_size, header.e_phoff) == static_cast<long>(table_size)) {
+    if (is_read) std::memcpy(distant_, first_.bytes + header.e_phoff, table_size);
+    if (is_32_bit()) abi::widen_in_place(distant_, header.e_phnum);
     segments_ = {distant_, header.e_phnum};
   } else {
     return ElfProblem::kTruncated;

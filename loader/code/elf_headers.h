@@ -1,4 +1,4 @@
-// The headers of an x86-64 executable or library, checked.
+// The headers of an x86-64 or i386 executable or library, checked. Those of i386 are widened.
 #pragma once
 
 #include <elf.h>
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "loader/abi/variant.h"
 #include "loader/base/bits.h"
 #include "loader/base/function_ref.h"
 
@@ -16,7 +17,7 @@ enum class ElfProblem : uint8_t {
   kUnreadable,
   kNotElf,
   kTruncated,
-  k32Bit,
+  kX32,
   kForeign,
   kNotExecutable,
   kMalformed,
@@ -42,7 +43,9 @@ class ElfHeaders {
 
   // The file's first bytes, whatever it is.
   [[nodiscard]] std::span<const char> start() const { return {first_.bytes, first_size_}; }
-  [[nodiscard]] const Elf64_Ehdr& file() const { return first_.header; }
+  [[nodiscard]] const Elf64_Ehdr& file() const { return is_32_bit() ? widened_ : first_.header; }
+  [[nodiscard]] bool is_32_bit() const { return first_.header.e_ident[EI_CLASS] == ELFCLASS32; }
+  [[nodiscard]] abi::Mode mode() const { return is_32_bit() ? abi::Mode::k32 : abi::Mode::k64; }
   [[nodiscard]] bool fixed() const { return file().e_type == ET_EXEC; }
   [[nodiscard]] std::span<const Elf64_Phdr> segments() const { return segments_; }
   [[nodiscard]] const Elf64_Phdr* find(uint32_t type) const;
@@ -60,8 +63,10 @@ class ElfHeaders {
   size_t first_size_ = 0;
   union {
     Elf64_Ehdr header;
+    Elf32_Ehdr narrow_header;
     char bytes[kFirstRead];
   } first_;
+  Elf64_Ehdr widened_;
   Elf64_Phdr distant_[kMaxSegments];
 };
 

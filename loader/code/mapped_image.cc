@@ -189,7 +189,7 @@ MappedImage* Images::map(const cache::OpenImage& file, uint64_t address, const a
   };
   const uint64_t below = room_for_thunks(layout.image_room());
   if (address == 0) {
-    const long result = space_.place(size, {.slack = below}, attempt);
+    const long result = space_.place(size, {.slack = below, .is_for_loader = true}, attempt);
     if (failed(result)) return nullptr;
     address = result;
   } else if (address < below || address > kGuestAddressLimit || address % host.page_size != 0 ||

@@ -117,7 +117,7 @@ Module* Modules::notice_file(int fd, ModuleFile file, Range range, uint64_t offs
       headers.read(fd) != ElfProblem::kNone) {
     return nullptr;
   }
-  return notice(file, headers.fixed(), headers.segments(), range, offset);
+  return notice(file, headers.fixed(), headers.segments(), range, offset, headers.mode());
 }
 
 [[gnu::cold]] Module* Modules::notice_pe(const memory::Space& space, int fd, uint64_t address) {

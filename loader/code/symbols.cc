@@ -1,5 +1,6 @@
 #include "loader/code/symbols.h"
 
+#include "loader/abi/elf32.h"
 #include "loader/base/bits.h"
 #include "loader/base/syscall.h"
 
@@ -9,12 +10,18 @@ namespace {
 constexpr uint64_t kLargestTable = kGiB;
 
 template <typename T>
-bool read_table(int fd, uint64_t offset, uint64_t size, Array<T>& table) {
+bool read_table(int fd, uint64_t offset, uint64_t size, Array<T>& table, size_t record_size = sizeof(T)) {
   if (size > kLargestTable) return false;
-  table.resize(size / sizeof(T));
-  size = table.size() * sizeof(T);
+  table.resize(size / record_size);
+  size = table.size() * record_size;
   if (to_word(sys_retry(SYS_pread64, fd, table.begin(), size, offset)) != size) table.resize(0);
   return !table.empty();
+}
+
+template <typename T>
+void read_records(int fd, bool is_32_bit, uint64_t offset, uint64_t size, Array<T>& table) {
+  if (read_table(fd, offset, size, table, abi::record_size<T>(is_32_bit)) && is_32_bit)
+    abi::widen_in_place(table.begin(), table.size());
 }
 
 }  // namespace
@@ -22,14 +29,17 @@ bool read_table(int fd, uint64_t offset, uint64_t size, Array<T>& table) {
 void Symbols::read(int fd) {
   Elf64_Ehdr header = {};
   sys_retry(SYS_pread64, fd, &header, sizeof header, 0);
+  const bool is_32_bit = header.e_ident[EI_CLASS] == ELFCLASS32;
+  if (is_32_bit) abi::widen_in_place(&header, 1);
   Array<Elf64_Shdr> sections;
-  read_table(fd, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr), sections);
+  read_records(fd, is_32_bit, header.e_shoff, header.e_shnum * abi::record_size<Elf64_Shdr>(is_32_bit),
+               sections);
   const Elf64_Shdr* table = std::ranges::find(sections, uint32_t{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (table == sections.end()) table = std::ranges::find(sections, uint32_t{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   if (table != sections.end() && table->sh_link < sections.size() &&
       read_table(fd, sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size, names_)) {
     names_.back() = '\0';
-    read_table(fd, table->sh_offset, table->sh_size, functions_);
+    read_records(fd, is_32_bit, table->sh_offset, table->sh_size, functions_);
   }
   sections.reset();
   functions_.erase_if([&](const Elf64_Sym& symbol) {

@@ -145,7 +145,9 @@ Failure Executable::follow(const char* path, const char* rootfs) {
     open_interpreter(linker, linker_name.c_str(), rootfs);
   }
   if (const Failure failure = inspect(linker, problem, false)) return failure;
-  return problem == ElfProblem::kNone ? Failure{} : Failure{-ELIBBAD, describe(problem)};
+  if (problem != ElfProblem::kNone) return {-ELIBBAD, describe(problem)};
+  const bool suits = linker.headers.is_32_bit() == program.headers.is_32_bit();
+  return suits ? Failure{} : Failure{-ELIBBAD, "one is for x86-64, and the other for i386"};
 }
 
 }  // namespace transom::elf

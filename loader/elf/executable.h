@@ -46,7 +46,7 @@ struct Executable {
   static constexpr unsigned kMaxScripts = 5;
 
   ElfFile program;
-  bool guest = false;       // the chain ended in an x86-64 ELF file, sound or not
+  bool guest = false;       // the chain ended in an x86-64 or i386 ELF file, sound or not
   bool privileged = false;  // examine() found it set-id, or with capabilities
   unsigned script_count = 0;
   ScriptLine scripts[kMaxScripts];  // the outermost first

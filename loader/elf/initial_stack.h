@@ -1,4 +1,4 @@
-// The stack that the x86-64 ABI gives a new program.
+// The stack that the x86-64 or i386 ABI gives a new program.
 #pragma once
 
 #include <elf.h>
@@ -19,7 +19,7 @@ struct StackContents {
   const code::ElfHeaders* headers;
   Loaded program;
   uint64_t linker_base;
-  uint64_t vdso;
+  Loaded vdso;
 };
 
 struct InitialStack {

@@ -6,6 +6,7 @@
 
 #include "loader/base/message.h"
 #include "loader/code/lookup.h"
+#include "loader/memory/memory.h"
 #include "loader/space/large_pages.h"
 
 namespace transom::elf {
@@ -54,7 +55,7 @@ class Mapper {
     const Range from_file = {pages.begin,
                              segment.p_filesz == 0 ? pages.begin : align_up(file_end, kGuestPageSize)};
     const uint64_t offset = align_down(segment.p_offset, kGuestPageSize);
-    const int protection = protection_of(segment);
+    const int protection = memory::with_implied(protection_of(segment));
     if (pages.begin > done_) check(space_.unmap({done_, pages.begin}));
 
     if (!from_file.empty()) {
@@ -68,7 +69,8 @@ class Mapper {
         std::memset(to_pointer(file_end), 0, from_file.end - file_end);
       }
       if (abi::Layout::holds_code(segment)) {
-        module_ = modules_.notice(file_.status, headers_.fixed(), headers_.segments(), from_file, offset);
+        module_ = modules_.notice(file_.status, headers_.fixed(), headers_.segments(), from_file, offset,
+                                  headers_.mode());
       }
     }
     if (pages.end > from_file.end)

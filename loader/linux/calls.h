@@ -95,6 +95,9 @@ long sys_prctl(int operation, uint64_t second, uint64_t third, uint64_t fourth, 
 long sys_semctl(int set, int index, int command, uint64_t argument);
 long sys_io_setup(unsigned events, Address context);
 
+// descriptor_tables.cc
+long sys_modify_ldt(int operation, Address argument, uint64_t size);
+
 // confinement.cc
 long sys_setuid(uint32_t user);
 long sys_setgid(uint32_t group);

@@ -5,8 +5,10 @@
 #include "loader/cache/location.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/confinement.h"
+#include "loader/linux/descriptor_tables.h"
 #include "loader/linux/extensible.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/i386/robust_list.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/ptrace/tracee.h"
@@ -26,7 +28,8 @@ struct Request {
   Address stack = 0;
   Address parent_tid = 0;
   Address child_tid = 0;
-  Address tls = 0;
+  Address tls = 0;  // the thread pointer, or for an i386 call the address of a user_desc
+  std::optional<ThreadArea> thread_area = {};
 
   // The thread pointer and the handlers are the loader's to manage.
   [[nodiscard]] uint64_t host_flags() const {
@@ -35,10 +38,15 @@ struct Request {
 
   void apply_to(Thread& child) const {
     if (stack != 0) child.registers.gpr[abi::kRsp] = stack;
-    if ((flags & CLONE_SETTLS) != 0) child.state.fs_base = tls;
+    if (thread_area) {
+      set_thread_area(child.state, *thread_area);
+    } else if ((flags & CLONE_SETTLS) != 0) {
+      set_segment_base(child.state, abi::kFs, tls);
+    }
     thread_data(child).thread_id_word =
         (flags & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) != 0 ? child_tid : 0;
-    thread_data(child).robust_list = 0;
+    thread_data(child).robust_list = thread_data(child).i386_robust_list = 0;
+    thread_data(child).is_i386_call = thread_data().is_i386_call;
     inherit_interceptors(thread_data(), thread_data(child));
     ptrace::inherit_tracer(thread_data(), child, flags);
   }
@@ -71,6 +79,7 @@ void release_data(Thread& thread) {
   release_actions(data.signals.actions);
   release_filters(data);
   data.epoll_events.reset();
+  data.exec_lists.reset();
 }
 
 [[noreturn]] void enter_child(Thread& child) {
@@ -133,8 +142,14 @@ long start_thread(const Request& request) {
   return ptrace::stop_after_clone(parent, request.flags, result);
 }
 
-long admit(const Request& request) {
-  if ((request.flags & CLONE_SETTLS) != 0 && request.tls >= kGuestAddressLimit) return -EPERM;
+long check_tls(Request& request) {
+  if ((request.flags & CLONE_SETTLS) == 0) return 0;
+  if (thread_data().is_i386_call) return read_thread_area(request.tls, request.thread_area.emplace());
+  return request.tls >= kGuestAddressLimit ? -EPERM : 0;
+}
+
+long admit(Request& request) {
+  if (const long error = check_tls(request)) return error;
   prepare_for_namespaces(request.flags);
   if ((request.flags & CLONE_THREAD) == 0) {
     cache::prepare_for_child();
@@ -147,7 +162,7 @@ long admit(const Request& request) {
   return 0;
 }
 
-long clone(const Request& request) {
+long clone(Request request) {
   if (const long error = admit(request)) return error;
   if ((request.flags & CLONE_VM) != 0) return start_thread(request);
   return fork_process(request, [&] {
@@ -193,9 +208,9 @@ long sys_clone3(Address arguments, uint64_t size) {
   clone_args guest;
   if (const long error = read_extensible(guest, arguments, size, CLONE_ARGS_SIZE_VER0)) return error;
   if (!is_valid(guest)) return -EINVAL;
-  const Request request = {guest.flags | guest.exit_signal, guest.stack + guest.stack_size,
-                           (guest.flags & CLONE_PIDFD) != 0 ? guest.pidfd : guest.parent_tid, guest.child_tid,
-                           guest.tls};
+  Request request = {guest.flags | guest.exit_signal, guest.stack + guest.stack_size,
+                     (guest.flags & CLONE_PIDFD) != 0 ? guest.pidfd : guest.parent_tid, guest.child_tid,
+                     guest.tls};
   if (!needs_clone3(guest)) return clone(request);
   if ((guest.flags & CLONE_VM) != 0) return -ENOSYS;
   if (const long error = admit(request)) return error;
@@ -211,6 +226,7 @@ long sys_exit(int status) {
   const SignalSet all = kAllSignals;
   if (host_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all) == kRestart) return kRestart;
   Thread& thread = runtime::current_thread();
+  if (thread_data(thread).i386_robust_list != 0) i386::release_robust_futexes();
   if (thread_data(thread).freed_by_parent) return sys(SYS_exit, status);
   ptrace::prepare_for_exit(thread);
   prepare_for_exit_writes();
@@ -219,6 +235,7 @@ long sys_exit(int status) {
 }
 
 long sys_exit_group(int status) {
+  if (thread_data().i386_robust_list != 0) i386::release_all_robust_futexes();
   runtime::before_exit();
   return sys(SYS_exit_group, status);
 }

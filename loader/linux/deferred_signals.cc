@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "loader/base/syscall.h"
+#include "loader/linux/arguments.h"
 #include "loader/linux/siblings.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/syscall_table.h"
@@ -12,8 +13,8 @@ namespace {
 
 using runtime::Thread;
 
-bool could_take_signal(const Thread& thread) {
-  switch (thread.registers.gpr[abi::kRax]) {
+bool could_take_signal(Thread& thread) {
+  switch (call_under_way(thread).number) {
     case number_of("read"):
     case number_of("readv"):
     case number_of("poll"):

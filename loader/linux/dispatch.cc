@@ -1,6 +1,5 @@
 // Takes each guest system call to its row of syscalls.def.
 #include <algorithm>
-#include <utility>
 
 #include "loader/cache/access.h"
 #include "loader/linux/arguments.h"
@@ -8,6 +7,7 @@
 #include "loader/linux/deferred_signals.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/host_numbers.h"
+#include "loader/linux/i386/entry.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/memory_files.h"
@@ -53,26 +53,19 @@ constexpr auto kPassedNumbers = [] {
   return host_call(host_number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-template <typename... Parameters>
-[[gnu::always_inline]] inline long call(long (&function)(Parameters...), const Arguments& words) {
-  return [&]<size_t... Index>(std::index_sequence<Index...>) {
-    return function(static_cast<Parameters>(words[Index])...);
-  }(std::index_sequence_for<Parameters...>());
-}
-
-[[gnu::cold]] bool makes_room(const Thread& thread) {
+[[gnu::cold]] bool makes_room(const Thread& thread, uint32_t number) {
   constexpr uint32_t kMappers[] = {number_of("brk"),    kMmap,
                                    number_of("mremap"), number_of("shmat"),
                                    number_of("clone"),  number_of("clone3")};
-  return std::ranges::find(kMappers, static_cast<uint32_t>(thread.registers.gpr[abi::kRax])) !=
-             std::end(kMappers) &&
+  return std::ranges::find(kMappers, number) != std::end(kMappers) &&
          memory::shed_spare_room(thread.registers.gpr[abi::kRsp]);
 }
 
 // It has no error by which finish() could tell.
 long sys_brk(Address address) {
   const long result = memory::brk(address);
-  return to_word(result) < address && makes_room(runtime::current_thread()) ? memory::brk(address) : result;
+  const bool tries_again = to_word(result) < address && makes_room(runtime::current_thread(), number_of("brk"));
+  return tries_again ? memory::brk(address) : result;
 }
 
 long confine(long host_number, const Arguments& words) {
@@ -86,7 +79,7 @@ long convert(uint32_t number, const Arguments& words) {
 #define CONFINE(number, name, letters) \
   case number: return confine(__NR_##name, words);
 #define CONVERT(number, name, letters) \
-  case number: return call(sys_##name, words);
+  case number: return call_with(sys_##name, words);
 #define REFUSE(number, name, error) \
   case number: return -(error);
 #include "loader/linux/syscalls.def"
@@ -125,21 +118,35 @@ bool closes_library(uint32_t number, int fd) {
   return result;
 }
 
-[[gnu::always_inline]] inline long perform_from_registers(Thread& thread) {
-  const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
+// `arguments` gives them only when they are needed, so that they go straight from memory to the host's
+// registers.
+template <typename Source>
+[[gnu::always_inline]] inline long perform_watched(Thread& thread, uint32_t number, Source arguments) {
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
   const bool needs_slow_path = watches != 0 || memory::hinders_kernel() ||
                                memory::library_mapping.is_under_way() || watches_memory_files();
-  const long result = needs_slow_path ? perform_on_slow_path(number, arguments_of(thread))
-                                      : perform(number, arguments_of(thread));
+  const long result =
+      needs_slow_path ? perform_on_slow_path(number, arguments()) : perform(number, arguments());
   in_call.store(false, std::memory_order_release);
   return result;
 }
 
+[[gnu::always_inline]] inline long perform_from_registers(Thread& thread) {
+  return perform_watched(thread, thread.registers.gpr[abi::kRax], [&] { return arguments_of(thread); });
+}
+
+// For an error that may be the loader's doing. Says whether the call may succeed if it is made again.
+[[gnu::noinline]] bool can_be_remedied(const Thread& thread, const Call& call, long result) {
+  if (result == -ENOMEM && makes_room(thread, call.number)) return true;
+  note_failed_call(call.number, call.words, result);
+  return false;
+}
+
 bool should_repeat(Thread& thread, long result) {
   return result == kRestart || (result == -EINTR && woken_for_nothing(thread)) ||
-         (result == -ENOMEM && makes_room(thread));
+         (may_be_refusal(result) && !thread_data(thread).is_i386_call &&
+          can_be_remedied(thread, call_under_way(thread), result));
 }
 
 [[gnu::always_inline]] inline void finish(Thread& thread, long result) {
@@ -150,19 +157,31 @@ bool should_repeat(Thread& thread, long result) {
       thread.registers.rip -= kSyscallInstructionSize;
       return;
     }
-    if (may_be_refusal(result)) note_failed_call(thread.registers.gpr[abi::kRax], arguments_of(thread), result);
   }
   thread.registers.gpr[abi::kRax] = result;
 }
 
 }  // namespace
 
-long perform_call(Thread& thread) { return perform_from_registers(thread); }
+long perform_call(Thread& thread) {
+  return thread_data(thread).is_i386_call ? i386::perform_call(thread) : perform_from_registers(thread);
+}
+
+long perform_widened(const Call& call) {
+  Thread& thread = runtime::current_thread();
+  std::atomic<const Call*>& widened = thread_data(thread).widened_call;
+  widened.store(&call, std::memory_order_release);
+  const long result = perform_watched(thread, call.number, [&]() -> const Arguments& { return call.words; });
+  widened.store(nullptr, std::memory_order_release);
+  return may_be_refusal(result) && can_be_remedied(thread, call, result) ? kRestart : result;
+}
 
 void finish_call(Thread& thread, long result) { finish(thread, result); }
 
 void system_call(Thread& thread) {
-  if (thread_data(thread).interceptors.load(std::memory_order_relaxed) != 0) [[unlikely]]
+  ThreadData& data = thread_data(thread);
+  data.is_i386_call = false;
+  if (data.interceptors.load(std::memory_order_relaxed) != 0) [[unlikely]]
     return intercept_call(thread);
   finish(thread, perform_from_registers(thread));
 }

@@ -10,6 +10,7 @@
 #include "loader/cache/access.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/extensible.h"
+#include "loader/linux/guest_stat.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/open_flags.h"
 #include "loader/linux/procfs.h"
@@ -18,25 +19,6 @@
 
 namespace transom::os {
 namespace {
-
-struct GuestStat {
-  uint64_t device;
-  uint64_t inode;
-  uint64_t links;
-  uint32_t mode;
-  uint32_t user;
-  uint32_t group;
-  uint32_t padding;
-  uint64_t special_device;
-  int64_t size;
-  int64_t block_size;
-  int64_t blocks;
-  timespec accessed;
-  timespec modified;
-  timespec changed;
-  uint64_t unused[3];
-};
-static_assert(sizeof(GuestStat) == 144);
 
 long write_stat(Address address, const struct stat& host) {
   const GuestStat guest = {

@@ -1,8 +1,6 @@
 // The steps are in the order of the kernel's syscall_trace_enter and syscall_exit_work.
 #include "loader/linux/interception.h"
 
-#include <linux/audit.h>
-
 #include <cerrno>
 
 #include "loader/linux/arguments.h"
@@ -23,7 +21,7 @@ using runtime::Thread;
 long perform_and_print(Thread& thread) {
   if (!is_intercepted(thread_data(thread), kStrace)) return perform_call(thread);
   Trace trace;
-  trace.begin(thread.registers.gpr[abi::kRax], arguments_of(thread));
+  trace.begin(thread);
   const long result = perform_call(thread);
   trace.end(result);
   return result;
@@ -34,7 +32,7 @@ long perform_and_print(Thread& thread) {
 void intercept_call(Thread& thread) {
   ThreadData& data = thread_data(thread);
   uint64_t& rax = thread.registers.gpr[abi::kRax];
-  if (is_vdso_work(thread.registers)) return finish_call(thread, perform_and_print(thread));
+  if (is_vdso_work(thread)) return finish_call(thread, perform_and_print(thread));
   // Until the call is made, rax holds the result that it has if it is skipped.
   data.call_number = static_cast<int64_t>(std::exchange(rax, -ENOSYS));
   if (is_intercepted(data, kUserDispatch) && dispatches_to_user(thread)) return;
@@ -58,7 +56,7 @@ siginfo_t roll_back_call(Thread& thread, int code, int detail, uint64_t instruct
   info.si_code = code;
   info.si_call_addr = to_pointer(instruction_pointer);
   info.si_syscall = static_cast<int>(number);
-  info.si_arch = AUDIT_ARCH_X86_64;
+  info.si_arch = call_architecture(thread);
   return info;
 }
 

@@ -33,6 +33,9 @@ siginfo_t roll_back_call(runtime::Thread& thread, int code, int detail, uint64_t
 // dispatch.cc. Makes the call that the registers describe, and gives its result, kRestart or kNoResult.
 long perform_call(runtime::Thread& thread);
 
+// The same for an x86-64 call that is made on behalf of an i386 one.
+long perform_widened(const Call& call);
+
 // Puts such a result in the registers. To repeat the call, it steps back, and rax must have the call's number.
 void finish_call(runtime::Thread& thread, long result);
 

@@ -221,7 +221,10 @@ bool kernel_may_write(const code::Readers& readers, const memory::Space& space, 
   const auto add_thread = [&](runtime::Thread& thread) {
     const ThreadData& data = thread_data(thread);
     // If the call ends meanwhile, whatever the registers then say does no harm.
-    if (data.in_call) buffers.add_call(thread.registers.gpr[abi::kRax], arguments_of(thread), data);
+    if (data.in_call) {
+      const Call call = call_under_way(thread);
+      buffers.add_call(call.number, call.words, data);
+    }
     buffers.add(data.thread_id_word, sizeof(int));
   };
   runtime::for_each_other_thread(readers, add_thread);

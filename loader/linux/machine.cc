@@ -11,6 +11,7 @@
 #include "loader/abi/xsave_area.h"
 #include "loader/base/guest_copy.h"
 #include "loader/linux/calls.h"
+#include "loader/linux/descriptor_tables.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/host_numbers.h"
 #include "loader/linux/seccomp/seccomp.h"
@@ -48,9 +49,9 @@ long answer(Address address, T value) {
   return write_guest(address, value) ? 0 : -EFAULT;
 }
 
-long set_base(uint64_t& base, uint64_t value) {
-  if (value >= kGuestAddressLimit) return -EPERM;
-  base = value;
+long set_base(abi::ThreadState& state, abi::Segment segment, uint64_t base) {
+  if (base >= kGuestAddressLimit) return -EPERM;
+  set_segment_base(state, segment, base);
   return 0;
 }
 
@@ -66,25 +67,34 @@ long copy_auxv(Address buffer, uint64_t size) {
 long sys_uname(Address names) {
   new_utsname host;
   sys(SYS_uname, &host);
-  const bool narrow = std::strcmp(host.machine, "armv8l") == 0;  // under PER_LINUX32
+  // The host says the latter if an AArch64 program has set PER_LINUX32.
+  const bool narrow = runtime::process.poses_as_i686 || std::strcmp(host.machine, "armv8l") == 0;
   std::memset(host.machine, 0, sizeof host.machine);
   const std::string_view machine = narrow ? "i686" : "x86_64";
   std::memcpy(host.machine, machine.data(), machine.size());
   return answer(names, host);
 }
 
+// A host that cannot run AArch32 refuses PER_LINUX32, so the loader keeps that to itself.
 long sys_personality(uint32_t persona) {
   constexpr uint32_t kQuery = UINT32_MAX;
-  const long result = sys(SYS_personality, persona);
-  if (!failed(result) && persona != kQuery) memory::read_implies_exec = (persona & READ_IMPLIES_EXEC) != 0;
-  return result;
+  const bool poses = (persona & PER_MASK) == PER_LINUX32;
+  long old = sys(SYS_personality, poses ? persona & ~PER_MASK : persona);
+  if (failed(old)) return old;
+  if (runtime::process.poses_as_i686) old |= PER_LINUX32;
+  if (memory::read_implies_exec) old |= READ_IMPLIES_EXEC;
+  if (persona != kQuery) {
+    runtime::process.poses_as_i686 = poses;
+    memory::read_implies_exec = (persona & READ_IMPLIES_EXEC) != 0;
+  }
+  return old;
 }
 
 long sys_arch_prctl(int operation, uint64_t argument) {
   abi::ThreadState& state = runtime::current_thread().state;
   switch (operation) {
-    case kSetFs: return set_base(state.fs_base, argument);
-    case kSetGs: return set_base(state.gs_base, argument);
+    case kSetFs: return set_base(state, abi::kFs, argument);
+    case kSetGs: return set_base(state, abi::kGs, argument);
     case kGetFs: return answer(argument, state.fs_base);
     case kGetGs: return answer(argument, state.gs_base);
     case kGetCpuid: return 1;

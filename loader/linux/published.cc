@@ -3,6 +3,9 @@
 #include <elf.h>
 #include <linux/prctl.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "loader/abi/guest_processor.h"
 #include "loader/base/descriptor.h"
 #include "loader/cache/own_descriptors.h"
@@ -12,6 +15,19 @@
 #include "loader/runtime/process.h"
 
 namespace transom::os {
+namespace {
+
+template <typename Pairs>
+std::optional<uint64_t> guests_entry(const Pairs& pairs) {
+  const auto value_of = [&](uint64_t type) -> uint64_t {
+    const auto* pair = std::ranges::find_if(pairs, [&](const auto& each) { return each.a_type == type; });
+    return pair != std::end(pairs) ? pair->a_un.a_val : 0;
+  };
+  // No AArch64 process has these capabilities, which would mean floating point without SIMD.
+  return value_of(AT_HWCAP) == abi::kGuestHwcap ? std::optional(value_of(AT_ENTRY)) : std::nullopt;
+}
+
+}  // namespace
 
 // So ps and pgrep show the guest's own arguments, and its changes to them. This needs no privilege, but a
 // kernel with CONFIG_CHECKPOINT_RESTORE; without, only the guest itself sees them.
@@ -65,12 +81,9 @@ std::optional<uint64_t> published_entry(int directory, std::string_view folder) 
     const Descriptor auxv = Descriptor::open(Path(folder, "auxv").c_str(), O_RDONLY, directory);
     return auxv.valid() ? sys_retry(SYS_read, auxv.get(), pairs, sizeof pairs) : auxv.get();
   });
-  const auto value_of = [&](uint64_t type) {
-    const auto* pair = std::ranges::find(pairs, type, &Elf64_auxv_t::a_type);
-    return pair != std::end(pairs) ? pair->a_un.a_val : 0;
-  };
-  // No AArch64 process has these capabilities, which would mean floating point without SIMD.
-  return value_of(AT_HWCAP) == abi::kGuestHwcap ? std::optional(value_of(AT_ENTRY)) : std::nullopt;
+  // An i386 program's first pair is one word, which is too large for a type.
+  const bool is_32_bit = pairs[0].a_type > UINT32_MAX;
+  return is_32_bit ? guests_entry(std::bit_cast<std::array<Elf32_auxv_t, 64>>(pairs)) : guests_entry(pairs);
 }
 
 bool published_program(int directory, std::string_view folder, Path& name) {

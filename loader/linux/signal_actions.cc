@@ -4,6 +4,7 @@
 #include "loader/base/syscall.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/coredump/core_dump.h"
+#include "loader/linux/i386/robust_list.h"
 #include "loader/linux/signals.h"
 #include "loader/runtime/pause.h"
 #include "loader/runtime/process.h"
@@ -152,6 +153,7 @@ void die_of(int signal) {
 
 void die_of(const siginfo_t& info) {
   const int signal = info.si_signo;
+  if (thread_data().i386_robust_list != 0) i386::release_robust_futexes();
   runtime::before_exit();
   if ((set_of(signal) & coredump::kSignals) != 0) coredump::dump(runtime::current_thread(), info);
   const SignalAction fatal;
@@ -174,7 +176,7 @@ long sys_rt_sigaction(int signal, Address action, Address old_action, uint64_t m
   if (action != 0 && !copy_from_guest(&wanted, action, sizeof wanted)) return -EFAULT;
   if (signal < 1 || signal > kSignalCount || (action != 0 && (set_of(signal) & kUnblockable) != 0))
     return -EINVAL;
-  wanted.flags &= kKnownFlags;
+  wanted.flags = (wanted.flags & kKnownFlags) | (thread_data().is_i386_call ? SignalAction::kForI386 : 0);
   wanted.mask &= ~kUnblockable;
   SignalState& signals = thread_data().signals;
   SignalAction old;
@@ -183,6 +185,7 @@ long sys_rt_sigaction(int signal, Address action, Address old_action, uint64_t m
     old = exchange(*table, signal, action != 0 ? &wanted : nullptr);
   }
   if (wanted.handler == SignalAction::kIgnore) signals.deferred &= ~set_of(signal);
+  old.flags &= kKnownFlags;
   return old_action == 0 || write_guest(old_action, old) ? 0 : -EFAULT;
 }
 

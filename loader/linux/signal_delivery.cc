@@ -33,7 +33,8 @@ bool enter_handler(Thread& thread, const siginfo_t& info, const SignalAction& ac
   const SignalSet later_mask = signals.mask_is_temporary ? signals.lasting_mask : signals.mask;
   if (thread_data(thread).trace.call >= 0) ptrace::settle_call(thread, &action);
   thread_data(thread).time_left.forget();
-  if (!push_frame(thread, info, action, later_mask, after_fault)) return false;
+  const auto push = (action.flags & SignalAction::kForI386) != 0 ? i386::push_frame : push_frame;
+  if (!push(thread, info, action, later_mask, after_fault)) return false;
   signals.mask_is_temporary = false;
   signals.mask |= action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : set_of(info.si_signo));
   return true;
@@ -241,11 +242,10 @@ void raise_fault(Thread& thread, const runtime::GuestFault& fault) {
   die_of(info);
 }
 
-long sys_rt_sigreturn() {
+long return_from_handler(std::optional<SignalSet> mask, FunctionRef<bool()> pop) {
   Thread& thread = runtime::current_thread();
-  const auto mask = saved_mask(thread);
   if (mask && !set_mask(thread, *mask)) return kRestart;
-  if (!mask || !pop_frame(thread)) punish_bad_frame(thread);
+  if (!mask || !pop()) punish_bad_frame(thread);
   return kNoResult;
 }
 

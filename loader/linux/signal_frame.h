@@ -1,7 +1,5 @@
-// x86-64 Linux's signal frame on the guest's stack.
+// Linux's signal frames on the guest's stack. sigreturn is in the same files.
 #pragma once
-
-#include <optional>
 
 #include "loader/linux/signals.h"
 
@@ -14,8 +12,10 @@ inline constexpr uint64_t kResumeFlag = 1 << 16;
 [[nodiscard]] bool push_frame(runtime::Thread& thread, const siginfo_t& info, const SignalAction& action,
                               SignalSet mask, bool after_fault);
 
-// These two are for a thread whose handler has returned. Each fails if the frame is bad.
-std::optional<SignalSet> saved_mask(const runtime::Thread& thread);
-[[nodiscard]] bool pop_frame(runtime::Thread& thread);
+namespace i386 {
 
+[[nodiscard]] bool push_frame(runtime::Thread& thread, const siginfo_t& info, const SignalAction& action,
+                              SignalSet mask, bool after_fault);
+
+}  // namespace i386
 }  // namespace transom::os

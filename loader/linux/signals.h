@@ -9,6 +9,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "loader/base/function_ref.h"
 #include "loader/base/guest_copy.h"
 #include "loader/base/lock.h"
 #include "loader/linux/thread_data.h"
@@ -30,6 +31,7 @@ inline constexpr SignalSet kReserved = set_of(SIGTRAP) | set_of(SIGBUS) | set_of
 struct SignalAction {
   static constexpr uint64_t kDefault = 0;
   static constexpr uint64_t kIgnore = 1;
+  static constexpr uint64_t kForI386 = 0x0200'0000;  // it was set by an i386 call, and gets that kind of frame
   static constexpr uint64_t kHasRestorer = 0x0400'0000;
 
   uint64_t handler = kDefault;
@@ -135,6 +137,8 @@ void handle_host_signal(int signal, siginfo_t* info, void* context);
 void handle_child_signal(int signal, siginfo_t* info, void* context);
 // As for a fault: enters the guest's handler, or if the signal is blocked or has none, ends the process.
 void force_signal(runtime::Thread& thread, const siginfo_t& info);
+// The work of a sigreturn. `mask` is the frame's, if that can be read, and pop() restores the rest.
+long return_from_handler(std::optional<SignalSet> mask, FunctionRef<bool()> pop);
 // In a new thread, whose mask is already in its SignalState.
 void start_thread_signals(runtime::Thread& thread);
 // A call gave EINTR: was that only for a reserved signal which the guest blocks or ignores?

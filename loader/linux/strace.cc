@@ -4,7 +4,10 @@
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/message.h"
+#include "loader/linux/arguments.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/i386/entry.h"
+#include "loader/linux/thread_data.h"
 
 namespace transom::os {
 namespace {
@@ -13,6 +16,10 @@ constexpr size_t kLongestString = 256;
 constexpr long kLargestDecimal = 0xffffff;  // anything above is likelier an address than a count
 
 bool may_not_return(std::string_view name) { return name.starts_with("exit") || name.starts_with("execve"); }
+
+DescribedCall describe(uint32_t number, const Arguments& words) {
+  return {kSyscalls[number].name, kSyscalls[number].letters, words};
+}
 
 }  // namespace
 
@@ -45,17 +52,21 @@ void Trace::put_argument(char letter, uint64_t word) {
   }
 }
 
-void Trace::begin(uint32_t number, const Arguments& words) {
+void Trace::begin(runtime::Thread& thread) {
+  const auto number = static_cast<uint32_t>(thread.registers.gpr[abi::kRax]);
+  const DescribedCall call = number >= kSyscallLimit ? DescribedCall{"", "", {}}
+                             : thread_data(thread).is_i386_call
+                                 ? i386::describe(number, guest_arguments(thread))
+                                 : describe(number, guest_arguments(thread));
   line_.append('[', sys(SYS_gettid), "] ");
-  if (number >= kSyscallLimit || kSyscalls[number].name[0] == '\0') {
+  if (call.name[0] == '\0') {
     line_.append("syscall_", number, "()");
     return;
   }
-  const SyscallDescription& call = kSyscalls[number];
   line_.append(call.name, '(');
   for (size_t i = 0; call.letters[i] != '\0'; ++i) {
     if (i != 0) line_.append(", ");
-    put_argument(call.letters[i], words[i]);
+    put_argument(call.letters[i], call.words[i]);
   }
   line_.append(')');
   if (!may_not_return(call.name)) return;

@@ -3,13 +3,14 @@
 
 #include "loader/base/text.h"
 #include "loader/linux/syscall_table.h"
+#include "loader/runtime/thread.h"
 
 namespace transom::os {
 
 class Trace {
  public:
   // Strings are read now, since the call may change them. A call that may never return is written at once.
-  void begin(uint32_t number, const Arguments& words);
+  void begin(runtime::Thread& thread);
   void end(long result);
 
  private:

@@ -11,6 +11,17 @@ inline constexpr uint32_t kSyscallLimit = 463;
 
 using Arguments = std::array<uint64_t, 6>;
 
+struct Call {
+  uint32_t number;
+  Arguments words;
+};
+
+struct DescribedCall {
+  const char* name;  // empty for a number that Linux does not use
+  const char* letters;
+  Arguments words;
+};
+
 enum class SyscallKind : uint8_t { kUnused, kPassed, kConverted, kRefused };
 
 struct SyscallDescription {

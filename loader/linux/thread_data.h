@@ -16,6 +16,7 @@ namespace transom::os {
 
 using SignalSet = uint64_t;
 
+struct Call;
 struct SignalActions;
 
 namespace coredump {
@@ -70,7 +71,9 @@ struct UserDispatch {
 struct ThreadData {
   SignalState signals;
   Array<epoll_event> epoll_events;
+  Array<uint64_t> exec_lists;  // an i386 execve's arguments and environment, widened
   // See interception.h.
+  bool is_i386_call;  // the latest call came by `int $0x80`
   std::atomic<uint32_t> interceptors;
   int64_t call_number;  // the kernel's orig_rax, during an intercepted call: -1 skips it
   SeccompState seccomp;
@@ -81,8 +84,10 @@ struct ThreadData {
   std::atomic<coredump::ThreadImage*> core_image;
   // See kernel_writes.h.
   std::atomic<bool> in_call;
-  std::atomic<uint64_t> thread_id_word;  // which the kernel sets as the thread starts, or clears as it ends
+  std::atomic<uint64_t> thread_id_word;   // which the kernel sets as the thread starts, or clears as it ends
+  std::atomic<const Call*> widened_call;  // the x86-64 call that an i386 one is making
   uint64_t robust_list;
+  uint32_t i386_robust_list;
 
   bool freed_by_parent;  // a vfork child
 };

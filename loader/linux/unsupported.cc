@@ -12,6 +12,7 @@
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
 #include "loader/cache/client.h"
+#include "loader/linux/i386/syscall_table.h"
 #include "loader/linux/published.h"
 #include "loader/linux/signals.h"
 #include "loader/linux/watches.h"
@@ -47,17 +48,18 @@ void report_instruction(uint64_t address) {
   write_message(message.append(" (the guest processor is x86-64-v3)").view());
 }
 
-// The latest refusal. Threads may overwrite each other's.
-constinit std::atomic<uint64_t> refused_instruction = 0;
-constinit std::atomic<const char*> refused_feature = nullptr;  // null for an instruction or a whole call
-constinit std::atomic<uint32_t> refused_call = 0;
-constinit std::atomic<int> calls_left = 0;
+enum class Lack : uint8_t { kInstruction, kFeature, kCall, kI386Call, kIoctl };
 
-void remember(uint64_t instruction, const char* feature, uint32_t call) {
+// The latest refusal, in one word since threads may overwrite each other's. Below its kind is an address, a
+// text's address or a number.
+constexpr unsigned kLackShift = 56;
+constinit std::atomic<uint64_t> refusal = 0;
+constinit std::atomic<int> calls_left = 0;
+constexpr uint32_t kBeyondAnyKernel = 1024;
+
+void remember(Lack lack, uint64_t subject) {
   constexpr int kFewCalls = 16;
-  refused_instruction = instruction;
-  refused_feature = feature;
-  refused_call = call;
+  refusal = uint64_t{static_cast<uint8_t>(lack)} << kLackShift | subject;
   calls_left = kFewCalls;
   watches |= kRefusal;
 }
@@ -121,20 +123,24 @@ bool is_failure(uint32_t number, const Arguments& words) {
 }  // namespace
 
 void note_failed_call(uint32_t number, const Arguments& words, long result) {
-  constexpr uint32_t kBeyondAnyKernel = 1024;
   // Every program that glibc starts tries rseq, and none needs it.
   const bool is_missing = number < kSyscallLimit
                               ? kSyscalls[number].kind == SyscallKind::kRefused && number != number_of("rseq")
                               : number < kBeyondAnyKernel;
-  const char* feature = missing_feature(number, words, result);
-  if (is_missing || feature != nullptr) remember(0, feature, number);
+  if (is_missing) remember(Lack::kCall, number);
+  if (const char* feature = missing_feature(number, words, result)) note_missing_feature(feature);
 }
 
+void note_missing_i386_call(uint32_t number) {
+  if (number < kBeyondAnyKernel && number != i386::number_of("rseq")) remember(Lack::kI386Call, number);
+}
+
+void note_missing_ioctl(uint32_t request) { remember(Lack::kIoctl, request); }
+
+void note_missing_feature(const char* feature) { remember(Lack::kFeature, to_address(feature)); }
+
 void note_fault(const runtime::GuestFault& fault, uint64_t address) {
-  constexpr uint32_t kInterrupt80 = (0x80 << 3) | 2;
-  if (fault.signal == SIGILL && !is_deliberate(address)) remember(address, nullptr, 0);
-  if (fault.trap_number != runtime::kGeneralProtection.trap_number) return;
-  if (fault.error_code == kInterrupt80) remember(0, "int $0x80, the 32-bit system call", 0);
+  if (fault.signal == SIGILL && !is_deliberate(address)) remember(Lack::kInstruction, address);
 }
 
 void follow_refusal(uint32_t number, const Arguments& words) {
@@ -144,15 +150,20 @@ void follow_refusal(uint32_t number, const Arguments& words) {
 
 void explain_death() {
   if ((watches.fetch_and(~kRefusal) & kRefusal) == 0) return;
-  if (refused_instruction != 0) return report_instruction(refused_instruction);
-  const uint32_t number = refused_call;
+  const uint64_t latest = refusal;
+  const uint64_t subject = latest % (uint64_t{1} << kLackShift);
   Message message(runtime::process.program, " failed after it asked for ");
-  if (const char* feature = refused_feature) {
-    message.append(feature);
-  } else if (number < kSyscallLimit) {
-    message.append("the system call ", kSyscalls[number].name);
-  } else {
-    message.append("system call ", number);
+  const auto add_call = [&](const char* name) {
+    name[0] != '\0' ? message.append("the system call ", name) : message.append("system call ", subject);
+  };
+  switch (static_cast<Lack>(latest >> kLackShift)) {
+    case Lack::kInstruction: return report_instruction(subject);
+    case Lack::kFeature: message.append(to_pointer<const char>(subject)); break;
+    case Lack::kIoctl: message.append("the ioctl 0x", Hex{subject}, " from 32-bit code"); break;
+    case Lack::kCall: add_call(subject < kSyscallLimit ? kSyscalls[subject].name : ""); break;
+    case Lack::kI386Call:
+      add_call(subject < kSyscallLimit ? i386::kNames[subject].text : "");
+      message.append(" from 32-bit code");
   }
   write_message(message.append(", which is unsupported").view());
 }

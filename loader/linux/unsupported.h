@@ -13,6 +13,11 @@ constexpr bool may_be_refusal(long result) {
 }
 void note_failed_call(uint32_t number, const Arguments& words, long result);
 
+// For what only a 32-bit call can ask for.
+void note_missing_i386_call(uint32_t number);
+void note_missing_ioctl(uint32_t request);
+void note_missing_feature(const char* feature);
+
 // Before the guest's handler, if it has one.
 void note_fault(const runtime::GuestFault& fault, uint64_t address);
 

@@ -4,6 +4,7 @@
 
 #include "loader/linux/interception.h"
 #include "loader/linux/signals.h"
+#include "loader/linux/vdso.h"
 
 namespace transom::os {
 
@@ -24,6 +25,7 @@ bool dispatches_to_user(runtime::Thread& thread) {
   constexpr int kUserDispatchCode = 2;  // SYS_USER_DISPATCH
   const UserDispatch& setting = thread_data(thread).user_dispatch;
   if (thread.registers.rip - setting.exempt_start < setting.exempt_size) return false;
+  if (is_vdso_sigreturn(thread.registers.rip)) return false;
   if (setting.selector != 0) {
     const auto state = read_guest<uint8_t>(setting.selector);
     if (!state) die_of(SIGSEGV);

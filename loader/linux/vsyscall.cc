@@ -25,6 +25,7 @@ bool emulate_vsyscall(runtime::Thread& thread) {
     registers.rip = *caller;
     registers.gpr[abi::kRsp] += sizeof *caller;
     ThreadData& data = thread_data(thread);
+    data.is_i386_call = false;
     data.call_number = kCalls[offset / kEntrySize];
     if (is_intercepted(data, kSeccomp) && apply_filters(thread, before.rip) != Ruling::kGoesAhead) return true;
     registers.gpr[abi::kRax] = data.call_number;

@@ -19,7 +19,7 @@ namespace {
 constexpr uint64_t kPreserveArgv0 = 1;  // AT_FLAGS_PRESERVE_ARGV0
 
 constexpr std::string_view kHelp = R"(Usage: transom [OPTION...] PROGRAM [ARG...]
-Run an x86-64 Linux program. Its code is translated once, and cached for every process.
+Run an x86-64 or i386 Linux program. Its code is translated once, and cached for every process.
 
 Options:
   --rootfs DIR     look for absolute paths in DIR, an unpacked x86-64 tree, first (TRANSOM_ROOTFS)
@@ -82,6 +82,7 @@ void inherit(std::string_view text, Invocation& invocation) {
   cache::held().confined = handover->confined;
   static_cast<cache::Choice&>(cache::location()) = handover->choice;
   runtime::process.has_binfmt_rule = handover->has_binfmt_rule;
+  runtime::process.poses_as_i686 = handover->poses_as_i686;
   cache::location().boot.append(handover->boot.data());
   invocation.from_user = invocation.from_kernel = false;
 }

@@ -10,6 +10,8 @@
 #include "loader/base/rootfs.h"
 #include "loader/code/process_memory.h"
 #include "loader/elf/initial_stack.h"
+#include "loader/helpers/segments.h"
+#include "loader/memory/memory.h"
 #include "loader/memory/program_areas.h"
 #include "loader/runtime/os.h"
 #include "loader/runtime/process.h"
@@ -56,9 +58,21 @@ constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
     line.append(error_text(failure.error));
   }
   if (!executable.linker_name.empty() && failure.error == -ENOENT) {
-    line.append("; install the x86-64 libraries (libc6:amd64 on Debian), or use --rootfs");
+    const bool is_32_bit = executable.program.headers.is_32_bit();
+    line.append("; install the ", is_32_bit ? "i386" : "x86-64",
+                " libraries (libc6:", is_32_bit ? "i386" : "amd64", " on Debian), or use --rootfs");
   }
   fatal(failure.error == -ENOENT ? kNotFound : kCannotRun, line);
+}
+
+[[gnu::cold, gnu::noinline]] void become_i386_process(const code::ElfHeaders& headers,
+                                                      abi::ThreadState& state) {
+  code::process_memory.lock()->space.lay_out_for_i386();
+  // Such a program is older than the processors that can refuse to run data.
+  memory::read_implies_exec = headers.find(PT_GNU_STACK) == nullptr;
+  helpers::load_selector(state, abi::kCs, abi::kCode32Selector);
+  for (const abi::Segment segment : {abi::kDs, abi::kEs})
+    helpers::load_selector(state, segment, abi::kDataSelector);
 }
 
 }  // namespace
@@ -81,9 +95,11 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   runtime::set_program(executable.program.path.c_str(), executable.program.fd.get());
   if (!invocation.from_kernel) sys(SYS_prctl, PR_SET_NAME, invocation.name + (slash + 1));
 
+  const bool is_32_bit = executable.program.headers.is_32_bit();
+  if (is_32_bit) become_i386_process(executable.program.headers, thread.state);
   const uint64_t top = code::process_memory.lock()->space.top;
   // Like the kernel, leave a position-independent program space for its break.
-  const elf::Loaded program = elf::load(executable.program, top / 3 * 2);
+  const elf::Loaded program = elf::load(executable.program, top / 3 * (is_32_bit ? 1 : 2));
   const bool dynamic = !executable.linker_name.empty();
   const elf::Loaded linker = dynamic ? elf::load(executable.linker, 0) : elf::Loaded{.entry = program.entry};
   close_by_launch(std::move(executable.program.fd));
@@ -103,7 +119,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
                                                     .headers = &executable.program.headers,
                                                     .program = program,
                                                     .linker_base = linker.bias,
-                                                    .vdso = os::map_vdso()});
+                                                    .vdso = os::map_vdso(is_32_bit)});
   process.program_file = executable.program.status;
   process.program_headers = program.program_headers;
   process.arguments = stack.arguments;

@@ -8,10 +8,9 @@
 
 namespace transom::memory {
 
-// In whole pages; nothing if it does not lie in the guest's half of the address space.
-constexpr std::optional<Range> guest_range(uint64_t address, uint64_t size) {
-  if (size > kGuestAddressLimit || address > kGuestAddressLimit - align_up(size, kGuestPageSize))
-    return std::nullopt;
+// In whole pages; nothing if it does not lie in the guest's part of the address space.
+inline std::optional<Range> guest_range(uint64_t address, uint64_t size) {
+  if (size > address_limit || address > address_limit - align_up(size, kGuestPageSize)) return std::nullopt;
   return Range{address, address + align_up(size, kGuestPageSize)};
 }
 

@@ -43,7 +43,7 @@ long map_where_host_chooses(Space& space, uint64_t size, const Source& source) {
         sys(SYS_mmap, 0, size, host_protection(source.protection), source.flags, source.fd, source.offset);
     if (failed(result)) return result;
     const Range range = {to_word(result), result + size};
-    if (range.end <= kGuestAddressLimit && space.regions.is_free(range)) {
+    if (range.end <= address_limit && space.regions.is_free(range)) {
       space.regions.assign(source.region(range));
       return result;
     }

@@ -49,12 +49,6 @@ bool may_start_module(uint64_t size, const Source& source) {
          size < kLargestLibrary;
 }
 
-int with_implied(int protection) {
-  return (protection & PROT_READ) != 0 && read_implies_exec.load(std::memory_order_relaxed)
-             ? protection | PROT_EXEC
-             : protection;
-}
-
 long map_anywhere_for_guest(Space& space, uint64_t hint, uint64_t size, int flags, const Source& source,
                             uint64_t alignment) {
   const uint64_t slack = source.grows_down                ? kRoomToGrow

@@ -6,6 +6,7 @@
 
 #include "loader/base/syscall.h"
 #include "loader/cache/access.h"
+#include "loader/code/elf_headers.h"
 #include "loader/code/lookup.h"
 #include "loader/memory/library.h"
 
@@ -86,10 +87,15 @@ uint64_t map_builtin(std::span<const uint8_t> image, const abi::ModuleId& sha256
   // Only the table learns this, which saves a call: a guest that writes here harms only itself.
   memory->space.regions.protect(range, PROT_READ | PROT_EXEC);
 
-  const auto* header = to_pointer<const Elf64_Ehdr>(address);
-  const std::span segments(to_pointer<const Elf64_Phdr>(address + header->e_phoff), header->e_phnum);
+  code::ElfHeaders headers;
+  headers.read([&](void* to, size_t wanted, uint64_t offset) {
+    // That takes in its few program headers.
+    wanted = std::min<size_t>(wanted, 256);
+    std::memcpy(to, image.data() + offset, wanted);
+    return static_cast<long>(wanted);
+  });
   // Few programs call it, so its image waits until one does.
-  if (code::Module* module = memory->modules.notice({}, false, segments, range, 0)) {
+  if (code::Module* module = memory->modules.notice({}, false, headers.segments(), range, 0, headers.mode())) {
     module->builtin = image;
     module->name.id = sha256;
     module->wants_image = true;

@@ -14,8 +14,14 @@
 
 namespace transom::memory {
 
-// The personality flag, for mmap and mprotect.
+// The personality flag. An i386 program with no PT_GNU_STACK starts with it.
 inline constinit std::atomic<bool> read_implies_exec = false;
+
+inline int with_implied(int protection) {
+  return (protection & PROT_READ) != 0 && read_implies_exec.load(std::memory_order_relaxed)
+             ? protection | PROT_EXEC
+             : protection;
+}
 
 long mmap(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset);
 long munmap(uint64_t address, uint64_t size);

@@ -102,11 +102,13 @@ void note_growing_mapping() { stacks_may_grow = has_growing_mapping = true; }
 long brk(uint64_t address) {
   code::LockedMemory memory(code::process_memory);
   Range& heap = memory->space.heap;
-  if (address >= heap.begin && address <= kGuestAddressLimit) {
+  if (address >= heap.begin && address <= address_limit) {
     const uint64_t old_end = align_up(heap.end, kGuestPageSize);
     const uint64_t new_end = align_up(address, kGuestPageSize);
     long result = 0;
-    if (new_end > old_end) result = memory->space.map_if_free({old_end, new_end}, {.role = Role::kHeap});
+    if (new_end > old_end)
+      result = memory->space.map_if_free(
+          {old_end, new_end}, {.protection = with_implied(PROT_READ | PROT_WRITE), .role = Role::kHeap});
     if (new_end < old_end) {
       memory->forget({new_end, old_end});
       result = memory->space.unmap({new_end, old_end});

@@ -96,6 +96,7 @@ long exec_guest(const elf::Executable& executable, const char* name, uint64_t ar
                        .choice = location,
                        .confined = cache::held().confined,
                        .has_binfmt_rule = process.has_binfmt_rule,
+                       .poses_as_i686 = process.poses_as_i686,
                        .boot = {}};
   std::ranges::copy(cache::held().lasting(), handover.held.begin());
   std::ranges::copy(location.boot.view(), handover.boot.begin());

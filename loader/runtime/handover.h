@@ -30,7 +30,8 @@ struct Handover {
   cache::Choice choice;
   bool confined;
   bool has_binfmt_rule;
-  std::array<char, abi::kBootNameLength + 3> boot;
+  bool poses_as_i686;
+  std::array<char, abi::kBootNameLength + 2> boot;
 };
 
 std::optional<Handover> parse_handover(std::string_view text);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "loader/elf/load.h"
 #include "loader/runtime/thread.h"
 
 namespace transom::os {
@@ -23,8 +24,8 @@ bool kernel_may_write(const code::Readers& readers, const memory::Space& space, 
 // signal mask, if the last loader has told it.
 void start_process(runtime::Thread& thread, std::optional<uint64_t> mask);
 
-// Once: the address of the guest's vDSO, for AT_SYSINFO_EHDR, or 0. See memory::map_builtin.
-uint64_t map_vdso();
+// Once: the guest's vDSO, whose bias is 0 if there was no room. See memory::map_builtin.
+elf::Loaded map_vdso(bool is_32_bit);
 
 // Once, when runtime::process is complete: tells the kernel where the program is, for other processes to see.
 void publish_program(Range image, uint64_t stack_pointer);

@@ -18,12 +18,13 @@ struct Options {
 struct Process {
   Options options;
   bool has_binfmt_rule = false;   // the kernel hands x86-64 programs to the loader, with their argv[0]
+  bool poses_as_i686 = false;     // its personality is PER_LINUX32
   const char* program = nullptr;  // the path by which the ELF executable was opened
   code::ModuleFile program_file;
   uint64_t program_headers = 0;    // an address in its mapping
   Range arguments;                 // the strings on the guest's stack, for /proc/self/cmdline
   Range environment;               // likewise
-  std::span<const uint64_t> auxv;  // the guest's, with its AT_NULL pair
+  std::span<const uint64_t> auxv;  // the guest's, with its AT_NULL pair; in an i386 program each word is a pair
 };
 
 inline constinit Process process = {};

@@ -1,8 +1,11 @@
 #include "loader/space/space.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <bit>
 
+#include "loader/abi/segments.h"
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
 #include "loader/space/large_pages.h"
@@ -37,7 +40,18 @@ void Space::lay_out() {
   // touch.
   top = align_down(end - random, 2 * kMiB) - 64 * kKiB - random % kMiB;
   const uint64_t stack_room = std::min(half / 16, 64 * kGiB);
-  area = {4 * kGiB, top - stack_room};
+  area = {abi::kAddressLimit32 + abi::kWrapGuard, top - stack_room};
+  cursor = area.end;
+}
+
+[[gnu::cold]] void Space::lay_out_for_i386() {
+  address_limit = kAddressLimitOfI386;
+  spare_area = area;
+  top = abi::kAddressLimit32 - (-top % (16 * kMiB));  // as random as it was
+  rlimit stack = {};
+  sys(SYS_prlimit64, 0, RLIMIT_STACK, nullptr, &stack);
+  const uint64_t stack_room = align_up(std::clamp<uint64_t>(stack.rlim_cur, 128 * kMiB, kGiB), kMiB) + kMiB;
+  area = {kLowestAddress, top - stack_room};
   cursor = area.end;
 }
 
@@ -54,26 +68,31 @@ long Space::place(uint64_t size, const Placement& placement, FunctionRef<long(ui
   };
 
   const uint64_t hint = align_down(placement.hint, alignment);
-  const uint64_t limit = placement.low ? kLowArea.end : kGuestAddressLimit;
+  const uint64_t limit = placement.low ? kLowArea.end : address_limit;
   if (hint >= kLowestAddress && size <= limit && hint <= limit - size && regions.is_free({hint, hint + size})) {
     // ENOMEM may only mean that the host's addresses do not reach so far.
     if (const long result = try_at(hint); result != 0 && result != -ENOMEM) return result;
   }
 
-  const Range whole = placement.low ? kLowArea : area;
-  const Range searches[] = {{whole.begin, placement.low ? whole.end : cursor}, whole};
-  for (Range bounds : searches) {
+  const auto search = [&](Range bounds, uint64_t slack) {
     for (uint64_t step = size; !bounds.empty(); step *= 2) {
-      const uint64_t address = regions.find_gap(bounds, size, placement.slack, alignment);
+      const uint64_t address = regions.find_gap(bounds, size, slack, alignment);
       if (address == 0) break;
-      if (const long result = try_at(address)) {
-        if (!failed(result) && !placement.low) cursor = address - placement.slack;
-        return result;
-      }
+      if (const long result = try_at(address)) return result;
       bounds.end = address + size - std::min(step, address);
     }
+    return 0L;
+  };
+  const auto or_no_room = [](long result) { return result != 0 ? result : -ENOMEM; };
+  if (placement.low) return or_no_room(search(kLowArea, placement.slack));
+  if (placement.is_for_loader && is_32_bit_space()) return or_no_room(search(spare_area, placement.slack));
+  for (const Range bounds : {Range{area.begin, cursor}, area}) {
+    const long result = search(bounds, placement.slack);
+    if (result > 0) cursor = result - placement.slack;
+    if (result != 0) return result;
   }
-  if (placement.low) return -ENOMEM;
+  // A program matters more than its library's image.
+  if (is_32_bit_space()) return or_no_room(search(area, 0));
   // The area is full: take what the host offers, if the guest can address it.
   const long result = attempt(0);
   if (failed(result) || result + size <= kGuestAddressLimit) return result;

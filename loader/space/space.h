@@ -17,6 +17,11 @@ namespace transom::memory {
 
 inline constexpr int kAllAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 
+// Where the guest's addresses end.
+inline constexpr uint64_t kAddressLimitOfI386 = (4 * kGiB) - (2 * kGuestPageSize);
+inline constinit uint64_t address_limit = kGuestAddressLimit;
+inline bool is_32_bit_space() { return address_limit == kAddressLimitOfI386; }
+
 struct Source {
   int protection = PROT_READ | PROT_WRITE;
   int flags = MAP_PRIVATE | MAP_ANONYMOUS;  // the host's, with none that says where
@@ -36,7 +41,8 @@ struct Placement {
   uint64_t hint = 0;
   uint64_t slack = 0;  // to leave free below
   uint64_t alignment = 0;
-  bool low = false;  // MAP_32BIT
+  bool low = false;            // MAP_32BIT
+  bool is_for_loader = false;  // so it may lie beyond address_limit
 };
 
 // The protection that the host's page needs. x86 cannot deny reading alone, and guest code never runs in place.
@@ -51,6 +57,7 @@ struct Space {
   RegionTable regions;
   uint64_t top = 0;           // the main stack ends here
   Range area;                 // for mappings that may go anywhere
+  Range spare_area;           // what would be `area`, if an i386 guest could reach it
   uint64_t cursor = 0;        // where the search in `area` starts
   Range main_stack;           // as far as it has grown
   Range heap;                 // up to the break
@@ -59,6 +66,8 @@ struct Space {
 
   // Call it first.
   void lay_out();
+  // And then this, before anything is mapped, for such a program.
+  void lay_out_for_i386();
 
   // Finds free addresses, and calls attempt(address) until that returns the same address, or an error other
   // than EEXIST. Anything that it maps elsewhere is unmapped here. The last resort is an address of 0, for

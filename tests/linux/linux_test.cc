@@ -52,10 +52,8 @@ TEST_CASE("a guest that fails soon after something unsupported gets one line") {
     return contains(text, "transom: ") ? text : "";
   };
   for (const char* way : {"exit", "abort"})
-    CHECK(contains(line_of({"give_up_after_refusal", way}),
-                   "the system call modify_ldt, which is unsupported\n"));
+    CHECK(contains(line_of({"give_up_after_refusal", way}), "the system call ustat, which is unsupported\n"));
   for (const char* way : {"succeed", "later"}) CHECK(line_of({"give_up_after_refusal", way}).empty());
-  CHECK(contains(line_of({"make_32_bit_call"}), "int $0x80"));
   CHECK(contains(line_of({"avx512_with_crash_handler"}), "unsupported instruction vpxord"));
 }
 

@@ -76,8 +76,8 @@ TEST_CASE("a file that cannot run gives 126") {
   check_file_refused("\xef\xbb\xbf#!/bin/sh\n", 126, "byte order mark");
   check_file_refused("#!\n", 126, "names no interpreter");
   for (const size_t size : {20, 100, 5000}) check_file_refused(program.substr(0, size), 126, "truncated");
-  check_file_refused(with_byte(EI_CLASS, ELFCLASS32), 126, "32-bit");
-  check_file_refused(with_byte(offsetof(Elf64_Ehdr, e_machine), EM_S390), 126, "not an x86-64 program");
+  check_file_refused(with_byte(EI_CLASS, ELFCLASS32), 126, "x32");
+  check_file_refused(with_byte(offsetof(Elf64_Ehdr, e_machine), EM_S390), 126, "not an x86-64 or i386 program");
   check_file_refused(with_byte(offsetof(Elf64_Ehdr, e_type), ET_REL), 126, "not an executable");
   check_file_refused(with_byte(offsetof(Elf64_Ehdr, e_phentsize), 1), 126, "malformed");
 

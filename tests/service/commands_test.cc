@@ -50,7 +50,7 @@ TEST_CASE("prewarm names what it cannot use, and does the rest") {
   CHECK(outcome.status == 1);
   CHECK(outcome.err ==
         "transomctl: /no/such\\x1b: no such file or folder\ntransomctl: " + daemon.folder / "settings" +
-            ": not an x86-64 program or library\ntransomctl: " + cut + ": it ends inside a segment\n");
+            ": not an x86-64 or i386 program or library\ntransomctl: " + cut + ": it ends inside a segment\n");
   CHECK(outcome.out == "1 modules: 1 images translated, 0 already current, 3 failed.\n");
 }
 

@@ -212,7 +212,7 @@ TEST_CASE("a bad request is refused with its cause") {
   CHECK(daemon.call({.op = Op::kOpenFile}).text() == "the request has no descriptor");
   CHECK(refusal(guest_path("tiny1"), O_PATH) == "the file is not open for reading");
   CHECK(refusal(daemon.folder.path(), O_RDONLY) == "not a regular file");
-  CHECK(refusal(daemon.folder / "settings", O_RDONLY) == "not an x86-64 program or library");
+  CHECK(refusal(daemon.folder / "settings", O_RDONLY) == "not an x86-64 or i386 program or library");
   CHECK(daemon.call({.op = static_cast<Op>(99)}).text() == "unknown request");
   CHECK(daemon.call({.op = Op::kOpenModule}).status == Status::kUnknownModule);
   CHECK(daemon.call(daemon.open(guest_path("tiny1")).demand(0)).text() == "the address is outside the code");

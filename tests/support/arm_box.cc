@@ -23,8 +23,9 @@ constexpr const char* kDebianQemu = "/usr/bin/qemu-aarch64";
 constexpr size_t kExemptByte = EI_NIDENT - 1;  // padding in the ELF header, which the box's rules want zero
 
 std::string binfmt_rule(const std::string& name, const char* machine, const std::string& interpreter) {
+  // For either class of file.
   return ':' + name + R"(:M::\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00)" + machine +
-         R"(\x00:\xff\xff\xff\xff\xff\xff\xff\x00\x00\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff:)" +
+         R"(\x00:\xff\xff\xff\xff\x00\xff\xff\x00\x00\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff:)" +
          interpreter + ":P";
 }
 
@@ -129,6 +130,7 @@ void ArmBox::register_rules() const {
   checked(mount("none", "/proc/sys/fs/binfmt_misc", "binfmt_misc", 0, nullptr), "a private binfmt_misc");
   write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("aarch64", R"(\xb7)", qemu_));
   write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("refuse", R"(\x3e)", folder_ / "refuse"));
+  write_file("/proc/sys/fs/binfmt_misc/register", binfmt_rule("refuse-i386", R"(\x03)", folder_ / "refuse"));
   if (user != 0) unshare_as(user, group);
 }
 

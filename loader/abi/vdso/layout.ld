@@ -19,7 +19,3 @@ SECTIONS {
   .text : { *(.text) }
   /DISCARD/ : { *(.data .bss .note.*) }
 }
-
-VERSION {
-  LINUX_2.6 { global: *; };
-}

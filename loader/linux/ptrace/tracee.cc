@@ -7,6 +7,7 @@
 
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/i386/syscall_table.h"
 #include "loader/linux/ptrace/protocol.h"
 #include "loader/linux/signal_frame.h"
 #include "loader/linux/syscall_table.h"
@@ -111,6 +112,10 @@ void report_call_exit(Thread& thread) {
     stop(thread, Reason::kCallExit, status_of_call(orders), PTRACE_EVENTMSG_SYSCALL_EXIT);
 }
 
+int64_t restart_number(Thread& thread) {
+  return thread_data(thread).is_i386_call ? i386::number_of("restart_syscall") : number_of("restart_syscall");
+}
+
 // Gives the result as x86-64 Linux has it when the call ends.
 long take_result(Thread& thread, long result) {
   ThreadData& data = thread_data(thread);
@@ -120,7 +125,7 @@ long take_result(Thread& thread, long result) {
   thread.signal_pending = 1;
   if (!is_diverted(result)) return is_woken ? kRestartIfUnhandled : kRestartAlways;
   send_on_errand(thread, kVisitTracer);
-  if (data.trace.call != number_of("restart_syscall")) data.trace.call_to_restart = data.trace.call;
+  if (data.trace.call != restart_number(thread)) data.trace.call_to_restart = data.trace.call;
   return result - kDiversion;
 }
 
@@ -197,14 +202,14 @@ void finish_traced_call(Thread& thread, long result) {
 void settle_call(Thread& thread, const SignalAction* handler) {
   const int64_t call = std::exchange(thread_data(thread).trace.call, -1);
   uint64_t& rax = thread.registers.gpr[abi::kRax];
-  const auto result = static_cast<long>(rax);
+  const long result = thread_data(thread).is_i386_call ? static_cast<int32_t>(rax) : static_cast<long>(rax);
   if (call < 0 || !is_restart_code(result)) return;
   if (handler != nullptr && result != kRestartAlways &&
       (result != kRestartIfAsked || (handler->flags & SA_RESTART) == 0)) {
     rax = -EINTR;
     return;
   }
-  rax = result == kRestartFromBlock ? number_of("restart_syscall") : call;
+  rax = result == kRestartFromBlock ? restart_number(thread) : call;
   thread.registers.rip -= kSyscallInstructionSize;
 }
 

@@ -1,7 +1,5 @@
 #include "loader/linux/seccomp/bpf.h"
 
-#include <linux/audit.h>
-
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -120,7 +118,7 @@ std::optional<bool> decide(const sock_filter& jump, Partial value) {
 
 Partial field_of(const Calls& calls, uint32_t offset) {
   if (offset == kNumberOffset) return Partial::exactly(calls.number);
-  if (offset == kArchitectureOffset) return Partial::exactly(AUDIT_ARCH_X86_64);
+  if (offset == kArchitectureOffset) return Partial::exactly(calls.architecture);
   return offset == argument_offset(calls.argument) ? Partial{calls.clear_bits, calls.set_bits} : Partial{};
 }
 

@@ -1,6 +1,7 @@
 // The classic BPF that seccomp accepts.
 #pragma once
 
+#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
@@ -33,13 +34,14 @@ constexpr bool may_proceed(uint32_t result) {
   return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG || action == SECCOMP_RET_TRACE;
 }
 
-// All x86-64 calls with a number, or those of them that have some bits set and others clear in the low half of
+// All calls with a number, or those of them that have some bits set and others clear in the low half of
 // an argument.
 struct Calls {
   uint32_t number;
   unsigned argument = 0;
   uint32_t set_bits = 0;
   uint32_t clear_bits = 0;
+  uint32_t architecture = AUDIT_ARCH_X86_64;
 };
 
 // What a program may do to such calls. It errs towards "may".

@@ -13,8 +13,10 @@
 
 #include "loader/base/syscall.h"
 #include "loader/linux/host_numbers.h"
+#include "loader/linux/i386/entry.h"
 #include "loader/linux/seccomp/own_calls.h"
 #include "loader/runtime/process.h"
+#include "loader/space/space.h"
 
 namespace transom::os {
 namespace {
@@ -47,9 +49,10 @@ using bpf::Outlook;
 class Builder {
  public:
   Builder(bpf::Program guest, bool judges_arguments, Array<sock_filter>& host)
-      : guest_(guest), host_(host), number_word_(judges_arguments ? free_word(guest) : BPF_MEMWORDS) {
-    for (uint32_t number = 0; number <= kSyscallLimit; ++number)
-      outlooks_[number] = bpf::foresee(guest, {number});
+      : guest_(guest),
+        host_(host),
+        number_word_(judges_arguments && !memory::is_32_bit_space() ? free_word(guest) : BPF_MEMWORDS) {
+    for (uint32_t number = 0; number <= kSyscallLimit; ++number) outlooks_[number] = foresee({number});
     for (const OwnCall& call : own_calls()) {
       if (may_give(call.cause)) needed_.push_back(call);
     }
@@ -90,6 +93,22 @@ class Builder {
     return host_.size() - 1;
   }
 
+  // The host's filter mirrors the guest's for the calls of the process's own width. In an i386 process, an
+  // x86-64 call may be made if any call that needs it may.
+  [[nodiscard]] Outlook foresee(const bpf::Calls& calls) const {
+    if (!memory::is_32_bit_space()) return bpf::foresee(guest_, calls);
+    Outlook joined = {.may_refuse = true, .refusal = kRefusal};
+    for (uint32_t number = 0; number <= kSyscallLimit; ++number) {
+      if (number == kSyscallLimit ? calls.number != kSyscallLimit : !i386::may_make(number, calls.number))
+        continue;
+      const Outlook outlook =
+          bpf::foresee(guest_, {number, calls.argument, calls.set_bits, calls.clear_bits, AUDIT_ARCH_I386});
+      joined.may_proceed |= outlook.may_proceed;
+      if (outlook.may_refuse) joined.refusal = outlook.refusal;
+    }
+    return joined;
+  }
+
   [[nodiscard]] bool may_make(uint32_t number) const { return outlooks_[number].may_proceed; }
 
   [[nodiscard]] bool may_give(uint16_t cause) const {
@@ -104,14 +123,14 @@ class Builder {
   [[nodiscard]] uint32_t possible_flags(uint32_t number, unsigned argument, uint32_t flags) const {
     uint32_t possible = 0;
     for (uint32_t flag = 1; flag != 0; flag <<= 1) {
-      if ((flags & flag) != 0 && bpf::foresee(guest_, {number, argument, flag}).may_proceed) possible |= flag;
+      if ((flags & flag) != 0 && foresee({number, argument, flag}).may_proceed) possible |= flag;
     }
     return possible;
   }
 
   [[nodiscard]] bool may_make_processes() const {
     return may_make(number_of("fork")) || may_make(number_of("vfork")) || may_make(number_of("clone3")) ||
-           bpf::foresee(guest_, {.number = number_of("clone"), .clear_bits = CLONE_THREAD}).may_proceed;
+           foresee({.number = number_of("clone"), .clear_bits = CLONE_THREAD}).may_proceed;
   }
 
   // Those whose conditions depend on the guest's filter.

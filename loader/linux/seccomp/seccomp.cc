@@ -9,6 +9,7 @@
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
+#include "loader/linux/i386/syscall_table.h"
 #include "loader/linux/interception.h"
 #include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seccomp/host_filter.h"
@@ -45,6 +46,13 @@ constexpr unsigned kKnownFlags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG
                                  SECCOMP_FILTER_FLAG_LOG | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
 
 constexpr sock_filter kStrictMode[] = {
+    BPF_STMT(bpf::kLoadField, bpf::kArchitectureOffset),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_I386, 0, 5),
+    BPF_STMT(bpf::kLoadField, bpf::kNumberOffset),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, i386::number_of("read"), 9, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, i386::number_of("write"), 8, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, i386::number_of("exit"), 7, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, i386::number_of("sigreturn"), 6, 5),
     BPF_STMT(bpf::kLoadField, bpf::kNumberOffset),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_of("read"), 4, 0),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_of("write"), 3, 0),
@@ -163,8 +171,8 @@ long check_action(Address address) {
 // Among equals, the newest filter's result stands.
 uint32_t judge(Thread& thread, uint64_t instruction_pointer) {
   const ThreadData& data = thread_data(thread);
-  seccomp_data call = {static_cast<int>(data.call_number), AUDIT_ARCH_X86_64, instruction_pointer, {}};
-  std::ranges::copy(arguments_of(thread), call.args);
+  seccomp_data call = {static_cast<int>(data.call_number), call_architecture(thread), instruction_pointer, {}};
+  std::ranges::copy(guest_arguments(thread), call.args);
   uint32_t verdict = SECCOMP_RET_ALLOW;
   for (const Filter* filter = data.seccomp.newest; filter != nullptr; filter = filter->older) {
     const uint32_t result = bpf::run(filter->program(), call);

@@ -1,4 +1,5 @@
-// Guest test cases. They check themselves, and run on a real x86-64 kernel too, which checks the tests.
+// Guest test cases. They check themselves, and run on a real x86-64 kernel too, which checks the tests. Most
+// are also built for i386.
 //
 //   PROGRAM           runs every case, each in a child
 //   PROGRAM NAME...   runs one
@@ -18,10 +19,10 @@ struct Case {
   long is_role;
 };
 
-#define ENTRY(name, is_role)                                                        \
-  static void name(void);                                                           \
-  static const struct Case name##_entry                                             \
-      __attribute__((used, section("cases"), aligned(8))) = {#name, name, is_role}; \
+#define ENTRY(name, is_role)                                                                   \
+  static void name(void);                                                                      \
+  static const struct Case name##_entry                                                        \
+      __attribute__((used, section("cases"), aligned(sizeof(long)))) = {#name, name, is_role}; \
   static void name(void)
 
 // A case runs in an empty working directory of its own.
@@ -31,6 +32,12 @@ struct Case {
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 #define CHECK_FAILS(call, error) CHECK((long)(call) == -1 && errno == (error))
+
+#ifdef __x86_64__
+#define BY_WIDTH(for_x86_64, for_i386) for_x86_64
+#else
+#define BY_WIDTH(for_x86_64, for_i386) for_i386
+#endif
 
 #define BAD_POINTER ((void*)8)
 enum { kPage = 4096 };

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 #include "tests/linux/guests/cases.h"
@@ -38,13 +39,16 @@ ROLE(print_files) {
 ROLE(become) { CHECK(execv(arguments[2], arguments + 2) == 0); }
 
 ROLE(give_up_after_refusal) {
-  CHECK_FAILS(syscall(SYS_modify_ldt, 0, (char[16]){0}, 16), ENOSYS);
+  CHECK_FAILS(syscall(SYS_ustat, 0, (char[32]){0}), ENOSYS);
   if (strcmp(arguments[2], "abort") == 0) abort();
   for (int i = 0; strcmp(arguments[2], "later") == 0 && i < 100; ++i) getppid();
   exit(strcmp(arguments[2], "succeed") != 0);
 }
 
-ROLE(make_32_bit_call) { __asm__ volatile("mov $20, %%eax; int $0x80" : : : "rax"); }
+ROLE(give_up_after_ioctl) {
+  CHECK_FAILS(ioctl(STDOUT_FILENO, _IOWR('z', 1, long), &(long){0}), ENOTTY);
+  exit(1);
+}
 
 static void die_again(int number) { raise(number); }
 

@@ -11,18 +11,26 @@
 // The bits of a page fault's error code.
 enum { kPresent = 1, kWrite = 2, kUser = 4, kFetch = 16 };
 
+// The routine's argument.
+#define ARGUMENT BY_WIDTH("%rdi", "%eax")
+#define IN_REGISTER BY_WIDTH(, __attribute__((regparm(1))))
+typedef IN_REGISTER void Routine(void*);
+
 static siginfo_t seen;
 static greg_t registers[NGREG];
+static unsigned long fault_address;
 static sigjmp_buf escape;
 
 static void record(int number, siginfo_t* info, void* context) {
   (void)number;
   seen = *info;
+  fault_address =
+      BY_WIDTH(((ucontext_t*)context)->uc_mcontext.gregs[REG_CR2], ((ucontext_t*)context)->uc_mcontext.cr2);
   memcpy(registers, ((ucontext_t*)context)->uc_mcontext.gregs, sizeof registers);
   siglongjmp(escape, 1);
 }
 
-static void provoke(void (*code)(void*), void* argument) {
+static void provoke(Routine* code, void* argument) {
   const int numbers[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
   for (int i = 0; i < 5; ++i) handle(numbers[i], record, SA_ONSTACK);
   seen.si_signo = 0;
@@ -30,21 +38,21 @@ static void provoke(void (*code)(void*), void* argument) {
 }
 
 #define ROUTINE(name, text) \
-  extern void name(void*);  \
+  extern Routine name;      \
   __asm__(".pushsection .text; " #name ": .cfi_startproc; " text "; ret; .cfi_endproc; .popsection")
 
-ROUTINE(load, "mov (%rdi), %eax");
-ROUTINE(store, "mov %eax, (%rdi)");
-ROUTINE(jump, "jmp *%rdi");
-ROUTINE(divide, "div %rdi");
+ROUTINE(load, "mov (" ARGUMENT "), %eax");
+ROUTINE(store, "mov %eax, (" ARGUMENT ")");
+ROUTINE(jump, "jmp *" ARGUMENT);
+ROUTINE(divide, "div " ARGUMENT);
 ROUTINE(undefined, "ud2");
 ROUTINE(breakpoint, "int3");
 ROUTINE(halt, "hlt");
-ROUTINE(recurse, "push %rax; call recurse");
+ROUTINE(recurse, "push $0; call recurse");
 
 static void check_fault(int number, int code, const void* address, long trap, const void* rip) {
   CHECK(seen.si_signo == number && seen.si_code == code && seen.si_addr == address);
-  CHECK(registers[REG_TRAPNO] == trap && registers[REG_RIP] == (greg_t)rip);
+  CHECK(registers[REG_TRAPNO] == trap && registers[kIp] == (greg_t)rip);
 }
 
 CASE(traps_raise_what_linux_raises) {
@@ -61,7 +69,7 @@ CASE(traps_raise_what_linux_raises) {
 CASE(page_faults_name_the_address_and_the_access) {
   provoke(load, BAD_POINTER);
   check_fault(SIGSEGV, SEGV_MAPERR, BAD_POINTER, 14, load);
-  CHECK(registers[REG_CR2] == (greg_t)BAD_POINTER && !(registers[REG_ERR] & kWrite));
+  CHECK(fault_address == (unsigned long)BAD_POINTER && !(registers[REG_ERR] & kWrite));
   char* page = map_pages(1, PROT_READ);
   provoke(store, page + 12);
   check_fault(SIGSEGV, SEGV_ACCERR, page + 12, 14, store);
@@ -77,7 +85,7 @@ CASE(page_faults_name_the_address_and_the_access) {
   check_fault(SIGBUS, BUS_ADRERR, page, 14, load);
 }
 
-static long error_code_of(void (*code)(void*), void* argument) {
+static long error_code_of(Routine* code, void* argument) {
   provoke(code, argument);
   CHECK(seen.si_signo != 0);
   return registers[REG_ERR];
@@ -92,24 +100,24 @@ CASE(a_page_is_present_once_it_has_been_touched) {
   CHECK(mprotect(page, kPage, PROT_NONE) == 0 && error_code_of(load, page) == kUser);
 }
 
-ROUTINE(increment, "incw (%rdi)");
-ROUTINE(subtract, "sub %r8, (%rdi)");
-ROUTINE(rotate, "rolb $3, (%rdi)");
-ROUTINE(set_bit, "btsl $1, (%rdi)");
-ROUTINE(exchange, "xchg %eax, (%rdi)");
-ROUTINE(compare_exchange, "lock cmpxchg %ecx, (%rdi)");
-ROUTINE(locked_add, "lock addl $1, (%rdi)");
-ROUTINE(locked_negate, "lock negl (%rdi)");
-ROUTINE(compare, "cmpl $1, (%rdi)");
-ROUTINE(test_bit, "btl $1, (%rdi)");
-ROUTINE(add_from, "add (%rdi), %eax");
-ROUTINE(push_from, "push (%rdi)");
+ROUTINE(increment, "incw (" ARGUMENT ")");
+ROUTINE(subtract, "sub %ecx, (" ARGUMENT ")");
+ROUTINE(rotate, "rolb $3, (" ARGUMENT ")");
+ROUTINE(set_bit, "btsl $1, (" ARGUMENT ")");
+ROUTINE(exchange, "xchg %eax, (" ARGUMENT ")");
+ROUTINE(compare_exchange, "lock cmpxchg %ecx, (" ARGUMENT ")");
+ROUTINE(locked_add, "lock addl $1, (" ARGUMENT ")");
+ROUTINE(locked_negate, "lock negl (" ARGUMENT ")");
+ROUTINE(compare, "cmpl $1, (" ARGUMENT ")");
+ROUTINE(test_bit, "btl $1, (" ARGUMENT ")");
+ROUTINE(add_from, "add (" ARGUMENT "), %eax");
+ROUTINE(push_from, "push (" ARGUMENT ")");
 
-static void (*const kAtomics[])(void*) = {exchange, compare_exchange, locked_add, locked_negate};
+static Routine* const kAtomics[] = {exchange, compare_exchange, locked_add, locked_negate};
 
 CASE(an_update_faults_as_a_write) {
-  void (*const updates[])(void*) = {increment, subtract, rotate, set_bit};
-  void (*const reads[])(void*) = {compare, test_bit, add_from, push_from};
+  Routine* const updates[] = {increment, subtract, rotate, set_bit};
+  Routine* const reads[] = {compare, test_bit, add_from, push_from};
   for (int i = 0; i < 4; ++i) {
     CHECK(error_code_of(updates[i], BAD_POINTER) == (kUser | kWrite));
     CHECK(error_code_of(kAtomics[i], BAD_POINTER) == (kUser | kWrite));
@@ -119,7 +127,7 @@ CASE(an_update_faults_as_a_write) {
 
 ROUTINE(closed_gate, "int $0x21");
 ROUTINE(overflow_gate, "int $4");
-ROUTINE(load_selector, "mov %edi, %es");
+ROUTINE(load_selector, BY_WIDTH("mov %edi, %es", "mov %eax, %es"));
 
 CASE(a_protection_fault_names_its_gate_or_selector) {
   CHECK(error_code_of(closed_gate, NULL) == (0x21 << 3 | 2));
@@ -131,6 +139,7 @@ CASE(a_protection_fault_names_its_gate_or_selector) {
   CHECK(error_code_of(halt, NULL) == 0);
 }
 
+#ifdef __x86_64__
 ROUTINE(load_from_frame, "mov %rdi, %rbp; mov -8(%rbp), %eax");
 ROUTINE(load_vector_from_frame, "mov %rdi, %rbp; vmovdqu (%rbp), %xmm0");
 ROUTINE(leave_frame, "mov %rdi, %rbp; leave");
@@ -141,7 +150,7 @@ ROUTINE(misaligned_from_wild_base, "mov %rdi, %rbp; mov %rsp, %r8; sub %rdi, %r8
 
 CASE(a_wild_stack_address_is_a_stack_fault) {
   CHECK(sigaltstack(&(stack_t){map_pages(16, PROT_READ | PROT_WRITE), 0, 16 * kPage}, NULL) == 0);
-  void (*const routines[])(void*) = {
+  Routine* const routines[] = {
       load_from_frame,     load_vector_from_frame,   leave_frame, push_on, load_through_r13,
       misaligned_on_stack, misaligned_from_wild_base};
   for (int i = 0; i < 7; ++i) {
@@ -149,6 +158,7 @@ CASE(a_wild_stack_address_is_a_stack_fault) {
     CHECK(seen.si_signo == (i < 4 ? SIGBUS : SIGSEGV) && registers[REG_TRAPNO] == (i < 4 ? 12 : 13));
   }
 }
+#endif
 
 // Shared memory selects ordered code, in which the loader finishes a misaligned atomic itself.
 static char* map_shared_file(size_t pages) {
@@ -192,6 +202,7 @@ CASE(a_misaligned_atomic_grows_the_stack) {
   CHECK(top[-18] == 1);
 }
 
+#ifdef __x86_64__
 ROUTINE(fault_among_changes,
         "mov $1, %eax; mov $2, %ebx; mov $3, %ecx; mov $4, %edx; mov $5, %esi; mov $6, %ebp; mov $8, %r8d;"
         "mov $9, %r9d; mov $10, %r10d; mov $11, %r11d; mov $12, %r12d; mov $13, %r13d; mov $14, %r14d;"
@@ -221,8 +232,8 @@ static void edit_everything(int number, siginfo_t* info, void* context) {
   upper_half[1] = 66;
   vectors->_st[0].exponent += 3;
   vectors->mxcsr ^= _MM_ROUND_DOWN | _MM_ROUND_UP;
-  saved->uc_mcontext.gregs[REG_RIP] += 2;
-  saved->uc_mcontext.gregs[REG_RAX] = -EFAULT;
+  saved->uc_mcontext.gregs[kIp] += 2;
+  saved->uc_mcontext.gregs[kAx] = -EFAULT;
   saved->uc_mcontext.gregs[REG_EFL] |= 1;
   sigaddset(&saved->uc_sigmask, SIGHUP);
 }
@@ -242,6 +253,7 @@ CASE(sigreturn_honours_every_edit) {
   CHECK(rax == -EFAULT && from_x87 == 8 && carry == 1);
   CHECK(_MM_GET_ROUNDING_MODE() == _MM_ROUND_UP && is_blocked(SIGHUP));
 }
+#endif
 
 static void open_page(int number, siginfo_t* info, void* context) {
   (void)number, (void)context;
@@ -261,7 +273,7 @@ CASE(a_faulting_instruction_runs_again) {
 CASE(stack_overflow_reaches_the_alternate_stack) {
   CHECK(sigaltstack(&(stack_t){map_pages(16, PROT_READ | PROT_WRITE), 0, 16 * kPage}, NULL) == 0);
   provoke(recurse, NULL);
-  CHECK(seen.si_signo == SIGSEGV && (char*)seen.si_addr == (char*)registers[REG_RSP] - 8);
+  CHECK(seen.si_signo == SIGSEGV && (char*)seen.si_addr == (char*)registers[kSp] - sizeof(long));
   CHECK((char*)__builtin_frame_address(0) - (char*)seen.si_addr > 1 << 20);
 }
 
@@ -279,7 +291,7 @@ static void divide_while_ignored(void) {
 static void overflow_without_a_stack(void) { provoke(recurse, NULL); }
 
 static void return_without_a_frame(void) {
-  __asm__ volatile("mov $8, %%rsp; syscall" : : "a"(SYS_rt_sigreturn));
+  __asm__ volatile("mov $8, %%esp;" BY_WIDTH("syscall", "int $0x80") : : "a"(SYS_rt_sigreturn));
 }
 
 static void trap(void) { undefined(NULL); }

@@ -16,30 +16,36 @@
 
 #include "tests/linux/guests/cases.h"
 
+enum { kSelect = BY_WIDTH(SYS_select, SYS__newselect) };
+
 static void check_against_statx(const struct stat* status, const char* path) {
   struct statx truth;
   CHECK(statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &truth) == 0);
   CHECK(status->st_ino == truth.stx_ino && status->st_nlink == truth.stx_nlink);
   CHECK(status->st_mode == truth.stx_mode && status->st_uid == truth.stx_uid &&
         status->st_gid == truth.stx_gid);
-  CHECK(status->st_size == (off_t)truth.stx_size && status->st_blksize == truth.stx_blksize);
+  CHECK(status->st_size == (off_t)truth.stx_size && status->st_blksize == (long)truth.stx_blksize);
   CHECK(status->st_blocks == (blkcnt_t)truth.stx_blocks);
   CHECK(status->st_rdev == (truth.stx_rdev_major << 8 | truth.stx_rdev_minor));
-  CHECK(status->st_mtim.tv_sec == truth.stx_mtime.tv_sec && status->st_mtim.tv_nsec == truth.stx_mtime.tv_nsec);
-  CHECK(status->st_ctim.tv_sec == truth.stx_ctime.tv_sec && status->st_ctim.tv_nsec == truth.stx_ctime.tv_nsec);
+  CHECK(status->st_mtim.tv_sec == truth.stx_mtime.tv_sec &&
+        status->st_mtim.tv_nsec == (long)truth.stx_mtime.tv_nsec);
+  CHECK(status->st_ctim.tv_sec == truth.stx_ctime.tv_sec &&
+        status->st_ctim.tv_nsec == (long)truth.stx_ctime.tv_nsec);
 }
 
 CASE(stat_has_the_x86_layout) {
   put_file("file", "12345", 5, 0640);
   CHECK(link("file", "twin") == 0 && symlink("file", "link") == 0);
   struct stat status;
-  CHECK(syscall(SYS_stat, "link", &status) == 0 && status.st_size == 5 && status.st_nlink == 2);
+  CHECK(syscall(BY_WIDTH(SYS_stat, SYS_stat64), "link", &status) == 0 && status.st_size == 5 &&
+        status.st_nlink == 2);
   check_against_statx(&status, "file");
-  CHECK(syscall(SYS_lstat, "link", &status) == 0 && S_ISLNK(status.st_mode));
+  CHECK(syscall(BY_WIDTH(SYS_lstat, SYS_lstat64), "link", &status) == 0 && S_ISLNK(status.st_mode));
   check_against_statx(&status, "link");
-  CHECK(syscall(SYS_fstat, open("file", O_RDONLY), &status) == 0);
+  CHECK(syscall(BY_WIDTH(SYS_fstat, SYS_fstat64), open("file", O_RDONLY), &status) == 0);
   check_against_statx(&status, "file");
-  CHECK(syscall(SYS_newfstatat, AT_FDCWD, "/dev/zero", &status, 0) == 0 && S_ISCHR(status.st_mode));
+  CHECK(syscall(BY_WIDTH(SYS_newfstatat, SYS_fstatat64), AT_FDCWD, "/dev/zero", &status, 0) == 0 &&
+        S_ISCHR(status.st_mode));
   check_against_statx(&status, "/dev/zero");
 }
 
@@ -92,12 +98,12 @@ CASE(legacy_descriptor_calls_work) {
   FD_SET(ends[0], &readable);
   fd_set copy = readable;
   struct timeval timeout = {0, 1000};
-  CHECK(syscall(SYS_select, ends[0] + 1, &copy, NULL, NULL, &timeout) == 0 && timeout.tv_usec == 0);
+  CHECK(syscall(kSelect, ends[0] + 1, &copy, NULL, NULL, &timeout) == 0 && timeout.tv_usec == 0);
   CHECK(write(40, "x", 1) == 1);
   CHECK(syscall(SYS_poll, &wanted, 1, -1) == 1 && wanted.revents == POLLIN);
   timeout = (struct timeval){0, 90000000};
-  CHECK(syscall(SYS_select, ends[0] + 1, &readable, NULL, NULL, &timeout) == 1 && timeout.tv_sec > 0);
-  CHECK_FAILS(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, -1}), EINVAL);
+  CHECK(syscall(kSelect, ends[0] + 1, &readable, NULL, NULL, &timeout) == 1 && timeout.tv_sec > 0);
+  CHECK_FAILS(syscall(kSelect, 0, NULL, NULL, NULL, &(struct timeval){0, -1}), EINVAL);
   uint64_t count = 0;
   CHECK(read((int)syscall(SYS_eventfd, 7), &count, 8) == 8 && count == 7);
   CHECK(syscall(SYS_inotify_init) >= 0 && syscall(SYS_signalfd, -1, &count, 8) >= 0);
@@ -114,8 +120,8 @@ CASE(old_getdents_has_the_type_last) {
   int seen = 0;
   for (long at = 0; at < size; ++seen) {
     uint16_t length;
-    memcpy(&length, records + at + 16, sizeof length);
-    const char* name = records + at + 18;
+    memcpy(&length, records + at + 2 * sizeof(long), sizeof length);
+    const char* name = records + at + 2 * sizeof(long) + sizeof length;
     at += length;
     CHECK(name[0] == '.' ? records[at - 1] == DT_DIR
                          : strcmp(name, "some-name") == 0 && records[at - 1] == DT_REG);
@@ -165,16 +171,16 @@ CASE(bad_pointers_give_efault) {
   CHECK(mprotect(edge, kPage, PROT_READ) == 0);
   struct stat status;
   CHECK_FAILS(syscall(SYS_stat, BAD_POINTER, &status), EFAULT);
-  CHECK_FAILS(syscall(SYS_stat, ".", edge - 100), EFAULT);
+  CHECK_FAILS(syscall(SYS_stat, ".", edge - 40), EFAULT);
   CHECK_FAILS(syscall(SYS_fstat, 1, -1L), EFAULT);
   CHECK_FAILS(syscall(SYS_open, BAD_POINTER, 0), EFAULT);
   CHECK_FAILS(syscall(SYS_readlink, "/proc/self/exe", edge, 9), EFAULT);
   CHECK_FAILS(syscall(SYS_pipe, BAD_POINTER), EFAULT);
   CHECK_FAILS(syscall(SYS_uname, edge - 100), EFAULT);
   CHECK_FAILS(syscall(SYS_time, BAD_POINTER), EFAULT);
-  CHECK_FAILS(syscall(SYS_clock_gettime, 0, edge - 8), EFAULT);
+  CHECK_FAILS(syscall(SYS_clock_gettime, 0, edge - 4), EFAULT);
   CHECK_FAILS(syscall(SYS_utimes, ".", BAD_POINTER), EFAULT);
-  CHECK_FAILS(syscall(SYS_select, 0, NULL, NULL, NULL, BAD_POINTER), EFAULT);
+  CHECK_FAILS(syscall(kSelect, 0, NULL, NULL, NULL, BAD_POINTER), EFAULT);
   CHECK_FAILS(syscall(SYS_rt_sigaction, 1, BAD_POINTER, NULL, 8), EFAULT);
   CHECK_FAILS(syscall(SYS_rt_sigprocmask, 0, NULL, edge, 8), EFAULT);
   CHECK_FAILS(syscall(SYS_rt_sigsuspend, NULL, 8), EFAULT);

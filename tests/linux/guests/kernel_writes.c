@@ -71,7 +71,7 @@ CASE(code_runs_beside_the_buffer_of_a_blocked_call) {
   pthread_t thread;
   CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel) == 0);
   CHECK(pthread_create(&thread, NULL, receive_all, page + kPage / 2) == 0);
-  for (long i = 0; i < kMessages; ++i) {
+  for (int64_t i = 0; i < kMessages; ++i) {
     usleep(30000);
     run_code_in(page);
     CHECK(write(channel[0], &i, 8) == 8);
@@ -102,7 +102,7 @@ CASE(a_thread_id_beside_code_is_cleared) {
 }
 
 CASE(the_kernel_grows_a_mapping_that_grows_down) {
-  char* top = mmap((void*)0x2000000000, kPage, PROT_READ | PROT_WRITE,
+  char* top = mmap((void*)BY_WIDTH(0x2000000000, 0x20000000), kPage, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED, -1, 0);
   int ends[2];
   CHECK(top != MAP_FAILED && pipe(ends) == 0 && write(ends[1], "ab", 2) == 2);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@
 CASE(the_machine_is_x86_64) {
   struct utsname names;
   CHECK(uname(&names) == 0 && strcmp(names.machine, "x86_64") == 0);
-  CHECK(strcmp((const char*)getauxval(AT_PLATFORM), "x86_64") == 0);
+  CHECK(strcmp((const char*)getauxval(AT_PLATFORM), BY_WIDTH("x86_64", "i686")) == 0);
   const char* text = get_file("/proc/cpuinfo", NULL);
   CHECK(strstr(text, "\nvendor_id\t: ") && strstr(text, " sse4_2 ") && strstr(text, " avx2 "));
   long count = 0;
@@ -33,6 +34,7 @@ CASE(the_machine_is_x86_64) {
   CHECK(count == sysconf(_SC_NPROCESSORS_ONLN));
 }
 
+#ifdef __x86_64__
 CASE(syscall_changes_only_rax_rcx_and_r11) {
   long number = 100000, next, flags, expected_next;
   register long r11 __asm__("r11");
@@ -54,6 +56,7 @@ CASE(arch_prctl_moves_the_segments) {
   CHECK_FAILS(syscall(SYS_arch_prctl, 0x7777, 0), EINVAL);
   CHECK_FAILS(prctl(PR_SVE_GET_VL), EINVAL);
 }
+#endif
 
 CASE(semaphore_status_has_the_x86_layout) {
   const int set = semget(IPC_PRIVATE, 3, 0600);
@@ -64,7 +67,7 @@ CASE(semaphore_status_has_the_x86_layout) {
 }
 
 CASE(the_vdso_tells_the_time) {
-  void* vdso = dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD);
+  void* vdso = dlopen(BY_WIDTH("linux-vdso.so.1", "linux-gate.so.1"), RTLD_NOW | RTLD_NOLOAD);
   CHECK(vdso != NULL);
   int (*get_time)(clockid_t, struct timespec*) = dlvsym(vdso, "__vdso_clock_gettime", "LINUX_2.6");
   struct timespec before, now;
@@ -88,8 +91,9 @@ CASE(proc_self_exe_is_the_guest) {
     char target[4096] = "";
     CHECK(readlinkat(self, names[i], target, sizeof target) > 0 && strcmp(target, program) == 0);
     CHECK(fstatat(self, names[i], &status, 0) == 0 && status.st_ino == truth.st_ino);
-    Elf64_Ehdr header;
-    CHECK(read(openat(self, names[i], O_RDONLY), &header, sizeof header) > 0 && header.e_machine == EM_X86_64);
+    ElfW(Ehdr) header;
+    CHECK(read(openat(self, names[i], O_RDONLY), &header, sizeof header) > 0 &&
+          header.e_machine == BY_WIDTH(EM_X86_64, EM_386));
   }
   put_file("exe", "mine", 4, 0600);
   CHECK(strcmp(get_file("exe", NULL), "mine") == 0);
@@ -141,14 +145,16 @@ CASE(proc_self_auxv_is_the_guests) {
   const char* copy = get_file("/proc/self/auxv", &size);
   char** end = environ;
   while (*end != NULL) ++end;
-  CHECK(size > 16 * sizeof(Elf64_auxv_t) && memcmp(copy, end + 1, size) == 0);
+  CHECK(size > 16 * sizeof(ElfW(auxv_t)));
+  // The kernel rounds an i386 vector up to 64-bit pairs.
+  CHECK(memcmp(copy, end + 1, size - BY_WIDTH(0, 24)) == 0);
 }
 
 // The line's permissions and name, with one space between.
 static const char* mapping_of(const void* address) {
   static char result[4200];
   for (char* line = strtok(get_file("/proc/self/maps", NULL), "\n"); line; line = strtok(NULL, "\n")) {
-    uintptr_t begin, end;
+    unsigned long begin, end;
     char access[5];
     int name = 0;
     CHECK(sscanf(line, "%lx-%lx %4s %*x %*s %*u %n", &begin, &end, access, &name) == 3);
@@ -168,8 +174,8 @@ CASE(proc_self_maps_may_be_long) {
   const char* text = get_file("/proc/self/maps", NULL);
   for (long i = 1; i < kCount - 1; ++i) {
     char line[64];
-    snprintf(line, sizeof line, "\n%lx-%lx %s ", (uintptr_t)pages + i * kPage,
-             (uintptr_t)pages + (i + 1) * kPage, i % 2 == 1 ? "r--p" : "---p");
+    snprintf(line, sizeof line, "\n%lx-%lx %s ", (unsigned long)pages + i * kPage,
+             (unsigned long)pages + (i + 1) * kPage, i % 2 == 1 ? "r--p" : "---p");
     CHECK((text = strstr(text, line)) != NULL);
   }
 }
@@ -262,6 +268,17 @@ CASE(reading_may_imply_running) {
   CHECK(personality(READ_IMPLIES_EXEC) != -1);
   void* code = memcpy(map_pages(1, PROT_READ | PROT_WRITE), "\xb8\x2a\0\0\0\xc3", 6);
   CHECK(((int (*)(void))code)() == 42);
+}
+
+ROLE(exit_if_i686) {
+  struct utsname names;
+  CHECK(uname(&names) == 0 && strcmp(names.machine, "i686") == 0 && personality(~0U) == PER_LINUX32);
+  CHECK(personality(PER_LINUX) == PER_LINUX32 && uname(&names) == 0 && strcmp(names.machine, "x86_64") == 0);
+}
+
+CASE(the_machine_may_pose_as_i686) {
+  CHECK(personality(PER_LINUX32) == PER_LINUX);
+  CHECK(execl(program, "cases", "exit_if_i686", NULL) == 0);
 }
 
 CASE(new_code_runs_after_chroot) {

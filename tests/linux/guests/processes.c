@@ -200,6 +200,23 @@ CASE(execve_runs_scripts) {
                "[./alias][report][inner][one two][outer] outer outer");
 }
 
+ROLE(start_other_width) {
+  // This program's twin has "_i386" at the end of its name, or lacks that.
+  const int length = (int)strlen(program) - BY_WIDTH(0, 5);
+  char* twin = NULL;
+  CHECK(asprintf(&twin, "%.*s%s", length, program, BY_WIDTH("_i386", "")) > 0);
+  if (arguments[2] == NULL) _exit(sizeof(long) + atoi(getenv("EXTRA")));
+  CHECK(execl(twin, "x", "start_other_width", arguments[3], NULL) == 0);
+}
+
+CASE(execve_crosses_between_the_widths) {
+  char* const environment[] = {"EXTRA=10", NULL};
+  const int there = wait_for(start(program, (char*[]){"x", "start_other_width", "go", NULL}, environment));
+  const int back =
+      wait_for(start(program, (char*[]){"x", "start_other_width", "go", "return", NULL}, environment));
+  CHECK(there == BY_WIDTH(14, 18) << 8 && back == BY_WIDTH(18, 14) << 8);
+}
+
 ROLE(check_own_name) { CHECK(strcmp(arguments[0], "again") == 0 && strcmp(arguments[2], program) == 0); }
 
 static char* const again[] = {"again", "check_own_name", program, NULL};
@@ -290,7 +307,7 @@ CASE(execve_reports_errors_to_its_caller) {
   CHECK_FAILS(execve("orphan", words, NULL), ENOENT);
   put_file("loop", "#!loop\n", 7, 0700);
   CHECK_FAILS(execve("loop", words, NULL), ELOOP);
-  memcpy(memmem(image, size, "/lib64/ld-", 10), "/nope", 5);
+  memcpy(memmem(image, size, "/ld-linux", 9), "/nope", 5);
   put_file("no-interpreter", image, size, 0700);
   CHECK_FAILS(execve("no-interpreter", words, NULL), ENOENT);
   char* huge = memset(calloc(1, 1 << 20), 'x', (1 << 20) - 1);

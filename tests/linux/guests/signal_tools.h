@@ -5,6 +5,14 @@
 
 #include "tests/linux/guests/cases.h"
 
+// Of a context's gregs.
+enum {
+  kIp = BY_WIDTH(REG_RIP, REG_EIP),
+  kSp = BY_WIDTH(REG_RSP, REG_ESP),
+  kAx = BY_WIDTH(REG_RAX, REG_EAX),
+  kBx = BY_WIDTH(REG_RBX, REG_EBX),
+};
+
 static inline void handle(int number, void (*handler)(int, siginfo_t*, void*), int flags) {
   const struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags};
   CHECK(sigaction(number, &action, NULL) == 0);

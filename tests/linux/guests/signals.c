@@ -180,13 +180,13 @@ CASE(interruptions_leave_a_computation_unchanged) {
 static void release_loop(int number, siginfo_t* info, void* context) {
   (void)number, (void)info;
   greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
-  if (registers[REG_RBX] == 0x5151) registers[REG_RBX] = 0;
+  if (registers[kBx] == 0x5151) registers[kBx] = 0;
 }
 
 CASE(a_handler_edits_a_loop_that_makes_no_call) {
   handle(SIGALRM, release_loop, 0);
   tick_every(1000);
-  __asm__ volatile("mov $0x5151, %%ebx; 1: inc %%rax; test %%rbx, %%rbx; jnz 1b" ::: "rax", "rbx");
+  __asm__ volatile("mov $0x5151, %%ebx; 1: inc %%eax; test %%ebx, %%ebx; jnz 1b" ::: "eax", "ebx");
 }
 
 static sigjmp_buf escape;

@@ -13,8 +13,8 @@ static void emulate(int number, siginfo_t* info, void* context) {
   greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
   selector = SYSCALL_DISPATCH_FILTER_ALLOW;
   dispatched = *info;
-  CHECK((greg_t)info->si_call_addr == registers[REG_RIP]);
-  registers[REG_RAX] += 1000;
+  CHECK((greg_t)info->si_call_addr == registers[kIp]);
+  registers[kAx] += 1000;
 }
 
 static long dispatch_outside(const void* start, size_t size) {
@@ -40,7 +40,7 @@ CASE(user_dispatch_turns_calls_into_signals) {
   selector = SYSCALL_DISPATCH_FILTER_BLOCK;
   CHECK(syscall(SYS_getpid) == SYS_getpid + 1000);
   CHECK(dispatched.si_code == 2 && dispatched.si_syscall == SYS_getpid &&
-        dispatched.si_arch == AUDIT_ARCH_X86_64);
+        dispatched.si_arch == BY_WIDTH(AUDIT_ARCH_X86_64, AUDIT_ARCH_I386));
 
   // A child starts without it.
   CHECK(status_of(call_with_selector_blocking) == 0);
@@ -48,7 +48,8 @@ CASE(user_dispatch_turns_calls_into_signals) {
 
   CHECK(dispatch_outside(dispatched.si_call_addr, 1) == 0);
   selector = SYSCALL_DISPATCH_FILTER_BLOCK;
-  CHECK(syscall(SYS_getpid) == process && getpid() == SYS_getpid + 1000);
+  // On i386 both calls are made by one instruction of the vDSO.
+  CHECK(syscall(SYS_getpid) == process && getpid() == BY_WIDTH(SYS_getpid + 1000, process));
   CHECK(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0);
   call_with_selector_blocking();
 }

@@ -14,7 +14,7 @@ read -ra guests <<<"${GUESTS:?}"
 install tests/runtime/kernel/run_cases "${guests[@]}" "$files"
 
 # With no arguments: all that needs this kernel or calls it much. The rest would take minutes.
-(($# > 0)) || set -- 'real_kernel/*' 'cases/*' 'memory/*'
+(($# > 0)) || set -- 'real_kernel*/*' 'cases*/*' 'memory/*'
 chosen=()
 for program in "${guests[@]##*/}"; do
   case $program in

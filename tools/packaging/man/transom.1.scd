@@ -11,7 +11,7 @@ transom - run an x86-64 Linux program on Arm
 # DESCRIPTION
 
 *transom* loads an x86-64 program and runs it from translations that *transomd*(8) keeps in a shared cache.
-The package registers it with binfmt_misc, so x86-64 programs also run by themselves.
+The package registers it with binfmt_misc, so x86-64 and i386 programs also run by themselves.
 
 It uses the system service if there is one. Otherwise it starts a daemon for the user, which exits when idle.
 
