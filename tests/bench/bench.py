@@ -18,6 +18,7 @@ import cycles
 import kernel_cost
 import tables
 import translator_cost
+import wine
 from printers import COUNTERS, CyclePrinter, Printer
 from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, install_transom, live_peers,
                       native, transom, x86)
@@ -38,7 +39,7 @@ def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace)
     else:
         chosen = [transom(bench, guests)]
     if workload.baseline == "x86":
-        return [x86(), *chosen]
+        return [x86(guests), *chosen]
     if args.live or args.time or args.cycles and not tables.modelled_native(workload.name):
         chosen.insert(0, native(THIS_MACHINE if ON_ARM else programs_of(workload.kind, "arm64")))
     return chosen + (live_peers() if args.live and not args.time and not args.cycles else [])
@@ -83,7 +84,8 @@ def run_workloads(bench: Workbench, workloads: list[Workload], args: argparse.Na
     for workload in workloads:
         for subject in subjects_for(workload, bench, args):
             try:
-                results.setdefault(subject.name, {})[workload.name] = measure(bench, subject, workload, args)
+                with wine.server(bench) if workload.needs_wine else contextlib.nullcontext():
+                    results.setdefault(subject.name, {})[workload.name] = measure(bench, subject, workload, args)
                 printer.add(workload, subject.name, results, workload.kind in COUNTED_WHOLE or not args.profile)
             except Failed as failure:
                 printer.show(workload.name, subject.name, f"FAILED: {failure}")
@@ -136,7 +138,7 @@ def chosen_workloads(args: argparse.Namespace) -> list[Workload]:
                 and (workload.kind in cycles.KINDS or not args.cycles)]
     chosen = [workload for workload in known if {workload.kind, workload.name} & set(args.only)]
     if needs_native and any(workload.baseline != "native" for workload in chosen):
-        sys.exit("The cliffs have no arm64 build, which --time, --native and --cycles need")
+        sys.exit("Some of these workloads have no arm64 build, which --time, --native and --cycles need")
     return chosen
 
 

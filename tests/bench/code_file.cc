@@ -32,6 +32,7 @@ CodeFile::CodeFile(const std::string& path)
 
 void CodeFile::read_elf(const std::string& path) {
   elf_ = test::read_file(path);
+  if (!elf_.starts_with(ELFMAG)) return;  // the module of an image may be a PE file
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(elf_.data());
   for (const Elf64_Phdr& each :
        std::span(reinterpret_cast<const Elf64_Phdr*>(&elf_[header->e_phoff]), header->e_phnum)) {
@@ -41,6 +42,7 @@ void CodeFile::read_elf(const std::string& path) {
     std::istringstream lines(test::run_natively({{"/usr/bin/nm", "--defined-only", "-CS", table, path}}).out);
     for (std::string line; std::getline(lines, line);) {
       // "ADDRESS SIZE T name", or "ADDRESS T name" for a label of assembly code.
+      if (line.find_first_not_of("0123456789abcdef") != 16) continue;  // a plugin's complaint
       const bool has_size = line[18] != ' ';
       const std::string name = line.substr(has_size ? 36 : 19);
       const uint64_t address = std::stoull(line, nullptr, 16);

@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import wine
 from workbench import ENVIRONMENT, ON_ARM, POOL_SETTINGS, ROOT, Counts, Failed, Workbench, debian_tree
 
-COUNTED_WHOLE = ("launch", "unusual", "prewarmed")
+COUNTED_WHOLE = ("launch", "unusual", "prewarmed", "hosted")
 LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
 THIS_MACHINE = Path("/")
 
@@ -25,7 +26,11 @@ class Workload:
     @property
     def baseline(self) -> str:
         """The subject that the others are compared with."""
-        return "x86" if self.kind == "cliffs" else "native"
+        return "x86" if self.kind in ("cliffs", "managed", "hosted") else "native"
+
+    @property
+    def needs_wine(self) -> bool:
+        return self.words(1)[0] == wine.LOADER
 
     def words(self, size: int) -> list[str]:
         return shlex.split(self.template.replace("{n}", str(size)))
@@ -75,9 +80,11 @@ def native(root: Path) -> Subject:
     return Subject("native", root, settings=settings)
 
 
-def x86() -> Subject:
+def x86(root: Path) -> Subject:
     """Counts a program's own instructions."""
-    return Subject("x86", THIS_MACHINE, ["/usr/bin/qemu-x86_64", "-cpu", "max"], is_for_arm=False)
+    # QEMU does not see code change through a second mapping.
+    return Subject("x86", root, ["/usr/bin/qemu-x86_64", "-cpu", "max", "-L", str(root)],
+                   {"DOTNET_EnableWriteXorExecute": "0"}, is_for_arm=False)
 
 
 def live_peers() -> list[Subject]:
@@ -101,8 +108,14 @@ class Trial:
     expected: dict[int, bytes] = field(default_factory=dict)
 
     @property
+    def workload_settings(self) -> dict[str, str]:
+        if self.workload.needs_wine:
+            return wine.settings(self.bench)
+        return POOL_SETTINGS if self.workload.kind == "parallel" else {}
+
+    @property
     def settings(self) -> dict[str, str]:
-        return self.subject.settings | (POOL_SETTINGS if self.workload.kind == "parallel" else {})
+        return self.subject.settings | self.workload_settings
 
     def prepare(self) -> None:
         for size in self.sizes:
@@ -110,7 +123,8 @@ class Trial:
         if self.subject.translator and self.subject.is_for_arm and not ON_ARM:
             for size in self.sizes:
                 program, *arguments = self.workload.words(size)
-                self.expected[size] = self.bench.output_of([find_program(program, THIS_MACHINE), *arguments])
+                self.expected[size] = self.bench.output_of([find_program(program, THIS_MACHINE), *arguments],
+                                                           settings=self.workload_settings)
 
     def command(self, size: int) -> list[str]:
         command = self.subject.command(self.workload.words(size))
@@ -144,7 +158,7 @@ class Trial:
 
     def counts(self) -> Counts:
         runs = [self.count(size) for size in self.sizes]
-        # A daemon keeps a JIT's code only in memory, so the runs that started one were not warm.
+        # The runs that started a daemon were not warm.
         if self.workload.kind != "prewarmed" and json.loads(self.bench.control("status", "--json"))["running"]:
             self.bench.control("wait")
             runs = [self.count(size) for size in self.sizes]

@@ -95,6 +95,13 @@ def cliffs(results: Results) -> Table:
         for row in WORKLOADS["cliffs"] if row in ours and row in guests]
 
 
+def runtimes(results: Results) -> Table:
+    ours, guests = results.get("transom", {}), results.get("x86", {})
+    return [["Workload", "Instructions", "× its own x86 instructions"]] + [
+        [f"`{row}`", millions(ours[row]["instructions"]), times(ours[row]["instructions"] / guests[row]["instructions"])]
+        for row in WORKLOADS["hosted"] | WORKLOADS["managed"] if row in ours and row in guests]
+
+
 def first_runs(results: Results) -> Table:
     peers = ("fex", "box64-nocache")
     return [["Workload", "Transom", *(f"`{peer}`" for peer in peers)]] + [
@@ -189,7 +196,7 @@ def memory(results: Results) -> Table:
 TABLES: dict[str, Callable[[Results], Table]] = {
     maker.__name__: maker
     for maker in (ordering, first_runs, live, containers, translator, images, kernel, whole_machine, system_calls,
-                  memory, modelled_cycles, cliffs)
+                  memory, modelled_cycles, cliffs, runtimes)
 }
 
 

@@ -111,7 +111,10 @@ class Workbench:
     def make(self, processor: str, root: Path, words: list[str]) -> None:
         """Builds what the words name in the working folder."""
         if targets := [word for word in words if word.startswith("./")]:
-            self.output_of(["make", "-f", "programs.mk", f"ARCH={processor}", f"ROOT={root}", *targets], processor)
+            variables = [f"ARCH={processor}", f"ROOT={root}"]
+            if "./dotnet" in targets:
+                variables.append("DOTNET=" + subprocess.check_output(ROOT / "tools/fetch_dotnet", text=True).strip())
+            self.output_of(["make", "-f", "programs.mk", *variables, *targets], processor)
 
     def output_of(self, command: list[str], processor: str = "x86_64", settings: dict[str, str] | None = None) -> bytes:
         environment = ENVIRONMENT | {"TRANSOM_CACHE_DIR": str(self.cache)} | (settings or {})

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 
 #include "tests/support/machine.h"
@@ -22,6 +23,8 @@ bool same_as_native(const std::filesystem::path& script, const std::vector<std::
                        .environment = {"HOME=" + folder.path()},
                        .directory = folder.path(),
                        .timeout_seconds = kTimeoutSeconds};
+    if (const char* sdk = std::getenv("DOTNET_ROOT"))
+      command.environment.push_back(std::string("DOTNET_ROOT=") + sdk);
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     return runner(command);
   };

@@ -1,4 +1,5 @@
-# The workloads that are built from source, for ARCH: x86_64 or aarch64. ROOT holds that architecture's programs.
+# The workloads that are built from source, for ARCH: x86_64 or aarch64. ROOT holds that architecture's programs,
+# and DOTNET an SDK.
 CC = $(ARCH)-linux-gnu-gcc-12
 CXX = $(ARCH)-linux-gnu-g++-12
 LIBRARIES = $(ROOT)/usr/lib/$(ARCH)-linux-gnu
@@ -33,8 +34,21 @@ matrices: matrices.c
 	vpxenc --quiet --codec=vp9 --ivf --passes=1 --cpu-used=4 --end-usage=q --cq-level=4 $< -o $@
 index hello crew: %: %.go
 	GOARCH=$(GOARCH) CGO_ENABLED=0 go build -o $@ $<
-classes: Mix.java Crew.java
+classes: Mix.java Crew.java Hello.java
 	javac -d $@ $^
+%.exe: %.cs
+	mcs -optimize $< -out:$@
+REFERENCES = $(wildcard $(DOTNET)/packs/Microsoft.NETCore.App.Ref/8.*/ref/*/System.Runtime.dll)
+COMPILER = $(lastword $(wildcard $(DOTNET)/sdk/8.*/Roslyn/bincore/csc.dll))
+dotnet:
+	ln -s $(DOTNET)/dotnet $(COMPILER) .
+	printf -- '-r:$(dir $(lastword $(REFERENCES)))System.%s.dll\n' Runtime Console Collections >references
+%.dll: %.cs | dotnet
+	./dotnet csc.dll -nologo -optimize @references $< -out:$@
+package:
+	mkdir $@
+	echo '{"name": "mix", "version": "1.0.0", "main": "mix.js"}' >$@/package.json
+	cp mix.js $@
 copy-of-ls:
 	cp $(ROOT)/bin/ls $@
 
