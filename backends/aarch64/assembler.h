@@ -73,6 +73,8 @@ class Assembler : public vx::Assembler {
   };
 
   void write_literals();
+  // Like link(), for the load of a literal.
+  void link_literal(uint32_t load, uint32_t literal);
 
   std::vector<ColdPath> cold_paths_;
   std::span<const ir::Halves> literals_;

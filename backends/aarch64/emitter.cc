@@ -8,7 +8,6 @@
 
 #include "backends/aarch64/emit_forms.h"
 #include "backends/aarch64/errata.h"
-#include "loader/abi/code_template.h"
 #include "loader/abi/thread_state.h"
 
 namespace transom::aarch64 {
@@ -94,12 +93,31 @@ void Emitter::page_address(const Inst& inst) {
 }
 
 void Emitter::relocated_address(const Inst& inst) {
-  const auto address = static_cast<uint64_t>(inst.imm);
-  if (address >> abi::kRelocatedBits != 0) return move(inst.d, address);
+  if (!far_) {
+    relocated_loads_.emplace_back(inst.imm, offset());
+    return ldr(general(inst.d, 8), int64_t{0});
+  }
+  ldr(general(inst.d, 8), int64_t{2});
+  b(int64_t{3});
+  write_relocated(inst.imm);
+}
+
+void Emitter::write_relocated(uint64_t name) {
+  make_room();
   tables.page_references.push_back(offset());
-  movz(general(inst.d, 8), address & 0xffff, 0);
-  for (int shift = 16; shift < int{abi::kRelocatedBits}; shift += 16)
-    movk(general(inst.d, 8), address >> shift & 0xffff, shift);
+  dc64(name);
+}
+
+void Emitter::write_relocated_literals() {
+  if (relocated_loads_.empty()) return;
+  make_room();
+  if (offset() % sizeof(uint64_t) != 0) nop();
+  std::map<uint64_t, uint32_t> places;
+  for (const auto& [name, load] : relocated_loads_) {
+    const auto [place, is_new] = places.try_emplace(name, offset());
+    if (is_new) write_relocated(name);
+    link_literal(load, place->second);
+  }
 }
 
 void Emitter::branch(const Inst& inst) {
@@ -160,6 +178,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
   cold_paths_.clear();
   literals_ = function.literals;
   literal_loads_.clear();
+  relocated_loads_.clear();
   const uint32_t start = offset();
   ir::Scratch<uint32_t> offsets(function.blocks.size());
   for (size_t position = 0; position < function.layout.size(); ++position) {
@@ -221,6 +240,7 @@ void Emitter::emit_function(const Function& function, std::vector<Origin>* origi
     link(from, stub);
   }
   write_literals();
+  write_relocated_literals();
 }
 
 void Emitter::add_function(const Function& function, std::vector<Origin>* origins) {
@@ -305,10 +325,10 @@ void Emitter::link_functions(bool position_independent, bool directly) {
         nop();
         adr(general(kVeneer, 8), -4);
       }
-      is_template ? relocated_address({.d = kTarget, .imm = static_cast<int64_t>(transfer.guest)})
-                  : move(kTarget, transfer.guest);
+      is_template ? ldr(general(kTarget, 8), int64_t{2}) : move(kTarget, transfer.guest);
     }
     branch_to(is_here ? entry->host : lookup);
+    if (is_template && !is_here) write_relocated(transfer.guest);
   }
   require(!out_of_reach_, "a unit is too large");
 }

@@ -26,8 +26,8 @@ class Emitter : public Assembler {
   }
 
   Tables tables;
-  // As in ir::Function. In a template a kAdrp gives a whole address, and the page references are its
-  // relocations.
+  // As in ir::Function. In a template a kAdrp loads a whole number from a literal, and the page references
+  // are the places of those.
   bool is_template = false;
   uint32_t table_pages = 0;
 
@@ -48,6 +48,8 @@ class Emitter : public Assembler {
   void mark_point(const Inst& inst);
   void branch_to_miss(Miss miss);
   void probe_table(const Inst& inst);
+  void write_relocated(uint64_t name);
+  void write_relocated_literals();
 
   // The forms of opcodes.def that involve the tables or other code.
   void page_address(const Inst& inst);
@@ -65,7 +67,8 @@ class Emitter : public Assembler {
   uint16_t held_halves_ = 0;  // in the current block
   std::vector<Branch> branches_;
   std::vector<Transfer> transfers_;
-  std::array<uint32_t, 4> miss_stubs_ = {};  // the latest of each kind; 0 for none
+  std::vector<std::pair<uint64_t, uint32_t>> relocated_loads_;  // in this function: each one's name and place
+  std::array<uint32_t, 4> miss_stubs_ = {};                     // the latest of each kind; 0 for none
   std::vector<std::pair<uint32_t, Miss>> misses_;
 };
 

@@ -48,7 +48,8 @@ Reg ValueMap::copy_into(Reg destination, Value value) {
     const uint32_t first_new = code_.register_limit();
     const Reg reg = select_(instruction);
     Inst& last = code_.last();
-    const bool is_ours = reg >= first_new && last.d == reg && last.opcode != kAdrp &&
+    const bool is_ours = reg >= first_new && last.d == reg &&
+                         (last.opcode != kAdrp || instruction.op == Op::kRelocated) &&
                          last.opcode != kMoveImmediate && !has(last.opcode, kTied | kEarlyResult) &&
                          (definitions_.empty() || values_[definitions_.back().value].reg != reg);
     if (is_ours) return last.d = destination;

@@ -34,14 +34,15 @@ struct Operand {
   uint8_t number = kNoRegister;  // of the register, or of a memory operand's base
   uint8_t index = kNoRegister;   // a vector register for a gather
   uint8_t scale_log2 = 0;
-  uint16_t size = 0;          // bytes accessed, which for a vector register may be fewer than it has
-  bool wide = false;          // the register, or a gather's index, is a ymm
-  bool rip_relative = false;  // then `value` is the address itself
-  int64_t value = 0;          // the displacement, or the immediate, extended as the instruction extends it
+  uint16_t size = 0;              // bytes accessed, which for a vector register may be fewer than it has
+  bool wide : 1 = false;          // the register, or a gather's index, is a ymm
+  bool rip_relative : 1 = false;  // then `value` is the address itself
+  bool is_variable : 1 = false;   // in a template: `value` only names a number that the loader fills in
+  int64_t value = 0;              // the displacement, or the immediate, extended as the instruction extends it
 
   bool operator==(const Operand&) const = default;
   [[nodiscard]] bool is_memory() const { return kind == OperandKind::kMemory; }
-  [[nodiscard]] bool is_immediate() const { return kind == OperandKind::kImmediate; }
+  [[nodiscard]] bool is_immediate() const { return kind == OperandKind::kImmediate && !is_variable; }
   [[nodiscard]] bool is_gpr(unsigned which) const { return kind == OperandKind::kGpr && number == which; }
   [[nodiscard]] bool is_same_register(const Operand& other) const {
     return kind == other.kind && number == other.number && !is_memory() && !is_immediate();

@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "loader/abi/code_template.h"
-
 namespace transom::opdispatcher {
 
 using frontend::kNoRegister;
@@ -90,6 +88,10 @@ void Dispatcher::set_other_compare_flags(Value ordered) {
   store_flag(ir::kSign | ir::kOverflow, constant(0));
 }
 
+Value Dispatcher::number_in(const Operand& source) {
+  return source.is_variable ? guest_address(source.value) : constant(source.value);
+}
+
 Value Dispatcher::effective_address(const Operand& memory) {
   if (memory.rip_relative) return guest_address(memory.value);
   Value sum = memory.number == kNoRegister ? ir::kNoValue : gpr(memory.number);
@@ -98,7 +100,8 @@ Value Dispatcher::effective_address(const Operand& memory) {
     if (memory.scale_log2 != 0) index = shl(8, index, constant(memory.scale_log2));
     sum = sum == ir::kNoValue ? index : add(8, sum, index);
   }
-  return sum == ir::kNoValue ? constant(memory.value) : offset(sum, memory.value);
+  if (sum == ir::kNoValue) return number_in(memory);
+  return memory.is_variable ? add(8, sum, number_in(memory)) : offset(sum, memory.value);
 }
 
 Value Dispatcher::segment_base_32(SegmentBase segment) {
@@ -155,9 +158,7 @@ Value Dispatcher::address_of(const Operand& memory) {
 Value Dispatcher::read(const Operand& source) {
   switch (source.kind) {
     case OperandKind::kMemory: return load(source.size, address_of(source));
-    case OperandKind::kImmediate:
-      return function().is_template && abi::seems_address(source.value) ? guest_address(source.value)
-                                                                        : constant(source.value);
+    case OperandKind::kImmediate: return number_in(source);
     case OperandKind::kHighByte: return extract(gpr(source.number), 8, 8);
     default: return gpr(source.number);
   }

@@ -56,6 +56,8 @@ class Dispatcher : public ir::Builder {
   // flags, except that parity is set where `ordered` is 0 rather than 1.
   void set_other_compare_flags(Value ordered);
 
+  // An operand's immediate or displacement.
+  Value number_in(const Operand& source);
   // A memory operand's address without its segment base, as `lea` computes it.
   Value effective_address(const Operand& memory);
   // Cuts an address to the instruction's address size, and adds its segment base.

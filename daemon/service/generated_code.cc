@@ -14,11 +14,14 @@ std::vector<uint8_t> GeneratedCode::translate(const Incoming& incoming) {
   const abi::CodeWindow code = {request.base, incoming.payload, request.address};
   if (!code.holds(code.entry, 1)) throw cache::Refusal("the address is outside the code");
   const std::shared_ptr<TemplateFile> file = files_.file_for(incoming);
-  if (std::vector<uint8_t> known = file->find(code, request.scope); !known.empty()) {
+  TemplateFile::Nearest known = file->find(code, request.scope);
+  if (known.suits) {
     count(counters_.demand_hits);
-    return known;
+    return std::move(known.record);
   }
-  const templates::Template made = templates::make_template(code, request.variant, request.scope);
+  std::optional<abi::TemplateView> nearest;
+  if (!known.record.empty()) nearest.emplace(*reinterpret_cast<const abi::RecordHeader*>(known.record.data()));
+  const templates::Template made = templates::make_template(code, request.variant, request.scope, nearest);
   count_translation(counters_, made.unit);
   if (made.is_reusable) file->add(code, request.scope, made);
   return cache::make_template_record(cache::empty_image({}, request.variant, {}), request.scope, made.unit, 0,

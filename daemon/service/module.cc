@@ -112,8 +112,11 @@ void Module::note_misaligned(abi::Variant variant, std::vector<uint64_t> sites) 
 }
 
 Module::Compiled Module::compile(abi::Variant variant, bool whole, const ShouldStop& should_stop) {
-  const bool huge = source().file.layout().code_size > cache::kHugeCodeSize;
-  Recipe recipe = {.kind = huge && !whole ? RecordKind::kWhatRan : RecordKind::kWholeModule};
+  const uint64_t code_size = source().file.layout().code_size;
+  const bool huge = code_size > cache::kHugeCodeSize;
+  // With threads, timing decides what runs, and one run says less about the next.
+  const uint64_t most_whole = cache::kHugeCodeSize * (variant.ordering == abi::Ordering::kSolo ? 1 : 2);
+  Recipe recipe = {.kind = code_size > most_whole && !whole ? RecordKind::kWhatRan : RecordKind::kWholeModule};
   std::unique_lock lock(slot_of(variant).mutex);
   const abi::ImageView image = current_image(variant).view();
   if (!is_worth_compiling(image, recipe.kind) && !has_new_misaligned_sites(image, huge))

@@ -33,13 +33,14 @@ posix::Descriptor TemplateFile::open_for_client() {
   return store_.is_in_memory() ? image.share() : cache_.open_for_client(path_);
 }
 
-std::vector<uint8_t> TemplateFile::find(const abi::CodeWindow& code, abi::Scope scope) {
+TemplateFile::Nearest TemplateFile::find(const abi::CodeWindow& code, abi::Scope scope) {
   const std::scoped_lock lock(mutex_);
-  std::optional<abi::TemplateView> found;
-  unless_failing([&] { found = abi::find_template(current().view(), code, scope).found; });
-  if (!found) return {};
-  const auto* bytes = reinterpret_cast<const uint8_t*>(&found->record());
-  return {bytes, bytes + found->record().size};
+  abi::TemplateSearch search;
+  unless_failing([&] { search = abi::find_template(current().view(), code, scope); });
+  const std::optional<abi::TemplateView> nearest = search.found ? search.found : search.nearest;
+  if (!nearest) return {};
+  const auto* bytes = reinterpret_cast<const uint8_t*>(&nearest->record());
+  return {{bytes, bytes + nearest->record().size}, search.found.has_value()};
 }
 
 void TemplateFile::add(const abi::CodeWindow& code, abi::Scope scope, const templates::Template& made) {
@@ -60,10 +61,12 @@ void TemplateFile::append(const abi::CodeWindow& code, abi::Scope scope, const t
   const size_t most = made.unit.bytes.size() + made.trailer.size() + cache::kBlockSize;
   if (current().view().size() + most > abi::kTemplateRoom) start_afresh();
   const abi::ImageView view = image_->view();
-  const std::optional<uint32_t> key = abi::find_template(view, code, scope).free_key;
-  if (!key) return;
+  const abi::TemplateSearch search = abi::find_template(view, code, scope);
+  if (!search.free_key) return;
+  // If another request has changed the file meanwhile, this may hide a template. That costs only time.
+  const uint32_t key = made.replaces_nearest && search.nearest ? search.nearest_key : *search.free_key;
   const std::vector<uint8_t> record =
-      cache::make_template_record(view.header(), scope, made.unit, *key, made.trailer);
+      cache::make_template_record(view.header(), scope, made.unit, key, made.trailer);
   cache_.reserve(store_, cache::footprint(view.size() + record.size()) - cache::footprint(view.size()));
   image_->append(record);
   if (store_.is_in_memory()) memory_ = view.size();

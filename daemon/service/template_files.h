@@ -21,8 +21,11 @@ class TemplateFile {
   TemplateFile(cache::Cache& cache, cache::Store store, const abi::ModuleId& program, abi::Variant variant);
 
   posix::Descriptor open_for_client();
-  // The record of a template that suits the code; empty if there is none.
-  std::vector<uint8_t> find(const abi::CodeWindow& code, abi::Scope scope);
+  struct Nearest {
+    std::vector<uint8_t> record;  // empty if no template is near
+    bool suits = false;
+  };
+  Nearest find(const abi::CodeWindow& code, abi::Scope scope);
   // Starts afresh if the file is full.
   void add(const abi::CodeWindow& code, abi::Scope scope, const templates::Template& made);
   [[nodiscard]] size_t memory() const { return memory_; }

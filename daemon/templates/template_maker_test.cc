@@ -41,7 +41,10 @@ class Code {
 
 class Made {
  public:
-  explicit Made(const Code& code) : made(make_template(code.window(), {}, abi::Scope::kFunctions)) {
+  explicit Made(const Code& code, const std::optional<abi::TemplateView>& nearest = std::nullopt,
+                abi::Mode mode = abi::Mode::k64)
+      : made(make_template(code.window(), {abi::FeatureLevel{}, abi::Ordering::kSolo, mode},
+                           abi::Scope::kFunctions, nearest)) {
     abi::RecordHeader header = {};
     const uint64_t trailer = abi::RecordParts(header, made.unit.bytes.size()).trailer;
     header.size = trailer + made.trailer.size();
@@ -73,6 +76,7 @@ Code random_function(uint32_t seed, uint64_t entry) {
   std::mt19937_64 addresses(entry + seed);
   const auto far = [&] { return static_cast<int64_t>(addresses() % (1U << 30)) + (1 << 20); };
   Code code(entry);
+  code.add({0x55});
   for (int count = 0; count < 12; ++count) {
     switch (shape() % 9) {
       case 0: code.call(far()); break;
@@ -97,36 +101,77 @@ TEST_CASE("a template that is relocated is the very translation of the other cod
     const Made made(random_function(seed, kHere));
     const Code other = random_function(seed, kThere);
     REQUIRE(made.suits(other));
-    REQUIRE(made.unit_for(other) == Made(other).made.unit.bytes);
+    REQUIRE(made.unit_for(other) == Made(other).unit_for(other));
   }
 }
 
-TEST_CASE("a template does not suit code that differs in more than its addresses") {
+TEST_CASE("a template suits code that differs in its addresses, and no other") {
   const auto function = [](uint64_t entry, uint64_t number) {
     return Code(entry).move(number).call(1 << 20).ret();
   };
-  CHECK_FALSE(Made(function(kHere, 5)).suits(function(kThere, 6)));
-  CHECK_FALSE(Made(function(kHere, kThere)).suits(function(kThere, ~kThere)));
+  CHECK(Made(function(kHere, 0)).suits(function(kThere, ~uint64_t{0})));
   CHECK_FALSE(Made(function(kHere, 5)).suits(Code(kThere).move(5).call(1 << 20)));
 
-  // Two calls of one function share a veneer, and a jump to the function's own code is a branch.
-  const auto calls = [](int64_t first, int64_t second) { return Code(kHere).call(first).call(second).ret(); };
-  CHECK(Made(calls(4000, 4000)).suits(calls(5000, 5000)));
-  CHECK_FALSE(Made(calls(4000, 4000)).suits(calls(4000, 5000)));
+  const auto calls = [](int64_t first, int64_t second) {
+    return Code(kHere).add({0x55}).call(first).call(second).ret();
+  };
+  CHECK(Made(calls(4000, 4000)).suits(calls(4000, 5000)));
+  // Two operands with one address share a literal, and a jump to the function's own code is a branch.
+  const auto loads = [](int64_t first, int64_t second) {
+    return Code(kHere).relative({0x8b, 0x05}, first).relative({0x03, 0x05}, second).ret();
+  };
+  CHECK(Made(loads(4000, 4000)).suits(loads(5000, 5000)));
+  CHECK_FALSE(Made(loads(4000, 4000)).suits(loads(4000, 5000)));
   const auto jumps = [](int64_t to) { return Code(kHere).relative({0xe9}, to).add({0x90}).ret(); };
   CHECK_FALSE(Made(jumps(5)).suits(jumps(6)));
   CHECK_FALSE(Made(jumps(5)).suits(jumps(4000)));
 }
 
-TEST_CASE("an instruction that the window cuts short is not kept") {
-  CHECK_FALSE(Made(Code(kHere).add({0x48, 0xb8, 1})).made.is_reusable);
+TEST_CASE("a constant is left open once it has been seen to change") {
+  // mov dword [rdi + place], value; add eax, sum; ret
+  const auto function = [](uint32_t place, uint32_t value, uint32_t sum) {
+    return Code(kHere).add({0xc7, 0x87}).number(place, 4).number(value, 4).add({0x05}).number(sum, 4).ret();
+  };
+  const Made first(function(1, 2, 3));
+  CHECK_FALSE(first.suits(function(1, 9, 3)));
+  const Made second(function(1, 9, 3), first.view());
+  CHECK(second.made.replaces_nearest);
+  CHECK(second.suits(function(1, ~0U, 3)));
+  CHECK_FALSE(second.suits(function(9, 2, 3)));
+  const Made third(function(9, 2, 3), second.view());
+  CHECK(third.suits(function(7, 8, 3)));
+  CHECK_FALSE(third.suits(function(7, 8, 4)));
+
+  const Code other = function(1, 9, 3).ret();
+  const Made unlike(other, Made(Code(kHere).add({0xc7, 0x86}).number(1, 8).ret()).view());
+  CHECK_FALSE(unlike.made.replaces_nearest);
+  CHECK_FALSE(unlike.suits(function(1, 8, 3)));
 }
 
-TEST_CASE("code whose addresses leave the address space is for its own place alone") {
-  const auto low = [](uint64_t entry) { return Code(entry).relative({0x48, 0x8d, 0x05}, -(1 << 20)).ret(); };
-  const Made made(low(0x10000));
-  CHECK(made.suits(low(0x10000)));
-  CHECK_FALSE(made.suits(low(0x20000)));
+TEST_CASE("bytes that another instruction overlaps are no hole") {
+  // jz into the immediate; mov rax, number; ret
+  const auto function = [](uint64_t number) { return Code(kHere).add({0x74, 2}).move(number).ret(); };
+  CHECK_FALSE(Made(function(0xc390)).suits(function(0xc3f8)));
+}
+
+TEST_CASE("any bytes give a template that suits them") {
+  std::mt19937 random(1);
+  for (int round = 0; round < 3000; ++round) {
+    INFO(round);
+    Bytes bytes(48);
+    for (uint8_t& byte : bytes) byte = random() % 4 == 0 ? 0 : random();
+    const Code code = Code(round % 3 == 0 ? kHere : 0x10000).add(bytes);
+    const abi::Mode mode = round % 3 == 2 ? abi::Mode::k32 : abi::Mode::k64;
+    const Made made(code, std::nullopt, mode);
+    REQUIRE(made.suits(code));
+    bytes[random() % 8] = random();
+    const Code changed = Code(0x7654321).add(bytes);
+    REQUIRE(Made(changed, made.view(), mode).suits(changed));
+  }
+}
+
+TEST_CASE("an instruction that the window cuts short is not kept") {
+  CHECK_FALSE(Made(Code(kHere).add({0x48, 0xb8, 1})).made.is_reusable);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope
   ir_.table_pages = reader_.table_pages();
 }
 
-const frontend::GuestFunction& Pipeline::find(frontend::Search search) {
+frontend::GuestFunction& Pipeline::find(frontend::Search search) {
   search.scope = scope_;
   reader_.forget_dependencies();
   find_function(reader_, search, guest_);

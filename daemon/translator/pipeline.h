@@ -19,8 +19,8 @@ class Pipeline {
 
   void expect_misaligned(std::span<const uint64_t> sites) { ir_.misaligned_sites = sites; }
 
-  // The result lasts until the next call.
-  const frontend::GuestFunction& find(frontend::Search search);
+  // The result lasts until the next call. What is changed in it is compiled so.
+  frontend::GuestFunction& find(frontend::Search search);
   // Adds the function last found to the unit.
   void compile(bool has_run, const Observer& observer = nullptr,
                std::vector<aarch64::HostLine>* listing = nullptr);

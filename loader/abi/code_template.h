@@ -6,13 +6,15 @@
 //
 // The pieces are all the guest code that the unit depends on, in the order in which the translator came to it.
 // Each has fixed bytes, which follow each other at the end of the trailer, and then perhaps a HOLE: a field
-// that gives an address. Offsets count from the ENTRY, the address that the unit was made for.
+// that gives an address or some other number. Offsets count from the ENTRY, the address that the unit was made
+// for.
 //
-// To use a template, copy its unit, set guest_base, and write each relocation's address into the three
-// instructions at its place: a movz and two movk, from the low bits up.
+// To use a template, copy its unit, set guest_base, and write each relocation's number into the 8-byte literal
+// at its place.
 //
 // A link's address is a KEY. The first key comes from the entry's first byte. If the template under a key does
 // not match, the first difference gives the next. A new template goes under the first key that has none.
+// But if only constants set it apart from the last that was tried, it has holes for them, and takes that key.
 #pragma once
 
 #include <algorithm>
@@ -26,12 +28,8 @@
 namespace transom::abi {
 
 inline constexpr uint32_t kTemplateRoom = 32 << 20;
-inline constexpr unsigned kRelocatedBits = 48;
 // After the name of a program's image, in its store and in the memo.
 inline constexpr const char* kTemplateSuffix = ".generated";
-
-// Whether a 64-bit immediate is left as a hole.
-constexpr bool seems_address(uint64_t number) { return number >> 32 != 0 && number >> 47 == 0; }
 
 // Where an address comes from: the hole of a piece, or a distance from the entry.
 struct AddressSource {
@@ -39,20 +37,28 @@ struct AddressSource {
 
   static constexpr AddressSource hole(size_t piece) { return {static_cast<int32_t>((2 * piece) + 1)}; }
   static constexpr AddressSource from_entry(int64_t distance) { return {static_cast<int32_t>(2 * distance)}; }
+  bool operator==(const AddressSource&) const = default;
   [[nodiscard]] constexpr bool is_hole() const { return (code & 1) != 0; }
   [[nodiscard]] constexpr int32_t number() const { return code >> 1; }
 };
 
 struct TemplateHeader {
-  uint64_t only_at;  // the one entry that it is right for, or 0
   int32_t guest_base;
   uint32_t piece_count;
   uint32_t relocation_count;
-  uint32_t reserved;
 };
 
 struct Piece {
-  enum class Hole : uint8_t { kNone, kRelative, kAbsolute };
+  enum class Hole : uint8_t {
+    kNone,
+    kRelative,  // 32 bits
+    kConstant,  // 32 bits, with a sign
+    kAbsolute,  // 64 bits
+  };
+
+  static constexpr uint32_t size_of(Hole hole) {
+    return hole == Hole::kNone ? 0 : hole == Hole::kAbsolute ? 8 : 4;
+  }
 
   int32_t offset;
   uint16_t fixed_size;
@@ -60,7 +66,7 @@ struct Piece {
   uint8_t tail;          // a relative hole counts from this many bytes after its end
   AddressSource equals;  // what the hole's address must be; the hole itself, if it may be any
 
-  [[nodiscard]] uint32_t size() const { return fixed_size + (4 * static_cast<uint32_t>(hole)); }
+  [[nodiscard]] uint32_t size() const { return fixed_size + size_of(hole); }
 };
 
 struct Relocation {
@@ -86,11 +92,6 @@ struct CodeWindow {
   }
 };
 
-// Of a movz or movk.
-constexpr uint32_t with_move_immediate(uint32_t word, uint64_t number) {
-  return (word & ~(0xffffU << 5)) | (number & 0xffff) << 5;
-}
-
 constexpr uint32_t next_key(uint32_t key, uint64_t difference) {
   const uint64_t mixed = (difference ^ uint64_t{key} << 32 ^ key) * 0x9e37'79b9'7f4a'7c15;
   return static_cast<uint32_t>(((mixed ^ mixed >> 32) * 0x9e37'79b9'7f4a'7c15) >> 32) + 1;
@@ -113,13 +114,16 @@ class TemplateView {
   [[nodiscard]] std::span<const Relocation> relocations() const {
     return {reinterpret_cast<const Relocation*>(pieces().data() + pieces().size()), header_->relocation_count};
   }
+  [[nodiscard]] const uint8_t* fixed_bytes() const {
+    return reinterpret_cast<const uint8_t*>(relocations().data() + relocations().size());
+  }
 
   [[nodiscard]] uint64_t address_from(AddressSource source, const CodeWindow& code) const {
     if (!source.is_hole()) return code.entry + source.number();
     const Piece& piece = pieces()[source.number()];
     const uint64_t hole = code.entry + piece.offset + piece.fixed_size;
-    return piece.hole == Piece::Hole::kAbsolute ? code.read<uint64_t>(hole)
-                                                : hole + 4 + piece.tail + code.read<int32_t>(hole);
+    if (piece.hole == Piece::Hole::kAbsolute) return code.read<uint64_t>(hole);
+    return (piece.hole == Piece::Hole::kRelative ? hole + 4 + piece.tail : 0) + code.read<int32_t>(hole);
   }
 
   // For a copy of unit(), and code that the template suits.
@@ -127,15 +131,13 @@ class TemplateView {
     reinterpret_cast<UnitHeader*>(copy.data())->guest_base = code.entry + header_->guest_base;
     for (const Relocation& relocation : relocations()) {
       const uint64_t address = address_from(relocation.source, code);
-      auto* moves = reinterpret_cast<uint32_t*>(&copy[relocation.host_offset]);
-      for (unsigned i = 0; i < kRelocatedBits / 16; ++i)
-        moves[i] = with_move_immediate(moves[i], address >> (16 * i));
+      std::memcpy(&copy[relocation.host_offset], &address, sizeof address);
     }
   }
 
   // Nothing if it is right for this code. Otherwise a number, which as far as may be is the same in every run.
   [[nodiscard]] std::optional<uint64_t> first_difference(const CodeWindow& code) const {
-    const auto* expected = reinterpret_cast<const uint8_t*>(relocations().data() + relocations().size());
+    const uint8_t* expected = fixed_bytes();
     const auto difference = [&](uint64_t address, uint64_t what) {
       return (address - code.entry) << 32 ^ what;
     };
@@ -151,13 +153,12 @@ class TemplateView {
       }
       if (!code.holds(begin, piece.size())) return difference(begin, kOutside);
       expected += size;
-      if (piece.hole == Piece::Hole::kNone) continue;
+      if (piece.hole == Piece::Hole::kNone || piece.equals == AddressSource::hole(index)) continue;
       const uint64_t address = address_from(AddressSource::hole(index), code);
-      if (address >> kRelocatedBits == 0 && address == address_from(piece.equals, code)) continue;
-      return difference(begin + size, code.holds(address, 1) ? static_cast<uint32_t>(address - code.entry)
-                                                             : kOutside + (address >> kRelocatedBits));
+      if (address == address_from(piece.equals, code)) continue;
+      return difference(begin + size,
+                        code.holds(address, 1) ? static_cast<uint32_t>(address - code.entry) : kOutside);
     }
-    if (header_->only_at != 0 && header_->only_at != code.entry) return code.entry;
     return std::nullopt;
   }
 
@@ -169,17 +170,24 @@ class TemplateView {
 struct TemplateSearch {
   std::optional<TemplateView> found;
   std::optional<uint32_t> free_key;  // neither, if too many are nearly the same
+  std::optional<TemplateView> nearest =
+      std::nullopt;  // with a free key: the last that was tried, if of this scope
+  uint32_t nearest_key = 0;
 };
 
 inline TemplateSearch find_template(ImageView image, const CodeWindow& code, Scope scope) {
   constexpr int kMostSteps = 64;
   uint32_t key = next_key(static_cast<uint32_t>(scope), *code.at(code.entry));
+  std::optional<TemplateView> nearest;
+  uint32_t nearest_key = 0;
   for (int step = 0; step < kMostSteps; ++step) {
     const RecordHeader* record = image.record_under(key);
-    if (record == nullptr) return {std::nullopt, key};
+    if (record == nullptr) return {std::nullopt, key, nearest, nearest_key};
     const TemplateView candidate(*record);
     const std::optional<uint64_t> difference = record->scope == scope ? candidate.first_difference(code) : 0;
     if (!difference) return {candidate, std::nullopt};
+    nearest = record->scope == scope ? std::optional(candidate) : std::nullopt;
+    nearest_key = key;
     key = next_key(key, *difference);
   }
   return {};

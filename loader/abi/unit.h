@@ -26,8 +26,8 @@
 // pointer has its expected value. If it faults, it is to give 0.
 //
 // At a state point x29 and x30 need not be a pair: poison x29 before resuming by guest address.
-// Between state points the only pc-relative instructions are branches, `adr`, `adrp` and loads of 16-byte
-// literals, which lie among the code.
+// Between state points the only pc-relative instructions are branches, `adr`, `adrp` and loads of 8-byte
+// and 16-byte literals, which lie among the code.
 #pragma once
 
 #include <algorithm>

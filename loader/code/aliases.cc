@@ -58,6 +58,18 @@ std::span<Aliases::View> Aliases::views_in(Range range) const {
   return {first, last};
 }
 
+void Aliases::add_view(const View& view) {
+  const Range in_file = {view.range.begin - view.origin, view.range.end - view.origin};
+  for (const View& other : views_) {
+    const Range both = in_file.intersection({other.range.begin - other.origin, other.range.end - other.origin});
+    if (both.empty() || other.file != view.file) continue;
+    for (const auto& [from, to] : {std::pair(view.origin, other.origin), std::pair(other.origin, view.origin)})
+      overlaps_.push_back({{both.begin + from, both.end + from}, to - from, view.file});
+  }
+  views_.insert(views_in(view.range).data(), view);
+  ++view.file->view_count;
+}
+
 MemoryFile* Aliases::file_at(int fd) const {
   struct stat status;
   if (files_.empty() || failed(sys(SYS_fstat, fd, &status))) return nullptr;
@@ -120,6 +132,7 @@ void Aliases::give_up_if(FunctionRef<bool(MemoryFile&)> predicate) {
     if (!predicate(*file)) continue;
     set_alone(*file, false);
     views_.erase_if([&](const View& view) { return view.file == file; });
+    overlaps_.erase_if([&](const Overlap& overlap) { return overlap.file == file; });
     files_.erase(&files_[i]);
     destroy(file);
   }
@@ -152,11 +165,10 @@ void Aliases::notice_memory_file(int fd) {
 void Aliases::notice_view(int fd, Range range, uint64_t offset) {
   MemoryFile* file = file_at(fd);
   if (file == nullptr) return;
-  if (file->reach == Reach::kClosed || views_.size() >= kMaxViews)
+  if (file->reach == Reach::kClosed || std::max(views_.size(), overlaps_.size()) >= kMaxViews)
     return give_up_if([&](const MemoryFile& other) { return &other == file; });
   if (fd != file->fd && file->reach == Reach::kWatched) expose(*file);
-  views_.insert(views_in(range).data(), {range, range.begin - offset, file});
-  ++file->view_count;
+  add_view({range, range.begin - offset, file});
   if (file->alone && space_.regions.find(range.begin)->allows(PROT_WRITE)) generated_.suspend(range);
 }
 
@@ -165,14 +177,16 @@ void Aliases::drop_views(Range range) {
   if (some.empty()) return;
   View below = some.front();
   View above = some.back();
+  const Range all = {below.range.begin, above.range.end};
+  overlaps_.erase_if([&](const Overlap& overlap) {
+    return all.contains(overlap.range.begin) || all.contains(overlap.range.begin + overlap.distance);
+  });
   below.range.end = range.begin;
   above.range.begin = range.end;
   for (const View& view : some) --view.file->view_count;
-  View* position = views_.erase(some.data(), some.data() + some.size());
+  views_.erase(some.data(), some.data() + some.size());
   for (const View& rest : {above, below}) {
-    if (rest.range.empty()) continue;
-    position = views_.insert(position, rest);
-    ++rest.file->view_count;
+    if (!rest.range.empty()) add_view(rest);
   }
   give_up_if([](const MemoryFile& file) { return file.view_count == 0 && file.reach != Reach::kWatched; });
 }
@@ -236,16 +250,10 @@ bool Aliases::is_ours_alone(Range range) const {
 }
 
 void Aliases::for_each_alias(Range range, FunctionRef<void(Range)> visit) const {
-  if (views_.empty()) return;
-  for (const View& view : views_in(range)) {
-    if (!view.file->alone) continue;
-    const Range part = view.range.intersection(range);
-    const Range in_file = {part.begin - view.origin, part.end - view.origin};
-    for (const View& other : views_) {
-      if (!in_file.overlaps({other.range.begin - other.origin, other.range.end - other.origin})) continue;
-      if (other.file == view.file && &other != &view)
-        visit(other.range.intersection({in_file.begin + other.origin, in_file.end + other.origin}));
-    }
+  for (const Overlap& overlap : overlaps_) {
+    const Range part = overlap.range.intersection(range);
+    if (!part.empty() && overlap.file->alone)
+      visit({part.begin + overlap.distance, part.end + overlap.distance});
   }
 }
 

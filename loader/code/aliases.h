@@ -86,6 +86,14 @@ class Aliases {
     MemoryFile* file;
   };
 
+  // A part of one view whose bytes another shows too.
+  struct Overlap {
+    Range range;
+    uint64_t distance;  // to that other
+    const MemoryFile* file;
+  };
+
+  void add_view(const View& view);
   [[nodiscard]] std::span<View> views_in(Range range) const;
   [[nodiscard]] MemoryFile* file_at(int fd) const;
   [[nodiscard]] bool may_run(const MemoryFile& file) const;
@@ -100,7 +108,8 @@ class Aliases {
   const memory::Space& space_;
   GeneratedCode& generated_;
   Array<MemoryFile*> files_;
-  Array<View> views_;  // ascending
+  Array<View> views_;        // ascending
+  Array<Overlap> overlaps_;  // each way round; far fewer than the views, as a rule
   // A System V segment that is attached before a fork: the kernel then counts the processes that have our
   // mappings.
   long fork_counter_ = -1;

@@ -34,9 +34,11 @@ struct Page {
   void cast_shadow(Range some) {
     if (shadow == nullptr) shadow = static_cast<uint8_t*>(allocate(host.page_size));
     const Range all = shadowed.joined(some.intersection(range()));
+    if (all == shadowed) return;
     const Range known = shadowed.empty() ? Range{all.end, all.end} : shadowed;
-    for (const Range part : {Range{all.begin, known.begin}, Range{known.end, all.end}})
-      std::memcpy(shadow_of(part.begin), to_pointer(part.begin), part.size());
+    for (const Range part : {Range{all.begin, known.begin}, Range{known.end, all.end}}) {
+      if (!part.empty()) std::memcpy(shadow_of(part.begin), to_pointer(part.begin), part.size());
+    }
     shadowed = all;
   }
 };
@@ -66,13 +68,26 @@ void for_each_unit(const Page& page, Visit visit) {
 
 }  // namespace
 
-std::span<Page*> GeneratedCode::pages_in(Range range) const {
+inline std::span<Page*> GeneratedCode::pages_in(Range range) const {
+  if (recent_ < pages_.size() && pages_[recent_]->range().contains(range) && !range.empty())
+    return {&pages_[recent_], 1};
+  return search_pages(range);
+}
+
+std::span<Page*> GeneratedCode::search_pages(Range range) const {
   const auto first_from = [&](uint64_t address) {
     return std::ranges::lower_bound(pages_, address, {}, &Page::address);
   };
   Page** first = first_from(align_down(range.begin, host.page_size));
   if (range.empty() || first == pages_.end() || (*first)->address >= range.end) return {first, first};
+  recent_ = first - pages_.begin();
   return {first, range.end - (*first)->address <= host.page_size ? first + 1 : first_from(range.end)};
+}
+
+bool GeneratedCode::is_closed(Range range) const {
+  const std::span<Page*> some = pages_in(range);
+  return some.size() * host.page_size == range.widened(host.page_size).size() &&
+         std::ranges::none_of(some, &Page::open);
 }
 
 PrivateUnit& GeneratedCode::store(std::span<const uint8_t> bytes, Scope scope, const uint8_t* source,
@@ -332,11 +347,14 @@ Window GeneratedCode::choose_window(uint64_t guest_address, Scope scope) const {
   return {executable_around(guest_address, {guest_address, guest_address + size}, false), scope};
 }
 
+void GeneratedCode::discard_if_wasteful() {
+  if (arena_.is_wasteful()) discard({0, kGuestAddressLimit});
+}
+
 void GeneratedCode::add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
                              const uint8_t* source, RangeSet dependencies) {
   thaw();
   expire_checks();
-  if (arena_.is_wasteful()) discard({0, kGuestAddressLimit});
   const auto source_of = [&](uint64_t address) { return source + (address - window.range.begin); };
   const uint64_t guest_base = abi::UnitView(bytes.data()).header().guest_base;
   const auto gate = is_optimised(window.scope) ? std::nullopt : std::optional(guest_address);
@@ -347,7 +365,8 @@ void GeneratedCode::add_unit(std::span<const uint8_t> bytes, uint64_t guest_addr
   const Range covered = unit.guest.widened(host.page_size);
   for (uint64_t page = covered.begin; page < covered.end; page += host.page_size) page_at(page);
   const auto is_same = [&](Range some) {
-    return std::memcmp(source_of(some.begin), to_pointer(some.begin), some.size()) == 0;
+    const uint8_t* now = to_pointer<uint8_t>(some.begin);
+    return source_of(some.begin) == now || std::memcmp(source_of(some.begin), now, some.size()) == 0;
   };
   count(statistics.generated_units);
   if (gate ? !passes_gate(unit) : !(arm(unit) && std::ranges::all_of(dependencies.ranges(), is_same)))

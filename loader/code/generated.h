@@ -47,8 +47,11 @@ class GeneratedCode {
   // The bytes to send for this address, and what to ask for.
   [[nodiscard]] Window choose_window(uint64_t guest_address, abi::Scope scope) const;
 
+  // Whether all its pages are, so that their bytes stay as they are while the lock is held.
+  [[nodiscard]] bool is_closed(Range range) const;
+
   // A unit for `window`, which held `source`. It is dropped if its dependencies have changed since, and takes
-  // them over.
+  // them over. `source` may be the window itself, if the unit's pages are closed.
   void add_unit(std::span<const uint8_t> bytes, uint64_t guest_address, const Window& window,
                 const uint8_t* source, RangeSet dependencies);
   void add_module_unit(std::span<const uint8_t> bytes, abi::Scope scope, abi::Mode mode);
@@ -78,6 +81,8 @@ class GeneratedCode {
   void suspend(Range range);
   // It is about to be unmapped.
   void discard(Range range);
+  // Drops every unit, if dead ones hold far more memory than the others.
+  void discard_if_wasteful();
 
  private:
   PrivateUnit& store(std::span<const uint8_t> bytes, abi::Scope scope, const uint8_t* source,
@@ -91,6 +96,7 @@ class GeneratedCode {
   [[nodiscard]] Range executable_around(uint64_t address, Range range, bool protectable) const;
 
   [[nodiscard]] std::span<Page*> pages_in(Range range) const;
+  [[nodiscard]] std::span<Page*> search_pages(Range range) const;
   template <typename Visit>
   void for_each_page_showing(Range range, Visit visit) const;
   template <typename Visit>
@@ -112,8 +118,9 @@ class GeneratedCode {
   Arena& arena_;
   const Aliases& aliases_;
   const PerfMap& perf_map_;
-  Array<Page*> pages_;   // ascending
-  Range opened_frozen_;  // holds the open pages whose units only the frozen arena stops
+  Array<Page*> pages_;         // ascending
+  mutable size_t recent_ = 0;  // the index of the last that was found, which is often the next too
+  Range opened_frozen_;        // holds the open pages whose units only the frozen arena stops
   struct Fallen {
     Range guest;
     uint64_t origin;

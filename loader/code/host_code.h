@@ -25,6 +25,9 @@ constexpr uint32_t encode_branch(uint64_t from, uint64_t to) {
   return 0x1400'0000 | ((to - from) >> 2 & 0x3ff'ffff);
 }
 
+// For a movz or movk whose immediate is 0.
+constexpr uint32_t with_move_immediate(uint32_t word, uint64_t number) { return word | (number & 0xffff) << 5; }
+
 constexpr uint32_t field(uint32_t word, unsigned low, unsigned width) {
   return word >> low & ((1U << width) - 1);
 }

@@ -1,7 +1,6 @@
 #include "loader/code/lookup.h"
 
 #include "loader/base/descriptor.h"
-#include "loader/base/guest_copy.h"
 #include "loader/base/message.h"
 #include "loader/base/statistics.h"
 
@@ -92,82 +91,39 @@ void open_templates(LockedMemory& memory, Mode mode) {
   });
 }
 
-// A copy of the guest's code around an address.
-class Snapshot {
- public:
-  Snapshot(const GeneratedCode& generated, uint64_t address, Scope scope) : entry_(address) {
-    const Window window = generated.choose_window(address, scope);
-    scope_ = window.scope;
-    begin_ = window.range.begin;
-    if (window.range.empty()) return;
-    bytes_.resize(window.range.size());
-    bytes_.resize(copy_until_unused(window.range) - begin_);
-  }
-  Snapshot(const Snapshot&) = delete;
-  Snapshot& operator=(const Snapshot&) = delete;
-  ~Snapshot() { bytes_.reset(); }
-
-  [[nodiscard]] bool can_run() const { return begin_ + bytes_.size() > entry_; }
-  [[nodiscard]] abi::CodeWindow code() const { return {begin_, {bytes_.begin(), bytes_.size()}, entry_}; }
-  [[nodiscard]] Scope scope() const { return scope_; }
-
- private:
-  // It ends at a run of zeros, which a JIT has most likely yet to fill, or with the file that is mapped there.
-  uint64_t copy_until_unused(Range window) {
-    constexpr uint64_t kStep = 512;
-    constexpr uint64_t kZeros[8] = {};
-    for (uint64_t next = window.begin; next < window.end;) {
-      const uint64_t end = std::min(align_down(next, kStep) + kStep, window.end);
-      if (!copy_from_guest(&bytes_[next - begin_], next, end - next)) return next;
-      next = end;
-      if (end >= entry_ + sizeof kZeros &&
-          std::memcmp(&bytes_[end - begin_ - sizeof kZeros], kZeros, sizeof kZeros) == 0)
-        return end;
-    }
-    return window.end;
-  }
-
-  uint64_t entry_;
-  uint64_t begin_;
-  Scope scope_;
-  Array<uint8_t> bytes_;
-};
-
-bool use_template(ProcessMemory& memory, const Snapshot& snapshot, Mode mode) {
-  const auto found =
-      snapshot.can_run() ? memory.templates_of(mode).find(snapshot.code(), snapshot.scope()) : std::nullopt;
-  if (found) instantiate(memory.generated, *found, snapshot.code(), snapshot.scope(), mode);
-  return found.has_value();
-}
-
 // False if there is nothing to run there.
 [[gnu::noinline]] bool translate_generated(LockedMemory& memory, uint64_t address, Scope scope, Mode mode) {
   const memory::Region* region = memory->space.regions.find(address);
   if (region == nullptr || !region->allows(PROT_EXEC)) return false;
-  if (memory->templates_of(mode).claim_opening()) open_templates(memory, mode);
+  Templates& templates = memory->templates_of(mode);
+  if (templates.claim_opening()) open_templates(memory, mode);
+  memory->generated.discard_if_wasteful();
   memory->aliases.settle_views(address);
   // A function whose inline cache has changed is still the same template, with an entry at each return site.
   const uint64_t origin = scope == Scope::kFunctions ? memory->generated.take_fallen_origin(address) : 0;
-  if (origin != 0 && origin != address && use_template(*memory, {memory->generated, origin, scope}, mode))
+  if (origin != 0 && origin != address &&
+      templates.use_known(memory->generated, origin, window_in_use(memory->generated, origin, scope, mode)))
     return true;
 
-  const Snapshot snapshot(memory->generated, address, scope);
-  if (!snapshot.can_run()) return false;
-  if (use_template(*memory, snapshot, mode)) return true;
+  const Window window = window_in_use(memory->generated, address, scope, mode);
+  if (window.range.empty()) return false;
+  if (templates.use_known(memory->generated, address, window)) return true;
+  Array<uint8_t> bytes;
+  const abi::CodeWindow code = copy_code(window.range, address, bytes);
   const abi::Request request = {.op = abi::Op::kTranslateBytes,
-                                .scope = snapshot.scope(),
+                                .scope = window.scope,
                                 .variant = variant_in(mode),
                                 .address = address,
-                                .base = snapshot.code().address,
+                                .base = code.address,
                                 .module = program_of(memory->modules)};
   Array<uint8_t> reply;
-  if (ask(memory, request, snapshot.code().bytes, reply) != Status::kUnit) {
+  if (ask(memory, request, code.bytes, reply) != Status::kUnit) {
     fatal(kCannotRun, "cannot translate the code at 0x", Hex{address}, ": ",
           std::string_view(reinterpret_cast<const char*>(reply.begin()), reply.size()));
   }
   const abi::TemplateView made(*reinterpret_cast<const abi::RecordHeader*>(reply.begin()));
-  instantiate(memory->generated, made, snapshot.code(), snapshot.scope(), mode);
-  memory->templates_of(mode).note_request();
+  templates.use_sent(memory->generated, made, code, window);
+  bytes.reset();
   reply.reset();
   return true;
 }
@@ -177,10 +133,10 @@ Module* module_at(const Modules& modules, uint64_t address, Mode mode) {
   return module != nullptr && module->mode == mode ? module : nullptr;
 }
 
-[[gnu::noinline]] uint64_t find_or_translate(LockedMemory& memory, uint64_t address, Scope scope, Mode mode) {
+[[gnu::noinline]] uint64_t find_or_translate(LockedMemory& memory, Module* module, uint64_t address,
+                                             Scope scope, Mode mode) {
   bool by_name = true;
-  for (int tries = 0;; ++tries) {
-    Module* module = module_at(memory->modules, address, mode);
+  for (int tries = 0;; ++tries, module = module_at(memory->modules, address, mode)) {
     if (module != nullptr && module->wants_image && tries == 0) {
       memory->readers.dispose_of_unreachable();
       reattach_image(memory, *module);
@@ -195,6 +151,8 @@ Module* module_at(const Modules& modules, uint64_t address, Mode mode) {
       by_name = translate_in_module(memory, *module, address, scope, tries < 2);
     } else if (!translate_generated(memory, address, scope, mode)) {
       return 0;
+    } else if (const uint64_t made = memory->generated.find(address, scope, mode)) {
+      return made;
     }
   }
 }
@@ -203,9 +161,9 @@ Module* module_at(const Modules& modules, uint64_t address, Mode mode) {
 
 uint64_t find_entry(uint64_t guest_address, Scope scope, Mode mode) {
   LockedMemory memory(process_memory);
-  const Module* module = module_at(memory->modules, guest_address, mode);
+  Module* module = module_at(memory->modules, guest_address, mode);
   uint64_t found = module != nullptr ? memory->modules.find(*module, guest_address, scope) : 0;
-  if (found == 0) found = find_or_translate(memory, guest_address, scope, mode);
+  if (found == 0) found = find_or_translate(memory, module, guest_address, scope, mode);
   // Another core may have written the code.
   asm volatile("isb" ::: "memory");
   return found;

@@ -13,15 +13,15 @@ namespace transom::code {
 Site ProcessMemory::locate(uint64_t host_address) const {
   Site site;
   uint64_t bias = 0;
-  if (const MappedImage* image = images.at(host_address)) {
-    if (image->range.contains(host_address))
-      site.unit = image->view().unit_at(host_address - image->range.begin);
-    bias = image->bias;
-  } else if (PrivateUnit* unit = arena.unit_at(host_address)) {
+  if (PrivateUnit* unit = arena.unit_at(host_address)) {
     site.unit = &unit->view().header();
     site.private_unit = unit;
     site.in_gate = unit->gate.contains(host_address);
     if (site.in_gate) site.point = GuestPoint{unit->origin};
+  } else if (const MappedImage* image = images.at(host_address)) {
+    if (image->range.contains(host_address))
+      site.unit = image->view().unit_at(host_address - image->range.begin);
+    bias = image->bias;
   }
   if (site.unit == nullptr || site.in_gate) return site;
   const uint64_t base = to_address(site.unit);

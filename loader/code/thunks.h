@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 
-#include "loader/abi/code_template.h"
 #include "loader/abi/thread_state.h"
 #include "loader/code/code_memory.h"
 #include "loader/code/host_code.h"
@@ -52,9 +51,9 @@ struct Thunks {
   uint32_t redirect(uint64_t entry, uint64_t guest_address) {
     constexpr uint32_t kStub = offsetof(abi::ThreadState, stubs.outer_miss) / sizeof(uint64_t);
     // As if a probe had missed: movz x16; movk x16, twice; mov x19, #0; ldr x17, [x28, stub]; br x17
-    const uint32_t words[] = {abi::with_move_immediate(0xd280'0010, guest_address),
-                              abi::with_move_immediate(0xf2a0'0010, guest_address >> 16),
-                              abi::with_move_immediate(0xf2c0'0010, guest_address >> 32),
+    const uint32_t words[] = {with_move_immediate(0xd280'0010, guest_address),
+                              with_move_immediate(0xf2a0'0010, guest_address >> 16),
+                              with_move_immediate(0xf2c0'0010, guest_address >> 32),
                               0xd280'0013,
                               0xf940'0391 | kStub << 10,
                               0xd61f'0220};

@@ -82,6 +82,9 @@ uint64_t past_gate(uint64_t entry, uint64_t guest_address) {
       const GuestFault fault = fetch_fault(code::process_memory.lock()->space, rip);
       os::raise_fault(thread, fault);
     } else if (thread.reader.enter_guest()) {
+      // The branch that led to the old code will most likely come again.
+      if (std::exchange(thread.internals->left_stale_code, false) && scope == Scope::kFunctions)
+        thread.internals->lookup_tables.put_in_second_way(thread, {rip, entry});
       // The one pair suits an inner entry, and does no harm to an outer one.
       thread.return_stack_pointer = reset_return_stack(thread);
       thread.return_pair[0] = abi::kNoGuestAddress;

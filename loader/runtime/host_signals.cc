@@ -106,6 +106,7 @@ void leave_stale_code(HostContext& context, const code::GuestPoint& point) {
   constexpr abi::LookupSlot kEmpty = {};
   *to_pointer<abi::LookupSlot>(context.get(abi::kLookupRegister)) = kEmpty;
   second_way_slot(context.thread(), point.rip) = kEmpty;
+  context.internals().left_stale_code = true;
   context.leave_guest(point);
 }
 

@@ -72,6 +72,7 @@ struct ThreadInternals {
   // Left by a host signal handler, for when it has returned.
   std::optional<GuestFault> fault;
   bool fault_is_of_access = false;
+  bool left_stale_code = false;
   abi::Scope scope = abi::Scope::kFunctions;
 
   cache::Held* held = nullptr;

@@ -22,6 +22,7 @@ constexpr uint32_t kLoadLiteral = 0x9c00'0000;  // of a whole vector
 enum class Kind : uint8_t {
   kMovable,
   kLiteral,
+  kWordLiteral,
   kBranch,
   kConditional,
   kCompare,
@@ -39,6 +40,7 @@ Kind kind_of(uint32_t word) {
   if ((word & 0xff9f'fc1f) == 0xd61f'0000) return Kind::kRegister;
   if ((word & 0x1f00'0000) == 0x1000'0000) return Kind::kAddress;
   if ((word & 0xff00'0000) == kLoadLiteral) return Kind::kLiteral;
+  if ((word & 0xff00'0000) == 0x5800'0000) return Kind::kWordLiteral;
   return code::is_brk(word) ? Kind::kTrap : Kind::kMovable;
 }
 
@@ -82,6 +84,12 @@ void carry_out(HostContext& context, uint32_t word, Kind kind) {
     case Kind::kAddress: {
       const uint64_t offset = (signed_field(word, 5, 19) * 4) + field(word, 29, 2);
       context.set(field(word, 0, 5), top_bit ? align_down(pc, 4096) + (offset * 4096) : pc + offset);
+      context.skip();
+      break;
+    }
+    case Kind::kWordLiteral: {
+      const uint64_t literal = pc + (kInstructionSize * signed_field(word, 5, 19));
+      context.set(field(word, 0, 5), instruction_at(literal) | uint64_t{instruction_at(literal + 4)} << 32);
       context.skip();
       break;
     }

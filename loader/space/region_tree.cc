@@ -40,13 +40,14 @@ uint64_t search(Node* node, const GapRequest& request) {
 }  // namespace
 
 Node* RegionTree::first_ending_above(uint64_t address) const {
+  if (recent_ != nullptr && recent_->region.range.contains(address)) return recent_;
   Node* found = nullptr;
   for (Node* node = root_; node != nullptr;) {
     const bool is_below = node->region.range.end <= address;
     if (!is_below) found = node;
     node = node->children[is_below];
   }
-  return found;
+  return recent_ = found;
 }
 
 uint64_t RegionTree::find_gap(const GapRequest& request) const {
@@ -101,6 +102,7 @@ Node* RegionTree::insert_before(Node* above, const Region& region) {
 }
 
 Node* RegionTree::remove(Node* node) {
+  recent_ = nullptr;
   auto& [left, right] = node->children;
   while (left != nullptr && right != nullptr) rotate_up(left->priority > right->priority ? left : right);
   Node* const child = left != nullptr ? left : right;

@@ -102,7 +102,8 @@ class RegionTree {
 
   Node* root_ = nullptr;
   Node* highest_ = nullptr;
-  Node* free_ = nullptr;  // linked through `above`
+  mutable Node* recent_ = nullptr;  // the last that was found, which is often the next too
+  Node* free_ = nullptr;            // linked through `above`
   uint32_t random_ = 0;
 };
 

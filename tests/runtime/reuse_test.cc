@@ -63,7 +63,8 @@ TEST_CASE("appending code drops only what changes") {
 }
 
 TEST_CASE("code in a memfd that stays open runs as changed, by the function") {
-  for (const char* name : {"passing_views", "passing_views_with_threads", "other_ways_to_an_open_file"})
+  for (const char* name :
+       {"passing_views", "passing_views_with_threads", "other_ways_to_an_open_file", "overlapping_views"})
     check_case("generated", name);
   CHECK(statistic(guest_case("generated", "passing_views"), "generated_units") < 30);
 }
@@ -85,6 +86,29 @@ TEST_CASE("code that differs only in its addresses is translated once, and not a
   }
   CHECK(statistic(guest_case("generated", "stubs"), "translations", machine) == 2);
   CHECK(statistic(guest_case("generated", "inline_cache"), "translations", machine) == 3);
+}
+
+TEST_CASE("a constant, a call or a stub's data that changes costs few translations") {
+  const std::pair<const char*, long> kMostNew[] = {
+      {"changing_constants", 2 * 19}, {"calls_change_apart", 3}, {"stubs_with_data", 2}};
+  const Machine machine;
+  prewarm(machine, runfile("tests/runtime/generated"));
+  for (const auto& [name, most] : kMostNew) {
+    INFO(std::string(name));
+    check_case("generated", name);
+    CHECK(statistic(guest_case("generated", name), "translations", machine) <= most);
+  }
+  check_case("generated", "changing_constants_with_threads");
+}
+
+TEST_CASE("a signal may come at any instruction of a template") {
+  Command command = guest_case("generated", "interrupted_template");
+  command.single_step = true;
+  check_same_as_native(command);
+}
+
+TEST_CASE("code runs although the page before it cannot be read") {
+  check_case("generated", "after_the_end_of_a_file");
 }
 
 }  // namespace

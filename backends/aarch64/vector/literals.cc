@@ -31,12 +31,16 @@ void Assembler::write_literals() {
       places[index] = offset();
       write_literal(literals_[index]);
     }
-    const int64_t words = (places[index] - load) / 4;
-    if (vixl::IsInt19(words)) {
-      *GetBuffer()->GetOffsetAddress<uint32_t*>(load) |= ImmLLiteral(words);
-    } else {
-      out_of_reach_ = true;
-    }
+    link_literal(load, places[index]);
+  }
+}
+
+void Assembler::link_literal(uint32_t load, uint32_t literal) {
+  const int64_t words = (literal - load) / 4;
+  if (vixl::IsInt19(words)) {
+    *GetBuffer()->GetOffsetAddress<uint32_t*>(load) |= ImmLLiteral(words);
+  } else {
+    out_of_reach_ = true;
   }
 }
 

@@ -40,7 +40,7 @@ void lea(Dispatcher& d) {
   Value sum = source.number == frontend::kNoRegister ? d.constant(0) : d.gpr(source.number);
   if (source.index != frontend::kNoRegister)
     sum = d.add(4, sum, d.shl(4, d.gpr(source.index), d.constant(source.scale_log2)));
-  d.write(0, d.add(4, sum, d.constant(source.value)));
+  d.write(0, d.add(4, sum, d.number_in(source)));
 }
 
 Value reversed(Dispatcher& d, unsigned size, Value value) {

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "tests/runtime/guests/cases.h"
@@ -441,4 +442,136 @@ CASE(inline_cache) {
   cache_site = code + 4;
   write_distance(cache_site, cache_targets + 16);
   for (int i = 0; i < 100; ++i) EXPECT(((int (*)(void (*)(void)))code)(repoint_cache) == i % 2);
+}
+
+// Calls of one function are pointed at another, one by one.
+CASE(calls_change_apart) {
+  enum { kCalls = 20, kCallSize = 7, kFar = 1 << 19 };
+  uint8_t* code = map_fresh(NULL, 2 * kFar, kAllAccess, 0);
+  uint8_t* zero = write_return(code + kFar, 0);
+  uint8_t* one = write_return(code + kFar + 16, 1);
+  memcpy(code, "\x31\xc9", 2);  // xor ecx, ecx
+  uint8_t* calls = code + 2;
+  for (int i = 0; i < kCalls; ++i)  // call zero; add ecx, eax
+    write_distance((uint8_t*)memcpy(calls + (i * kCallSize), "\xe8____\x01\xc1", kCallSize) + 1, zero);
+  memcpy(calls + (kCalls * kCallSize), "\x89\xc8\xc3", 3);  // mov eax, ecx; ret
+  for (int i = 0; i < kCalls; ++i) {
+    EXPECT(call(code) == i);
+    write_distance(calls + (i * 7 % kCalls * kCallSize) + 1, one);
+  }
+}
+
+// As Mono's are: the callee finds its argument where it would return to.
+CASE(stubs_with_data) {
+  enum { kCount = 100, kStubSize = 9, kFar = 1 << 19 };
+  uint8_t* code = map_fresh(NULL, 2 * kFar, kAllAccess, 0);
+  uint8_t* callee = memcpy(code + kFar, "\x58\x8b\x00\xc3", 4);  // pop rax; mov eax, [rax]; ret
+  for (int i = 0; i < kCount; ++i) {
+    uint8_t* stub = code + (i * kStubSize);
+    stub[0] = 0xe8;
+    write_distance(stub + 1, callee);
+    memcpy(stub + 5, &(int){i * 0x01010101}, 4);
+  }
+  for (int i = 0; i < kCount; ++i) EXPECT(call(code + (i * kStubSize)) == i * 0x01010101);
+}
+
+// Puts `number` for each run of underscores, and calls the code.
+static int64_t call_with_number(uint8_t* code, const char* text, int64_t number, int64_t argument) {
+  const size_t size = strlen(text);
+  memcpy(code, text, size);
+  for (char* hole = (char*)code; (hole = memchr(hole, '_', (char*)code + size - hole)) != NULL;) {
+    const size_t length = strspn(hole, "_");
+    hole = (char*)memcpy(hole, &number, length) + length;
+  }
+  __asm__ volatile("" ::: "memory");
+  return ((int64_t (*)(int64_t))code)(argument);
+}
+
+// Each function is translated for its first constant, and once more for all the others.
+CASE(changing_constants) {
+  static const int32_t kConstants[] = {0x1234, 0, -1, 1, INT32_MIN, INT32_MAX, 0x80, -4096, 0x12345678, 8};
+  uint8_t* code = map_fresh(NULL, 32 * kPage, kAllAccess, 0);
+  const int64_t x = -0x123456789abc;
+  for (size_t i = 0; i < sizeof kConstants / sizeof *kConstants; ++i) {
+    const int64_t k = kConstants[i];
+    int64_t cells[2] = {x, x};
+    const int64_t base = (int64_t)cells - k;
+    uint8_t* next = code;
+#define RUN(text, argument) call_with_number(next += kPage, text "\xc3", k, argument)
+    EXPECT(RUN("\xb8____", 0) == (uint32_t)k);                             // mov eax, k
+    EXPECT(RUN("\x48\xc7\xc0____", 0) == k);                               // mov rax, k
+    EXPECT(RUN("\x48\xb8________", 0) == k);                               // the same, with 64 bits
+    EXPECT(RUN("\x68____\x58", 0) == k);                                   // push k; pop rax
+    EXPECT(RUN("\x48\x97\x48\x05____", x) == x + k);                       // xchg rax, rdi; add rax, k
+    EXPECT(RUN("\x97\x2d____", x) == (uint32_t)(x - k));                   // xchg eax, edi; sub eax, k
+    EXPECT(RUN("\x48\x81\xe7____\x48\x97", x) == (x & k));                 // and rdi, k; xchg rax, rdi
+    EXPECT(RUN("\x81\xcf____\x48\x97", x) == (uint32_t)(x | k));           // or edi, k; xchg rax, rdi
+    EXPECT(RUN("\x48\x81\xf7____\x48\x97", x) == (x ^ k));                 // xor rdi, k; xchg rax, rdi
+    EXPECT(RUN("\x31\xc0\x81\xff____\x0f\x9c\xc0", 1) == (1 < k));         // cmp edi, k; setl al
+    EXPECT(RUN("\x48\x81\xff____\x48\x19\xc0", 9) == -(9 < (uint64_t)k));  // cmp rdi, k; sbb rax, rax
+    EXPECT(RUN("\x29\xc0\x48\xf7\xc7____\x0f\x98\xc0", x) == (k < 0));     // test rdi, k; sets al
+    EXPECT(RUN("\x8d\x87____", x) == (uint32_t)(x + k));                   // lea eax, [rdi + k]
+    EXPECT(RUN("\x48\x8d\x04\x7d____", x) == (2 * x) + k);                 // lea rax, [2 * rdi + k]
+    EXPECT(RUN("\x48\x8b\x87____", base) == x);                            // mov rax, [rdi + k]
+    EXPECT(RUN("\x48\x0f\xbf\x87____", base) == (int16_t)x);               // movsx rax, word [rdi + k]
+    RUN("\x48\x81\x07____", (int64_t)&cells[1]);                           // add qword [rdi], k
+    RUN("\xf0\x48\x81\xaf____\x01\x01\x01\x01", base);  // lock sub qword [rdi + k], 0x01010101
+#undef RUN
+    EXPECT(cells[0] == x - 0x01010101 && cells[1] == x + k);
+    EXPECT(call_with_number(code, "\x48\xa1________\xc3", (int64_t)&cells[i % 2], 0) ==
+           cells[i % 2]);  // mov rax, [k]
+  }
+}
+
+CASE(changing_constants_with_threads) {
+  uint8_t* code = write_return(map_fresh(NULL, kPage, kAllAccess, 0) + 3, 0);
+  pthread_t threads[2];
+  for (int i = 0; i < 2; ++i) EXPECT(pthread_create(threads + i, NULL, call_what_is_published, code) == 0);
+  for (int i = 1; i < 200; ++i) {
+    *(volatile int*)(code + 1) = i;
+    published = i;
+    EXPECT(call(code) == i);
+  }
+  entered = 1;
+  for (int i = 0; i < 2; ++i) EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
+static volatile int ticks;
+static void tick(int number) { ticks += number == SIGALRM; }
+
+// A signal may find a thread at the load of a template's literal.
+CASE(interrupted_template) {
+  // xor esi, esi; again: mov rax, k; add rsi, rax; mov rcx, k; sub rsi, rcx; cmp dword [rdi], 127; jl again
+  // xchg rax, rsi; ret
+  static const char kLoop[] =
+      "\x31\xf6\x48\xb8________\x48\x01\xc6\x48\xb9________\x48\x29\xce\x83\x3f\x7f\x7c\xe1\x48\x96\xc3";
+  signal(SIGALRM, tick);
+  EXPECT(setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL) == 0);
+  EXPECT(call_with_number(map_fresh(NULL, kPage, kAllAccess, 0), kLoop, 0x123456789abcdef1, (int64_t)&ticks) ==
+         0);
+}
+
+CASE(after_the_end_of_a_file) {
+  uint8_t* code = map_fresh(NULL, 32 * kPage, kAllAccess, 0);
+  uint8_t* start = (uint8_t*)((uintptr_t)(code + (16 * kPage)) & -(uintptr_t)(4 * kPage));
+  const int empty = memfd_create("empty", 0);
+  EXPECT(mmap(start - (4 * kPage), 4 * kPage, kAllAccess, MAP_PRIVATE | MAP_FIXED, empty, 0) != MAP_FAILED);
+  EXPECT(call(write_return(start, 7)) == 7);
+}
+
+// Views of one file overlap in part, and go in part.
+CASE(overlapping_views) {
+  enum { kPart = 4 * kPage };
+  const int file = memfd_create("code", MFD_CLOEXEC);
+  EXPECT(ftruncate(file, 4 * kPart) == 0);
+  uint8_t* code = mmap(NULL, 4 * kPart, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+  uint8_t* low = mmap(NULL, 3 * kPart, kReadWrite, MAP_SHARED, file, 0);
+  uint8_t* high = mmap(NULL, 3 * kPart, kReadWrite, MAP_SHARED, file, kPart);
+  for (int round = 0; round < 3; ++round) {
+    EXPECT(write_return(low, round) && call(code) == round);
+    EXPECT(write_return(low + (2 * kPart), round + 10) && call(code + (2 * kPart)) == round + 10);
+    EXPECT(write_return(high + kPart, round + 20) && call(code + (2 * kPart)) == round + 20);
+    EXPECT(write_return(high + (2 * kPart), round) && call(code + (3 * kPart)) == round);
+    if (round < 2) EXPECT(munmap(round == 0 ? low + kPart : code + kPart, kPart) == 0);
+  }
 }
