@@ -35,7 +35,7 @@ class Builder {
   // callers know the op and so skip most tests.
   [[gnu::always_inline]] Value emit(Op op, uint8_t size, std::array<Value, 3> args = {}, uint8_t aux = 0,
                                     uint64_t imm = 0) {
-    if (op == Op::kLoadVector || op == Op::kCompareFloat || is_vector_op(op)) note_vector_op(op, size);
+    if (op == Op::kLoadVector || op == Op::kCompareFloat || is_vector_op(op)) note_vector_op(op);
     if (!fit_signature(function_, op, aux, args)) refuse_arguments(op);
     const auto value = Value(function_.instructions.size());
     const uint8_t width = op == Op::kConstant ? std::bit_width(imm) : 64;
@@ -129,10 +129,10 @@ class Builder {
  private:
   void close_block(BlockId first, BlockId second);
   [[noreturn]] void refuse_arguments(Op op) const;
-  void note_vector_op(Op op, unsigned size) {
+  void note_vector_op(Op op) {
     function_.has_vectors = true;
     if (reads_floats(op)) function_.blocks[block_].has_floats = true;
-    if (op == Op::kLoadVector && size == kVectorBytes) function_.blocks[block_].has_whole_loads = true;
+    if (op == Op::kLoadVector) function_.blocks[block_].has_vector_loads = true;
   }
 
   Function& function_;

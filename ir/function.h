@@ -64,9 +64,9 @@ struct Block {
   Entry entry = Entry::kNone;
   FlagMask live_flags = 0;
   // What it may have. If not, the passes for these need not look.
-  bool has_floats = false;       // an op that is_float, or a CompareFloat
-  bool has_whole_loads = false;  // a LoadVector of a whole vector
-  Value last_phi = kNoValue;     // the parameters of a head, linked through their imm
+  bool has_floats = false;        // an op that is_float, or a CompareFloat
+  bool has_vector_loads = false;  // a LoadVector
+  Value last_phi = kNoValue;      // the parameters of a head, linked through their imm
 
   [[nodiscard]] bool is_head() const { return entry != Entry::kNone || predecessors > 1; }
   [[nodiscard]] bool is_reachable() const { return entry != Entry::kNone || predecessors > 0; }

@@ -14,6 +14,13 @@ using enum Opcode;
 
 Reg home(ir::Slot slot) { return slot < ir::vector_slot(0) ? gpr(slot) : vector(slot - ir::vector_slot(0)); }
 
+// No user can absorb it, and a long chain of such vectors that waited for its last user would keep all its
+// operands in registers.
+bool is_shared_step(const ir::Instruction& instruction) {
+  return instruction.uses > 1 && instruction.type == ir::Type::kVector && instruction.args[1] != kNoValue &&
+         instruction.op != Op::kShuffle && instruction.op != Op::kVectorConstant;
+}
+
 }  // namespace
 
 void Selector::run(const ir::Function& source, const Target& target, Function& out) {
@@ -61,7 +68,7 @@ void Selector::select_block(BlockId id, Inherited& inherited) {
     if (stays_in_place(instruction.op)) {
       select_in_place(s_.values.source().value_of(instruction));
       s_.begun = instruction.guest;
-    } else if (instruction.unstored) {
+    } else if (instruction.unstored || is_shared_step(instruction)) {
       defer(s_.values.source().value_of(instruction));
     }
   }

@@ -1,7 +1,7 @@
 // Every load that can fault needs the whole guest context in place, and for ymm registers that means writing
-// their upper halves to memory. A CLUSTER is a vector load with the next few moved up behind it. A fault in any
-// of them is replayed from the first, so what the instructions between them leave in the context need not be
-// stored.
+// their upper halves to memory. A CLUSTER is a stretch of a block from one load to a later one, in which the
+// stores to the context wait until the end. A fault in any of its loads is replayed from the first, so a value
+// that the guest overwrites meanwhile is never stored.
 #include <algorithm>
 #include <tuple>
 
@@ -12,158 +12,179 @@
 namespace transom::ir {
 namespace {
 
-// Each waits in a temporary register.
-constexpr size_t kMostLoads = 6;
-constexpr uint32_t kReach = 400;
+// What waits to be stored takes temporary registers.
+constexpr unsigned kMostVectors = 10;
+constexpr unsigned kMostIntegers = 3;
+// How many further loads are tried for a better end. It keeps the work linear.
+constexpr unsigned kPatience = 6;
 
-// A load to move up, and the first of its cluster.
-struct Follower {
-  uint32_t load;
-  uint32_t head;
+// Both are loads.
+struct Cluster {
+  uint32_t first;
+  uint32_t last;
 };
 
-constexpr OpSet kCanBePassed([](Op op) { return is_pure(op) || op == Op::kStoreFlags || is_float(op); });
+// A pop is better left to pair with its neighbour.
+bool is_repeatable_load(const Instruction& instruction) {
+  return has(instruction.op, kPlainAccess) && !has(instruction.op, kWrites) &&
+         Access(instruction.aux) != Access::kStack;
+}
 
-// Looks ahead from one load.
+// Looks ahead from one load. Costs are in halves of a host instruction.
 class Planner {
  public:
-  Planner(const Function& function, uint32_t head) : f_(function), head_(head) {}
+  Planner(const Function& function, uint32_t first) : f_(function), first_(Value(first)), last_(first_) {}
 
-  // Adds the loads to move up, if that saves anything. Gives the last load of the cluster.
-  uint32_t plan(uint32_t block_end, Scratch<Follower>& followers) {
-    const uint32_t first = followers.size();
-    uint32_t last = head_;
-    int saving = 0;
+  // The last load of the cluster that saves most, which is the first if none does.
+  uint32_t plan() {
+    Value best = first_;
     int best_saving = 0;
-    uint32_t best_size = first;
-    const uint32_t end = std::min(block_end, head_ + kReach);
-    for (auto value = Value(head_ + 1); value < end; value = Value(value + 1)) {
+    unsigned patience = kPatience;
+    bool is_past_instruction = false;  // of the last load, which must have no other part that can fault
+    for (auto value = Value(first_ + 1);; value = Value(value + 1)) {
       const Instruction& instruction = f_[value];
-      if (kCanBePassed.contains(instruction.op)) continue;
-      if (is_whole_load(instruction) && is_known_early(instruction.args[0])) {
-        // The halves of a ymm operand stay together.
-        const bool starts_operand = instruction.guest != f_[Value(last)].guest;
-        if (starts_operand && followers.size() - first + 2 > kMostLoads) break;
-        followers.push_back({value, head_});
-        last = value;
-      } else if (instruction.op == Op::kStoreContext) {
-        saving += saving_of(instruction, last);
-        stores_[instruction.aux] = value;
-        if (saving > best_saving) std::tie(best_saving, best_size) = std::pair(saving, followers.size());
-      } else {
-        break;
+      is_past_instruction |= instruction.is_first;
+      if (instruction.op == Op::kStoreContext) {
+        note_store(value);
+      } else if (!can_be_repeated(instruction)) {
+        if (is_past_instruction && saving_ > best_saving)
+          std::tie(best, best_saving, patience) = std::tuple(last_, saving_, kPatience);
+        if (is_past_instruction && patience-- == 0) return best;
+        if (!is_repeatable_load(instruction) || !postpone_stores()) return best;
+        last_ = value;
+        is_past_instruction = false;
       }
     }
-    followers.resize(best_size);
-    return best_size == first ? head_ : followers.back().load;
   }
 
  private:
-  // Whether it can be computed at the head.
-  [[nodiscard]] bool is_known_early(Value value) const {
-    const Instruction& instruction = f_[value];
-    if (value < head_) return true;
-    if (instruction.op == Op::kLoadContext)
-      return instruction.aux != kFlagsSlot && stores_[instruction.aux] == kNoValue;
-    return is_pure(instruction.op) &&
-           std::ranges::all_of(instruction.args, [&](Value argument) { return is_known_early(argument); });
+  [[nodiscard]] bool can_be_repeated(const Instruction& instruction) const {
+    if (instruction.op == Op::kStoreFlags) return f_[first_].live_flags == 0;
+    return is_pure(instruction.op) || is_float(instruction.op);
   }
 
-  // In host instructions.
-  [[nodiscard]] int saving_of(const Instruction& store, uint32_t last_load) const {
-    const bool has_home = store.aux < kFirstStateSlot;
-    const Value source = store.args[0];
-    // A load that could have gone straight to its home will need a move. One of a pair needs that anyway.
-    const bool needs_move = has_home && source == last_load && source != head_;
-    const Value earlier = stores_[store.aux];
-    if (earlier == kNoValue || earlier > last_load) return needs_move ? -1 : 0;
-    const Op lost = f_[f_[earlier].args[0]].op;
-    const int spared = !has_home ? (lost != Op::kVectorConstant ? 1 : 0) : lost == Op::kShuffle ? 2 : 0;
-    return spared - (needs_move ? 1 : 0);
+  [[nodiscard]] const Instruction& source_of(Value store) const { return f_[f_[store].args[0]]; }
+  [[nodiscard]] bool is_copy(Value store) const {
+    const Op op = source_of(store).op;
+    return op == Op::kLoadContext || op == Op::kConstant || op == Op::kVectorConstant;
+  }
+
+  // A result that could have been made in its home may need a move.
+  [[nodiscard]] int cost_of_waiting(Value store) const {
+    return f_[store].aux >= kFirstStateSlot || is_copy(store) ? 0 : 2;
+  }
+
+  [[nodiscard]] int cost_of_storing(Value store) const {
+    if (f_[store].aux >= kFirstStateSlot) return source_of(store).op == Op::kVectorConstant ? 1 : 2;
+    // A shuffle often melts into its user.
+    return is_copy(store) || source_of(store).op == Op::kShuffle ? 2 : 0;
+  }
+
+  void note_store(Value store) {
+    const Value earlier = std::exchange(stores_[f_[store].aux], store);
+    if (earlier != kNoValue && earlier < last_) saving_ += cost_of_waiting(earlier) + cost_of_storing(earlier);
+  }
+
+  // Past another load. False if too many would wait.
+  bool postpone_stores() {
+    unsigned vectors = 0;
+    unsigned integers = 0;
+    for (const Value store : stores_) {
+      if (store == kNoValue) continue;
+      if (store > last_) saving_ -= cost_of_waiting(store);
+      if (!is_copy(store)) ++(source_of(store).type == Type::kVector ? vectors : integers);
+    }
+    return vectors <= kMostVectors && integers <= kMostIntegers;
   }
 
   const Function& f_;
-  uint32_t head_;
-  std::array<Value, kSlots> stores_ = {};
+  Value first_;
+  Value last_;
+  int saving_ = 0;                         // if the cluster ends at last_
+  std::array<Value, kSlots> stores_ = {};  // the latest to each slot
 };
 
-class Mover {
+class Rewriter {
  public:
-  explicit Mover(Function& function) : code_(function), moved_(code_.old.size()) {}
+  explicit Rewriter(Function& function) : code_(function) {}
 
-  void run(std::span<const Follower> followers) {
-    Scratch<BlockId> ids;
-    for (const BlockId id : code_.f.layout) ids.push_back(id);
+  void run(std::span<const Cluster> clusters) {
+    Scratch<BlockId> ids(code_.f.layout.begin(), code_.f.layout.end());
     std::ranges::sort(ids, {}, [&](BlockId id) { return code_.f.blocks[id].begin; });
     for (const BlockId id : ids) {
       const Block block = code_.f.blocks[id];
       for (uint32_t index = block.begin; index < block.end; ++index) {
-        if (!moved_[index]) code_.copy(index);
-        if (!followers.empty() && followers.front().head == index) followers = gather(followers);
+        code_.copy(index);
+        if (clusters.empty() || clusters.front().first != index) continue;
+        copy_rest(clusters.front());
+        index = clusters.front().last;
+        clusters = clusters.subspan(1);
       }
       code_.close(id);
     }
   }
 
  private:
-  // Takes the first cluster, and gives the rest.
-  std::span<const Follower> gather(std::span<const Follower> followers) {
-    Scratch<Value> loads;
-    loads.push_back(code_.end_before(1));
-    const uint32_t head = followers.front().head;
-    for (; !followers.empty() && followers.front().head == head; followers = followers.subspan(1)) {
-      const uint32_t follower = followers.front().load;
-      const Instruction& address = code_.old[code_.old[follower].args[0]];
-      const auto twin = std::ranges::find_if(loads, [&](Value load) {
-        const Instruction& other = code_.f[code_.f[load].args[0]];
-        return has(address.op, kLiteral) && other.op == address.op && other.imm == address.imm;
-      });
-      // Another thread could tell if a repeated load kept its value from before the loads in between.
-      if (twin != loads.end() && !code_.f.is_ordered) {
-        code_.place(follower, *twin);
-        moved_[follower] = true;
-      } else {
-        move_up(follower, head);
-        loads.push_back(code_.end_before(1));
-      }
-    }
-    return followers;
+  // An earlier load of the same constant, or kNoValue. In ordered code another thread could tell.
+  [[nodiscard]] Value twin_of(const Instruction& load, std::span<const Value> earlier) const {
+    const Instruction& address = code_.old[load.args[0]];
+    if (code_.f.is_ordered || !has(address.op, kLiteral)) return kNoValue;
+    const auto twin = std::ranges::find_if(earlier, [&](Value value) {
+      const Instruction& other = code_.f[value];
+      const Instruction& other_address = code_.f[other.args[0]];
+      return other.op == load.op && other.size == load.size && other.imm == load.imm &&
+             other_address.op == address.op && other_address.imm == address.imm;
+    });
+    return twin != earlier.end() ? *twin : kNoValue;
   }
 
-  // With what it depends on.
-  void move_up(uint32_t index, uint32_t head) {
-    if (index <= head || moved_[index]) return;
-    for (const Value argument : code_.old[index].args) move_up(argument, head);
-    moved_[index] = true;
-    Instruction& moved = code_.copy(index);
-    moved.replay = is_whole_load(moved) && (moved.guest != code_.old[head].guest || moved.replay);
-    moved.guest = code_.old[head].guest;
-    moved.live_flags = code_.old[head].live_flags;
-    moved.is_first = false;
+  void copy_rest(Cluster cluster) {
+    constexpr size_t kRememberedLoads = 6;
+    const Instruction& first = code_.old[cluster.first];
+    Scratch<Value> loads = {code_.end_before(1)};
+    Scratch<Instruction> stores;
+    std::array<Value, kSlots> waiting = {};
+    for (uint32_t index = cluster.first + 1; index <= cluster.last; ++index) {
+      const Instruction& old = code_.old[index];
+      const bool is_load = is_repeatable_load(old);
+      const size_t remembered = std::min(loads.size(), kRememberedLoads);
+      const Value known = is_load ? twin_of(old, {&*(loads.end() - remembered), remembered})
+                          : old.op == Op::kLoadContext ? waiting[old.aux]
+                                                       : kNoValue;
+      if (known != kNoValue) {
+        code_.place(index, known);
+        continue;
+      }
+      Instruction& copy = old.op == Op::kStoreContext ? code_.copy_to(stores, index) : code_.copy(index);
+      if (old.op == Op::kStoreContext) waiting[old.aux] = copy.args[0];
+      if (is_load) loads.push_back(code_.end_before(1));
+      copy.replay |= is_load && old.guest != first.guest;
+      copy.live_flags = first.live_flags | (is_load ? 0 : old.live_flags);
+      copy.guest = first.guest;
+      copy.is_first = false;
+    }
+    code_.append_stores({stores.data(), stores.size()});
   }
 
   Copier code_;
-  Scratch<bool> moved_;
 };
 
 }  // namespace
 
 void cluster_loads(Function& function) {
   if (!function.may_replay || !function.has_vectors) return;
-  Scratch<Follower> followers;
+  Scratch<Cluster> clusters;
   for (const BlockId id : function.layout) {
     const Block& block = function.blocks[id];
-    if (!block.has_whole_loads) continue;
-    // The last has nothing to gather.
-    uint32_t last = block.end - 1;
-    while (last > block.begin && !is_whole_load(function.instructions[last])) --last;
-    for (uint32_t index = block.begin; index < last; ++index) {
-      if (is_whole_load(function.instructions[index]))
-        index = Planner(function, index).plan(block.end, followers);
+    if (!block.has_vector_loads) continue;
+    for (uint32_t index = block.begin; index < block.end; ++index) {
+      if (!is_repeatable_load(function.instructions[index])) continue;
+      const uint32_t last = Planner(function, index).plan();
+      if (last != index) clusters.push_back({std::exchange(index, last), last});
     }
   }
-  std::ranges::sort(followers, {}, &Follower::load);
-  if (!followers.empty()) Mover(function).run(followers);
+  std::ranges::sort(clusters, {}, &Cluster::first);
+  if (!clusters.empty()) Rewriter(function).run({clusters.data(), clusters.size()});
 }
 
 }  // namespace transom::ir

@@ -1,6 +1,7 @@
 // For the passes that insert instructions, and so cannot work in place. They run before there are any phis.
 #pragma once
 
+#include <bit>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,23 @@ class Copier {
     return copied;
   }
   [[nodiscard]] Value place_of(Value value) const { return places_[value]; }
+
+  // Appends stores to the context that had to wait. Those to memory go by slot, so that they can be paired.
+  void append_stores(std::span<const Instruction> stores) {
+    uint64_t in_memory = 0;
+    for (const Instruction& store : stores) {
+      if (store.op == Op::kStoreContext && store.aux >= kFirstStateSlot) {
+        in_memory |= uint64_t{1} << store.aux;
+      } else {
+        append(store);
+      }
+    }
+    for (; in_memory != 0; in_memory &= in_memory - 1) {
+      for (const Instruction& store : stores) {
+        if (store.aux == std::countr_zero(in_memory) && store.op == Op::kStoreContext) append(store);
+      }
+    }
+  }
 
   // Gives a block all that was appended since the last one.
   void close(BlockId id) {

@@ -94,23 +94,6 @@ Value FloatRun::check_for_nans() {
   return exact;
 }
 
-void FloatRun::commit() {
-  uint64_t in_memory = 0;
-  for (const Instruction& store : stores_) {
-    if (store.op == Op::kStoreContext && store.aux >= kFirstStateSlot) {
-      in_memory |= uint64_t{1} << store.aux;
-    } else {
-      code_.append(store);
-    }
-  }
-  // In order, upper halves can be stored in pairs.
-  for (; in_memory != 0; in_memory &= in_memory - 1) {
-    for (const Instruction& store : stores_) {
-      if (store.aux == std::countr_zero(in_memory) && store.op == Op::kStoreContext) code_.append(store);
-    }
-  }
-}
-
 Value FloatRun::emit(Op op, unsigned size, std::array<Value, 3> args) {
   return code_.append(Instruction{
       .op = op, .size = static_cast<uint8_t>(size), .args = args, .guest = code_.old[start_].guest});

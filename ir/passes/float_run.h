@@ -48,7 +48,7 @@ class FloatRun {
   // Appends what is true if no result is a NaN, or gives kNoValue if there is no need to ask.
   Value check_for_nans();
   // Appends the stores to the context. Later passes drop those that others overwrite.
-  void commit();
+  void commit() { code_.append_stores({stores_.data(), stores_.size()}); }
 
  private:
   // Whether a value depends on unchecked arithmetic: not at all, as lanes of 4 or 8 bytes that are right unless

@@ -33,7 +33,7 @@ void merge_skips(Function& function) {
       block.end = join.end;
       block.successors = join.successors;
       block.has_floats |= join.has_floats;
-      block.has_whole_loads |= join.has_whole_loads;
+      block.has_vector_loads |= join.has_vector_loads;
       skipped.predecessors = join.predecessors = 0;
       has_merged = true;
     }

@@ -25,7 +25,7 @@ void find_lane_accesses(Function& function);
 // host's results are not x86's.
 void speculate_floats(Function& function);
 
-// Moves vector loads up to an earlier one, where that lets stores to the context between them die.
+// In vector code, puts off the stores to the context until after later loads, where that lets some of them die.
 void cluster_loads(Function& function);
 
 // Replaces each LoadContext by the value last stored, or by a Phi.

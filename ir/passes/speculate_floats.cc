@@ -125,7 +125,7 @@ class Speculator {
     f_.blocks.push_back({.predecessors = predecessors,
                          .guest = guest,
                          .has_floats = whole_.has_floats,
-                         .has_whole_loads = whole_.has_whole_loads});
+                         .has_vector_loads = whole_.has_vector_loads});
     return f_.blocks.size() - 1;
   }
 

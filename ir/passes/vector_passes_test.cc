@@ -60,10 +60,20 @@ TEST_CASE_FIXTURE(VectorCode, "clustered loads spare the stores of an upper half
   CHECK(bool{all(Op::kLoadVector).back().replay});
 }
 
-TEST_CASE_FIXTURE(VectorCode, "a load stays below what it may depend on") {
+TEST_CASE_FIXTURE(VectorCode, "a register that changes within a cluster is stored after its last load") {
   update(upper_slot(0), Op::kVAdd, 0);
-  SUBCASE("a store") { store_to_memory(); }
-  SUBCASE("a change of its address") { advance_pointer(); }
+  advance_pointer();
+  for (int i = 0; i < 3; ++i) update(upper_slot(0), Op::kVAdd, 16 * i);
+  optimise();
+  const auto code = function.code_of(0);
+  const auto first_store = std::ranges::find(code, Op::kStoreContext, &Instruction::op);
+  CHECK(std::ranges::count(code.begin(), first_store, Op::kLoadVector, &Instruction::op) == 4);
+  CHECK(all(Op::kStoreContext).size() == 2);
+}
+
+TEST_CASE_FIXTURE(VectorCode, "a cluster never has a store to memory") {
+  update(upper_slot(0), Op::kVAdd, 0);
+  store_to_memory();
   update(upper_slot(0), Op::kVAdd, 16);
   optimise();
   CHECK(all(Op::kLoadVector).back().guest == 2);
