@@ -10,6 +10,7 @@ static const char* fault = "";
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int count;
 static int added;
+static volatile int lingers = 1;  // until a debugger clears it
 
 static int has(const char* name) { return strcmp(fault, name) == 0; }
 
@@ -45,5 +46,8 @@ int main(int word_count, char** words) {
   add();
   use_blocks();
   if (has("crash")) abort();
+  if (has("linger") && write(STDOUT_FILENO, "ready\n", 6) > 0) {
+    while (lingers) usleep(100000);
+  }
   return (has("wrap") ? INT_MAX : 0) + count == 2 ? 0 : 3;
 }
