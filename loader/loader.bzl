@@ -61,9 +61,10 @@ def loader_binary(name, deps, **kwargs):
             "-static-pie",
             "-nostdlib",
             "-Wl,--gc-sections,--sort-section=name,-z,norelro,-z,text",
+            "-Wl,-T,$(location //loader:launch_order.ld)",
             "-lgcc",
         ],
         target_compatible_with = AARCH64_ONLY,
-        deps = ["//loader/main"] + deps,
+        deps = ["//loader:launch_order.ld", "//loader/main"] + deps,
         **kwargs
     )

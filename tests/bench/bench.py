@@ -16,6 +16,7 @@ from pathlib import Path
 import container_cost
 import cycles
 import kernel_cost
+import launch_order
 import tables
 import translator_cost
 import wine
@@ -24,7 +25,7 @@ from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workl
                       native, transom, x86)
 from workbench import ON_ARM, PACKAGES, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
-SURVEYS = {"translator": translator_cost.measure, "kernel": kernel_cost.measure,
+SURVEYS = {"launch-order": launch_order.measure, "translator": translator_cost.measure, "kernel": kernel_cost.measure,
            "containers": container_cost.measure, "containers-qemu": container_cost.measure_qemu}
 
 

@@ -1,12 +1,14 @@
 // Reads a trace.
 //   report totals TRACE            prints the counts as JSON
 //   report profile TRACE BLOCKS    prints where they came from, and the code of the hottest BLOCKS blocks
+//   report offsets TRACE NAME      prints where each block that ran lies in the file of that name
 //   report windows TRACE           writes the words of the full windows
 //   report reset TRACE
 #include <aarch64/disasm-aarch64.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <tuple>
 
@@ -51,6 +53,13 @@ void print_totals(Trace& trace) {
                events.wrong_targets, events.wrong_returns);
   }
   std::puts("}");
+}
+
+void print_offsets(Trace& trace, std::string_view name) {
+  for (const Block* block : executed_blocks(trace)) {
+    if (std::filesystem::path(trace.files[block->file].data()).filename() == name)
+      fmt::print("{}\n", block->offset);
+  }
 }
 
 void write_windows(FrontEndRecord& record) {
@@ -176,12 +185,14 @@ int main(int argc, char** argv) {
     print_totals(*trace);
   } else if (trace && words[1] == "profile" && argc == 4) {
     Profile(*trace).print(std::stoul(words[3]));
+  } else if (trace && words[1] == "offsets" && argc == 4) {
+    print_offsets(*trace, words[3]);
   } else if (trace && words[1] == "windows") {
     write_windows(trace->front_end);
   } else if (trace && words[1] == "reset") {
     reset(*trace);
   } else {
-    std::fputs("Usage: report totals|profile|windows|reset TRACE [BLOCKS]\n", stderr);
+    std::fputs("Usage: report totals|profile|offsets|windows|reset TRACE [BLOCKS|NAME]\n", stderr);
     return 2;
   }
 }

@@ -1,0 +1,1 @@
+SECTIONS { .rodata : { *(.rodata .rodata.*) } .text.launch : { *(.text) } } INSERT BEFORE .init;
