@@ -255,7 +255,7 @@ class MemorySelector {
   // See "A GUESS" in loader/abi/unit.h.
   Reg differs() {
     const Reg expected = s_.values.use(i_.args[1]);
-    Inst load = {.opcode = kLdr, .d = gpr(abi::kScratch1)};
+    Inst load = {.opcode = kLdr, .size = i_.size, .d = gpr(abi::kScratch1)};
     if (s_.code.target().ordered() && !s_.code.target().hardware_tso()) {
       load.opcode = s_.code.target().has(FeatureLevel::kV82) ? kLdapr : kLdar;
       load.order = Order::kAcquire;

@@ -4,6 +4,7 @@
 
 #include "daemon/opdispatcher/lift.h"
 #include "loader/abi/registers.h"
+#include "loader/abi/segments.h"
 
 namespace transom::opdispatcher {
 namespace {
@@ -77,11 +78,20 @@ const Leaf* Callees::leaf_at(uint64_t address) {
 
 std::optional<BoundSlot> Callees::slot_of(const frontend::Instruction& transfer) const {
   const frontend::Operand& source = transfer.operands[0];
-  if (!source.rip_relative || source.size != 8 || transfer.address_size != 8 ||
+  // 32-bit code counts from zero, or from a register that most likely holds the GOT's address.
+  const bool may_be_slot =
+      transfer.word_size() == 8
+          ? source.rip_relative
+          : source.is_memory() && source.index == frontend::kNoRegister && source.number != abi::kRsp;
+  if (!may_be_slot || source.size != transfer.word_size() || transfer.address_size != source.size ||
       transfer.segment != frontend::SegmentBase::kNone)
     return std::nullopt;
-  const std::optional<uint64_t> target = reader_.likely_pointer_at(source.value);
-  return target ? std::optional(BoundSlot{static_cast<uint64_t>(source.value), *target}) : std::nullopt;
+  const bool is_from_table = !source.rip_relative && source.number != frontend::kNoRegister;
+  // Where the sum should wrap, the guess must fail: see loader/abi/segments.h.
+  if (is_from_table && source.value >= static_cast<int64_t>(abi::kWrapGuard)) return std::nullopt;
+  const std::optional<uint64_t> target =
+      reader_.likely_pointer_at(source.value + (is_from_table ? reader_.global_offset_table() : 0));
+  return target ? std::optional(BoundSlot{source, *target}) : std::nullopt;
 }
 
 std::optional<BoundSlot> Callees::slot_of_stub(uint64_t address) {

@@ -19,7 +19,7 @@ struct Leaf {
 
 // A word of the GOT that most likely holds the address of one of the module's own functions.
 struct BoundSlot {
-  uint64_t address;
+  frontend::Operand place;
   uint64_t target;
 };
 

@@ -216,9 +216,9 @@ class Lifter {
     const BlockId right = d_.new_block();
     wrong_guesses_.push_back({d_.new_block(), &block});
     d_.begin(instruction);
-    const Value address = d_.guest_address(slot->address);
-    d_.branch(d_.emit(Op::kDiffers, 8, {address, d_.guest_address(slot->target)}), wrong_guesses_.back().id,
-              right);
+    const Value address = address_of(*slot);
+    d_.branch(d_.emit(Op::kDiffers, d_.word_size(), {address, d_.guest_address(slot->target)}),
+              wrong_guesses_.back().id, right);
     begin_block(right, instruction);
     if (!calls) {
       leave(Op::kExit, slot->target);
@@ -228,6 +228,13 @@ class Lifter {
       call_directly(instruction, slot->target, return_site(block));
     }
     return true;
+  }
+
+  Value address_of(const BoundSlot& slot) {
+    const Operand& place = slot.place;
+    if (place.rip_relative) return d_.guest_address(place.value);
+    return place.number == frontend::kNoRegister ? d_.constant(static_cast<uint32_t>(place.value))
+                                                 : d_.offset(d_.gpr(place.number), place.value);
   }
 
   void fill_wrong_guess(BlockId id, const GuestBlock& block) {

@@ -21,8 +21,8 @@ import tables
 import translator_cost
 import wine
 from printers import COUNTERS, CyclePrinter, Printer
-from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, install_transom, live_peers,
-                      native, transom, x86)
+from subjects import (COUNTED_WHOLE, LEVELS, THIS_MACHINE, Subject, Trial, Workload, i386_subjects, install_transom,
+                      live_peers, native, transom, x86)
 from workbench import ON_ARM, PACKAGES, WORKLOADS, Counts, Failed, Results, Unfinished, Workbench, programs_of
 
 SURVEYS = {"launch-order": launch_order.measure, "translator": translator_cost.measure, "kernel": kernel_cost.measure,
@@ -33,6 +33,8 @@ def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace)
     """The one that the others are compared with comes first."""
     if args.native:
         return [native(args.native)]
+    if workload.is_32_bit:
+        return i386_subjects(bench, programs_of(workload.kind, "i386"), args.live)
     is_unpacked = args.time or workload.words(1)[0] in PACKAGES["unpacked"].split()
     guests = programs_of(workload.kind, "amd64") if is_unpacked else THIS_MACHINE
     if args.translator:

@@ -30,23 +30,30 @@ CodeFile::CodeFile(const std::string& path)
   }
 }
 
+template <typename Ehdr, typename Phdr>
+void CodeFile::read_segments() {
+  const auto* header = reinterpret_cast<const Ehdr*>(elf_.data());
+  for (const Phdr& each : std::span(reinterpret_cast<const Phdr*>(&elf_[header->e_phoff]), header->e_phnum)) {
+    if (each.p_type == PT_LOAD) segments_.push_back({each.p_offset, each.p_vaddr, each.p_filesz});
+  }
+}
+
 void CodeFile::read_elf(const std::string& path) {
   elf_ = test::read_file(path);
   if (!elf_.starts_with(ELFMAG)) return;  // the module of an image may be a PE file
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(elf_.data());
-  for (const Elf64_Phdr& each :
-       std::span(reinterpret_cast<const Elf64_Phdr*>(&elf_[header->e_phoff]), header->e_phnum)) {
-    if (each.p_type == PT_LOAD) segments_.push_back({each.p_offset, each.p_vaddr, each.p_filesz});
-  }
+  const bool is_32_bit = elf_.at(EI_CLASS) == ELFCLASS32;
+  mode_ = is_32_bit ? abi::Mode::k32 : abi::Mode::k64;
+  is_32_bit ? read_segments<Elf32_Ehdr, Elf32_Phdr>() : read_segments<Elf64_Ehdr, Elf64_Phdr>();
+  const size_t column = is_32_bit ? 9 : 17;
   for (const char* table : {"--dynamic", "--no-sort"}) {
     std::istringstream lines(test::run_natively({{"/usr/bin/nm", "--defined-only", "-CS", table, path}}).out);
     for (std::string line; std::getline(lines, line);) {
       // "ADDRESS SIZE T name", or "ADDRESS T name" for a label of assembly code.
-      if (line.find_first_not_of("0123456789abcdef") != 16) continue;  // a plugin's complaint
-      const bool has_size = line[18] != ' ';
-      const std::string name = line.substr(has_size ? 36 : 19);
+      if (line.find_first_not_of("0123456789abcdef") != column - 1) continue;  // a plugin's complaint
+      const bool has_size = line[column + 1] != ' ';
+      const std::string name = line.substr((has_size ? 2 * column : column) + 2);
       const uint64_t address = std::stoull(line, nullptr, 16);
-      const uint64_t end = has_size ? address + std::stoull(line.substr(17), nullptr, 16) : UINT64_MAX;
+      const uint64_t end = has_size ? address + std::stoull(line.substr(column), nullptr, 16) : UINT64_MAX;
       if (name.starts_with('$')) continue;  // AArch64's marks of code and data
       symbols_.try_emplace(address, end, name.substr(0, 140));
     }

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "loader/abi/variant.h"
+
 namespace transom::bench {
 
 class CodeFile {
@@ -15,6 +17,7 @@ class CodeFile {
   explicit CodeFile(const std::string& path);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] abi::Mode mode() const { return mode_; }
   // For an image, the guest's function.
   [[nodiscard]] std::string function_at(uint64_t offset) const;
   // The address of the guest instruction before which `offset` is a state point.
@@ -33,8 +36,11 @@ class CodeFile {
   };
 
   void read_elf(const std::string& path);
+  template <typename Ehdr, typename Phdr>
+  void read_segments();
 
   std::string name_;
+  abi::Mode mode_ = abi::Mode::k64;
   std::string image_;
   std::string elf_;  // the file itself, or the image's module
   std::vector<Segment> segments_;

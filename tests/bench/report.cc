@@ -155,7 +155,8 @@ class Profile {
           end = file.state_point(at);
         guest = fmt::format("{:x}:", *begin);
         uint64_t address = *begin;
-        while (const auto instruction = isa::Instruction::decode(file.guest_code(address), address)) {
+        while (const auto instruction =
+                   isa::Instruction::decode(file.guest_code(address), address, file.mode())) {
           guest += ' ' + instruction->text() + ';';
           address += instruction->length;
           if (instruction->is_branch() || address >= end.value_or(0) || address > *begin + kLongestStretch)

@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import wine
 from workbench import ENVIRONMENT, ON_ARM, POOL_SETTINGS, ROOT, Counts, Failed, Workbench, debian_tree
 
-COUNTED_WHOLE = ("launch", "unusual", "prewarmed", "hosted")
+COUNTED_WHOLE = ("launch", "unusual", "prewarmed", "hosted", "i386-launch")
 LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
 THIS_MACHINE = Path("/")
 
@@ -24,9 +24,13 @@ class Workload:
     template: str
 
     @property
+    def is_32_bit(self) -> bool:
+        return self.kind.startswith("i386")
+
+    @property
     def baseline(self) -> str:
         """The subject that the others are compared with."""
-        return "x86" if self.kind in ("cliffs", "managed", "hosted") else "native"
+        return "x86" if self.kind in ("cliffs", "managed", "hosted") or self.is_32_bit else "native"
 
     @property
     def needs_wine(self) -> bool:
@@ -43,10 +47,11 @@ class Subject:
     translator: list[str] = field(default_factory=list)  # none for native programs
     settings: dict[str, str] = field(default_factory=dict)
     is_for_arm: bool = True
+    guest_processor: str = "x86_64"
 
     @property
     def processor(self) -> str:
-        return "x86_64" if self.translator else "aarch64"
+        return self.guest_processor if self.translator else "aarch64"
 
     def command(self, words: list[str]) -> list[str]:
         return [*self.translator, find_program(words[0], self.root), *words[1:]]
@@ -87,8 +92,26 @@ def x86(root: Path) -> Subject:
                    {"DOTNET_EnableWriteXorExecute": "0"}, is_for_arm=False)
 
 
+def qemu_i386(name: str, tree: Path, root: Path) -> Subject:
+    """That of `tree`, on the programs in `root`."""
+    return Subject(name, root, [str(tree / "usr/bin/qemu-i386"), "-cpu", "max", "-L", str(root)],
+                   is_for_arm=tree != THIS_MACHINE, guest_processor="i686")
+
+
+def i386_subjects(bench: Workbench, root: Path, live: bool) -> list[Subject]:
+    subjects = [qemu_i386("x86", THIS_MACHINE, root), replace(transom(bench, root), guest_processor="i686")]
+    if live:
+        subjects.append(replace(qemu_i386("qemu-trixie", peers_tree(), root),
+                                settings={"QEMU_UNSET_ENV": "QEMU_PLUGIN"}))
+    return subjects
+
+
+def peers_tree() -> Path:
+    return debian_tree("trixie", "arm64", "box64", "qemu-user", "libcrypt1", "libselinux1", "libtinfo6", "zlib1g")
+
+
 def live_peers() -> list[Subject]:
-    tree = debian_tree("trixie", "arm64", "box64", "qemu-user", "libcrypt1", "libselinux1", "libtinfo6", "zlib1g")
+    tree = peers_tree()
     # box64 uses trixie's libraries, and unless it is told of the processor it starts a shell to ask.
     return [Subject("box64-trixie", THIS_MACHINE, [str(tree / "usr/bin/box64")],
                     {"QEMU_LD_PREFIX": str(tree), "BOX64_NOBANNER": "1", "BOX64_CPUNAME": "Arm",
@@ -122,9 +145,15 @@ class Trial:
             self.bench.make(self.subject.processor, self.subject.root, self.workload.words(size))
         if self.subject.translator and self.subject.is_for_arm and not ON_ARM:
             for size in self.sizes:
-                program, *arguments = self.workload.words(size)
-                self.expected[size] = self.bench.output_of([find_program(program, THIS_MACHINE), *arguments],
+                self.expected[size] = self.bench.output_of(self.reference(size), self.subject.processor,
                                                            settings=self.workload_settings)
+
+    def reference(self, size: int) -> list[str]:
+        """What gives the right output. This machine need not have 32-bit libraries."""
+        words = self.workload.words(size)
+        if self.workload.is_32_bit:
+            return qemu_i386("x86", THIS_MACHINE, self.subject.root).command(words)
+        return [find_program(words[0], THIS_MACHINE), *words[1:]]
 
     def command(self, size: int) -> list[str]:
         command = self.subject.command(self.workload.words(size))

@@ -102,6 +102,18 @@ def runtimes(results: Results) -> Table:
         for row in WORKLOADS["hosted"] | WORKLOADS["managed"] if row in ours and row in guests]
 
 
+def i386(results: Results) -> Table:
+    def cell(row: str, subject: str, baseline: str, its_row: str) -> str:
+        counts, base = results.get(subject, {}).get(row), results.get(baseline, {}).get(its_row)
+        return times(counts["instructions"] / base["instructions"]) if counts and base else ""
+
+    return [["Workload", "Instructions", "For each x86 one", "qemu-user", "× the 64-bit launch"]] + [
+        [f"`{row}`", millions(results["transom"][row]["instructions"]), cell(row, "transom", "x86", row),
+         cell(row, "qemu-trixie", "x86", row),
+         cell(row, "transom", "transom", row.removesuffix("-32")) if kind == "i386-launch" else ""]
+        for kind in ("i386", "i386-launch") for row in WORKLOADS[kind] if row in results.get("transom", {})]
+
+
 def first_runs(results: Results) -> Table:
     peers = ("fex", "box64-nocache")
     return [["Workload", "Transom", *(f"`{peer}`" for peer in peers)]] + [
@@ -196,7 +208,7 @@ def memory(results: Results) -> Table:
 TABLES: dict[str, Callable[[Results], Table]] = {
     maker.__name__: maker
     for maker in (ordering, first_runs, live, containers, translator, images, kernel, whole_machine, system_calls,
-                  memory, modelled_cycles, cliffs, runtimes)
+                  memory, modelled_cycles, cliffs, runtimes, i386)
 }
 
 
@@ -215,6 +227,6 @@ def record(fresh: Results) -> None:
         f" {json.dumps(subject)}: {{\n" + ",\n".join(f"  {json.dumps(row)}: {json.dumps(counts)}"
                                                      for row, counts in rows.items()) + "\n }"
         for subject, rows in results.items()) + "\n}\n")
-    PAGE.write_text(re.sub(r"(<!-- table: ([a-z_ ]+) -->\n)(\n(\|.*\n)+)?",
+    PAGE.write_text(re.sub(r"(<!-- table: ([a-z0-9_ ]+) -->\n)(\n(\|.*\n)+)?",
                            lambda match: match[1] + markdown(match[2], results), PAGE.read_text()))
     chart.draw(PEERS | {"transom": results.get("transom", {})})

@@ -101,7 +101,7 @@ class Workbench:
         self.plugin = f"{plugin},trace={self.scratch}/trace" + ",front_end=on" * self.models_front_end
 
     def folder_for(self, processor: str) -> Path:
-        """Where the workloads run that are built for x86_64 or aarch64."""
+        """Where the workloads run that are built for x86_64, i686 or aarch64."""
         folder = self.scratch / processor
         if not folder.exists():
             for inputs in (generated_inputs(), HERE / "inputs"):

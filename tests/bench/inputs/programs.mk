@@ -1,5 +1,5 @@
-# The workloads that are built from source, for ARCH: x86_64 or aarch64. ROOT holds that architecture's programs,
-# and DOTNET an SDK.
+# The workloads that are built from source, for ARCH: x86_64, i686 or aarch64. ROOT holds that architecture's
+# programs, and DOTNET an SDK.
 CC = $(ARCH)-linux-gnu-gcc-12
 CXX = $(ARCH)-linux-gnu-g++-12
 LIBRARIES = $(ROOT)/usr/lib/$(ARCH)-linux-gnu
@@ -20,6 +20,8 @@ numerics-avx2: numerics.c
 	$(CC) -O3 -ffp-contract=fast -fno-math-errno $(WIDE) $< -o $@ -lm
 numerics-x87: numerics.c
 	$(CC) -O2 -fno-tree-vectorize -fno-math-errno $(X87) $< -o $@ -lm
+numerics-pc%: numerics.c
+	$(CC) -O2 -fno-math-errno -mpc$* $< -o $@ -lm
 loops-sse2: loops.c
 	$(CC) -O3 -fno-math-errno $< -o $@ -lm
 loops-avx2: loops.c
