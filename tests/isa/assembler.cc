@@ -89,8 +89,10 @@ static ZydisEncoderOperand from_rip() {
 
 void Assembler::load_address(int number, Label label) { emit(MNEMONIC(LEA), {reg(number), from_rip()}, label); }
 
-void Assembler::branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected) {
-  emit(mnemonic, {from_rip()}, slots_.emplace_back(table({target}, false), expected).first);
+void Assembler::branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected, int base) {
+  const Label slot = slots_.emplace_back(table({target}, false), expected).first;
+  emit(mnemonic, {base < 0 ? from_rip() : mem(base, kPlaceholder)}, slot);
+  if (base >= 0) fixups_.back().absolute_origin = kGlobalOffsetTable;
 }
 
 Assembler::Label Assembler::table(const std::vector<Label>& targets, bool is_relative) {
@@ -123,7 +125,7 @@ void Assembler::link(Snippet& snippet) const {
         fixup.field.section == 0 ? snippet.data : Bytes(snippet.code).subspan(starts[fixup.field.section]);
     const Bytes field = section.subspan(fixup.field.offset, fixup.size);
     const uint64_t target = fixup.target ? address_of(labels_[static_cast<size_t>(*fixup.target)]) : get(field);
-    put(field, target - (fixup.origin ? address_of(*fixup.origin) : 0));
+    put(field, target - (fixup.origin ? address_of(*fixup.origin) : fixup.absolute_origin));
   }
   for (const auto& [slot, expected] : slots_) {
     snippet.slots.emplace_back(address_of(labels_[static_cast<size_t>(slot)]),

@@ -39,8 +39,9 @@ class Assembler {
   // Of addresses, or of four-byte distances from the table.
   Label table(const std::vector<Label>& targets, bool is_relative);
 
-  // Calls or jumps through a word of the GOT that holds `target`. Its relocation names `expected`.
-  void branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected);
+  // Calls or jumps through a word of the GOT that holds `target`. Its relocation names `expected`. In 32-bit
+  // mode it may count from a `base` register, which holds kGlobalOffsetTable.
+  void branch_through_slot(ZydisMnemonic mnemonic, Label target, Label expected, int base = -1);
 
   // What `write` emits goes after the code that is now being written.
   void out_of_line(const auto& write) {
@@ -65,6 +66,7 @@ class Assembler {
     size_t size;
     std::optional<Label> target;     // or else the field holds the address
     std::optional<Position> origin;  // what a relative field counts from
+    uint64_t absolute_origin = 0;
   };
 
   [[nodiscard]] Position here(size_t ahead = 0) const { return {current_, sections_[current_].size() + ahead}; }

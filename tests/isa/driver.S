@@ -115,6 +115,25 @@ _start:
   mov rax, [rsp + 16]
   mov al, [rax]
   mov [mode], al
+  unless_mode MODE_I386, 2f
+  mov rdi, [rsp + 24]
+  xor esi, esi
+  system_call __NR_open
+  mov r8d, eax
+  mov edi, eax
+  mov edx, 2  // SEEK_END
+  system_call __NR_lseek
+  mov edi, SNIPPET_BASE
+  mov r9d, SNIPPET_BASE - TEXT_BASE
+  sub eax, r9d
+  mov esi, eax
+  mov edx, 5  // PROT_READ | PROT_EXEC
+  unless_mode MODE_WRITABLE, 1f
+  mov edx, 7
+1:
+  mov r10d, 0x12  // MAP_PRIVATE | MAP_FIXED
+  system_call __NR_mmap
+2:
   unless_mode MODE_ORDERED, 1f
   map_page 0, 0x21  // MAP_SHARED | MAP_ANONYMOUS
 1:

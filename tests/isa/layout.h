@@ -13,11 +13,12 @@
 #define WORK_SIZE 0x200000
 #define RECORDS_OFFSET 0x20000
 
-// The driver's modes. Its argument is the character '0' plus their sum.
-#define MODE_ORDERED 1  // it first maps shared memory, which selects Transom's ordered variant
-#define MODE_TIMER 2    // a timer interrupts it as often as lets it get on, and the handler samples the state
-#define MODE_TRACE 4    // the trap flag has it sample the state after every instruction
-#define MODE_I386 8     // it runs the snippets in 32-bit mode, and itself stays in 64-bit mode
+// The driver's modes. Its argument is the character '@' plus their sum.
+#define MODE_ORDERED 1    // it first maps shared memory, which selects Transom's ordered variant
+#define MODE_TIMER 2      // a timer interrupts it as often as lets it get on, and the handler samples the state
+#define MODE_TRACE 4      // the trap flag has it sample the state after every instruction
+#define MODE_I386 8       // it maps the snippets from its second argument, and runs them in 32-bit mode
+#define MODE_WRITABLE 16  // that mapping is writable, so Transom takes them for generated code
 
 // The parts of the state, beside general registers, flags and memory, that a snippet is given.
 #define PART_VECTOR 1

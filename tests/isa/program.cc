@@ -236,12 +236,14 @@ class Writer : StatementWriter {
   // Sometimes another function has been put in the place of the one that the linker meant.
   void call_through_got(Label entry) {
     const Label expected = random_.one_in(3) ? random_.pick_from(functions_).entry : entry;
-    if (random_.one_in(2)) return code_.branch_through_slot(MNEMONIC(CALL), entry, expected);
+    const int base = !is_64_bit() && random_.one_in(2) ? hot() : -1;
+    if (base >= 0) emit(MNEMONIC(MOV), {reg(base), imm(kGlobalOffsetTable)});
+    if (random_.one_in(2)) return code_.branch_through_slot(MNEMONIC(CALL), entry, expected, base);
     const Label stub = code_.label();
     code_.branch(MNEMONIC(CALL), stub);
     code_.out_of_line([&] {
       code_.bind(stub);
-      code_.branch_through_slot(MNEMONIC(JMP), entry, expected);
+      code_.branch_through_slot(MNEMONIC(JMP), entry, expected, base);
     });
   }
 

@@ -75,6 +75,7 @@ struct TranslatorInput {
     std::ranges::copy(snippet.data, std::back_inserter(bytes));
     code.executable = code.data = {{snippet.address, bytes}};
     code.mode = snippet.mode;
+    code.global_offset_table = kGlobalOffsetTable;
     for (const Instruction& instruction : instructions_of(snippet)) {
       if (instruction.mnemonic != MNEMONIC(CALL) || !instruction.raw.imm[0].is_relative) continue;
       functions.push_back(instruction.address + instruction.length + instruction.raw.imm[0].value.s);

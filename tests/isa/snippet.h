@@ -10,6 +10,9 @@
 
 namespace transom::isa {
 
+// From which 32-bit programs may reach their slots, which all lie below it.
+inline constexpr uint64_t kGlobalOffsetTable = ARENA_END;
+
 // Some code and the states to run it from. Each state makes one case.
 struct Snippet {
   static constexpr size_t kExitSize = 7;
