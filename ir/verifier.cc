@@ -26,13 +26,17 @@ class Verifier {
     }
     if (block.begin >= block.end) throw std::logic_error(fmt::format("IR: block b{} is empty", id));
     bool changed_context = false;
+    bool changed_flags = false;
     for (auto value = Value(block.begin); value < block.end; value = Value(value + 1)) {
       const Instruction& instruction = f_[value];
       check(has(instruction.op, kEnds) == (value == block.terminator()), value, "ends its block, or should");
       check_arguments(value);
-      if (instruction.is_first) changed_context = false;
-      check(!changed_context || !has(instruction.op, kFaults), value, "can fault after a store to the context");
-      changed_context |= instruction.op == Op::kStoreContext || instruction.op == Op::kStoreFlags;
+      if (instruction.is_first) changed_context = changed_flags = false;
+      const bool is_replayed_without_flags = instruction.replay && instruction.live_flags == 0;
+      check(!has(instruction.op, kFaults) || !(changed_context || (changed_flags && !is_replayed_without_flags)),
+            value, "can fault after a store to the context");
+      changed_context |= instruction.op == Op::kStoreContext;
+      changed_flags |= instruction.op == Op::kStoreFlags;
       defined_in_[value] = id;
     }
     check_successors(block);

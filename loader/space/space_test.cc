@@ -21,7 +21,7 @@
 namespace transom {
 namespace {
 
-uint64_t address_limit = 0;
+uint64_t host_limit = 0;
 uint64_t next_free = 0;  // the stand-in chooses addresses downwards from the top, and never twice
 
 long real(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f) {
@@ -38,7 +38,7 @@ long mock_system_call(long number, const uint64_t (&words)[6]) {
   if (number == SYS_pread64) return real(number, address, size, third, fourth, 0, 0);
   size = align_up(size, host.page_size);
   if (address % host.page_size != 0) return -EINVAL;
-  if (address + size > address_limit) return -ENOMEM;
+  if (address + size > host_limit) return -ENOMEM;
   if (number == SYS_mmap) {
     if (sixth % host.page_size != 0) return -EINVAL;
     if (address == 0)
@@ -85,9 +85,9 @@ class Kernel {
   Kernel(uint64_t page_size, unsigned address_bits) {
     host.page_size = std::max<uint64_t>(page_size, getpagesize());
     // The test's own memory lies higher.
-    address_limit = uint64_t{1} << address_bits;
-    host.stack = address_limit - kMiB;
-    next_free = address_limit / 8 * 7;
+    host_limit = uint64_t{1} << address_bits;
+    host.stack = host_limit - kMiB;
+    next_free = host_limit / 8 * 7;
     space.lay_out();
     for (int page = 0; page < kFilePages; ++page) {
       const std::vector<uint8_t> bytes(kGuestPageSize, kFirstFileByte + page);
@@ -97,7 +97,7 @@ class Kernel {
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel() {
-    space.unmap({0, address_limit});
+    space.unmap({0, host_limit});
     close(file);
   }
 
@@ -248,7 +248,7 @@ TEST_CASE("with 16 and 64 KiB pages, each guest page holds what it would with 4 
       trial.step();
       trial.check();
     }
-    space.unmap({0, address_limit});
+    space.unmap({0, host_limit});
     CHECK_FALSE(file_is_mapped());
   }
 }
@@ -300,9 +300,9 @@ TEST_CASE("in 39 bits, mappings fill the lower half and then the rest, and a hin
     CHECK(space.top < uint64_t{1} << 38);
     CHECK(space.area.contains(space.map_anywhere(kMiB, {}, {.hint = uint64_t{0xc0} << 32})));
     CHECK(Range{kGiB, 2 * kGiB}.contains(space.map_anywhere(kMiB, {}, {.low = true})));
-    CHECK(space.map_over({address_limit, address_limit + kMiB}, {}) == -ENOMEM);
+    CHECK(space.map_over({host_limit, host_limit + kMiB}, {}) == -ENOMEM);
     CHECK(space.area.contains(space.map_anywhere(128 * kGiB, reserved, {})));
-    CHECK(Range{space.top, address_limit}.contains(space.map_anywhere(128 * kGiB, reserved, {})));
+    CHECK(Range{space.top, host_limit}.contains(space.map_anywhere(128 * kGiB, reserved, {})));
   }
 }
 

@@ -23,8 +23,9 @@ bool same_as_native(const std::filesystem::path& script, const std::vector<std::
                        .environment = {"HOME=" + folder.path()},
                        .directory = folder.path(),
                        .timeout_seconds = kTimeoutSeconds};
-    if (const char* sdk = std::getenv("DOTNET_ROOT"))
-      command.environment.push_back(std::string("DOTNET_ROOT=") + sdk);
+    for (const std::string name : {"DOTNET_ROOT", "I386_TREE"}) {
+      if (const char* folder = std::getenv(name.c_str())) command.environment.push_back(name + '=' + folder);
+    }
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     return runner(command);
   };

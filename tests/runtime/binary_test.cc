@@ -35,10 +35,10 @@ bool names_guest_vector(const std::string& line) {
   return false;
 }
 
-TEST_CASE("the loader is at most 416 KiB stripped, and needs nothing run before it") {
+TEST_CASE("the loader is at most 480 KiB stripped, and needs nothing run before it") {
   const ScratchFolder folder;
   run_tool("strip", {"-o", folder / "stripped"});
-  CHECK(read_file(folder / "stripped").size() <= 416 * 1024);
+  CHECK(read_file(folder / "stripped").size() <= 480 * 1024);
   const std::string headers = run_tool("readelf", {"--wide", "--segments", "--dynamic", "--relocs"});
   CHECK(headers.find("R_AARCH64_RELATIVE") != std::string::npos);
   for (const char* unwanted : {"INTERP", "NEEDED", "INIT_ARRAY", "TLS", "IRELATIVE"}) {

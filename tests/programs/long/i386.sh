@@ -1,7 +1,7 @@
 #!/bin/bash
-# Debian's i386 programs, from the tree that `run` unpacks. The C library is the machine's own libc6-i386.
+# Debian's i386 programs, from the tree that `run` unpacks. The C library is the machine's own libc6:i386.
 set -e
-export LD_LIBRARY_PATH=/lib32:$I386_TREE/usr/lib/i386-linux-gnu:$I386_TREE/lib/i386-linux-gnu
+export LD_LIBRARY_PATH=/lib/i386-linux-gnu:$I386_TREE/usr/lib/i386-linux-gnu:$I386_TREE/lib/i386-linux-gnu
 export PATH=$I386_TREE/usr/bin:$I386_TREE/bin
 bash -e <<'END'
 echo "$MACHTYPE"

@@ -1,4 +1,4 @@
-// A Windows program with threads, both kinds of exception, and floating point.
+// A Windows program with threads, both kinds of exception, floating point and a window.
 #include <windows.h>
 
 #include <cmath>
@@ -35,6 +35,20 @@ LONG WINAPI open_page(EXCEPTION_POINTERS* pointers) {
   return EXCEPTION_CONTINUE_EXECUTION;
 }
 
+// It stays until a line arrives.
+void show_window() {
+  WNDCLASSA kind = {};
+  kind.lpfnWndProc = DefWindowProcA;
+  kind.hbrBackground = CreateSolidBrush(RGB(0x12, 0x34, 0x56));
+  kind.lpszClassName = "plain";
+  RegisterClassA(&kind);
+  UpdateWindow(CreateWindowA("plain", "", WS_POPUP | WS_VISIBLE, 10, 20, 120, 50, nullptr, nullptr, nullptr, nullptr));
+  std::puts("shown");
+  std::fflush(stdout);
+  CreateThread(nullptr, 0, [](void*) WINAPI -> DWORD { ExitProcess(std::getchar() == EOF); }, nullptr, 0, nullptr);
+  for (MSG message; GetMessageA(&message, nullptr, 0, 0);) DispatchMessageA(&message);
+}
+
 }  // namespace
 
 int main(int count, char**) {
@@ -51,4 +65,5 @@ int main(int count, char**) {
   for (int i = count; i < 10000; ++i) sum += std::sin(i) / std::sqrt(i);
   *page = sum;
   std::printf("%.17g %.17g\n", *page, std::pow(*page, 7.5));
+  show_window();
 }

@@ -3,7 +3,7 @@
 #   tools/test //tests/runtime/kernel:kernel_test --test_arg='real_kernel/*' --test_arg=wipe_on_fork
 set -euo pipefail
 
-kernel=$PWD/../arm_kernel
+kernel=${TRANSOM_VM_KERNEL_DIR:-$PWD/../arm_kernel}
 files=$(mktemp -d)
 trap 'rm -rf "$files"' EXIT
 chmod 755 "$files"

@@ -152,11 +152,14 @@ Print the daemon's and the cache's figures in Prometheus's text format. It count
 
 ## inspect [FILE [FUNCTION]]
 
-Show how a function of an x86-64 program or library is translated. _FUNCTION_ is a symbol or a hexadecimal address, and
+Show how a function of an x86-64 or i386 program or library is translated. _FUNCTION_ is a symbol or a hexadecimal address, and
 by default the entry point.
 
 *--bytes* _HEX_
 	Translate this machine code instead of a file.
+
+*--i386*
+	With *--bytes*, the code is 32-bit.
 
 *--before* _PASS_, *--after* _PASS_
 	Show the intermediate representation before or after this pass. *transomctl inspect --help* lists the passes.
