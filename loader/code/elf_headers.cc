@@ -40,13 +40,17 @@ ElfProblem ElfHeaders::read(Reader reader) {
   const bool is_read = header.e_phoff <= first_size_ && table_size <= first_size_ - header.e_phoff;
   if (is_read && !is_32_bit() && header.e_phoff == sizeof header) {
     segments_ = {reinterpret_cast<const Elf64_Phdr*>(first_.bytes + sizeof header), header.e_phnum};
-  } else if (is_read || reader(distant_, table_size, header.e_phoff) == static_cast<long>(table_size)) {
-    if (is_read) std::memcpy(distant_, first_.bytes + header.e_phoff, table_size);
-    if (is_32_bit()) abi::widen_in_place(distant_, header.e_phnum);
-    segments_ = {distant_, header.e_phnum};
-  } else {
+    return check_segments();
+  }
+  copied_segments_.resize(header.e_phnum);
+  Elf64_Phdr* copy = copied_segments_.begin();
+  if (is_read) {
+    std::memcpy(copy, first_.bytes + header.e_phoff, table_size);
+  } else if (reader(copy, table_size, header.e_phoff) != static_cast<long>(table_size)) {
     return ElfProblem::kTruncated;
   }
+  if (is_32_bit()) abi::widen_in_place(copy, header.e_phnum);
+  segments_ = {copy, header.e_phnum};
   return check_segments();
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "loader/abi/variant.h"
+#include "loader/base/array.h"
 #include "loader/base/bits.h"
 #include "loader/base/function_ref.h"
 
@@ -33,13 +34,17 @@ class ElfHeaders {
   // Like pread: returns the number of bytes, or an error.
   using Reader = FunctionRef<long(void* to, size_t size, uint64_t offset)>;
 
-  ElfHeaders() {}  // NOLINT: the buffers are large, and read() fills what is used
+  ElfHeaders() {}  // NOLINT: the buffer is large, and read() fills what is used
   ElfHeaders(const ElfHeaders&) = delete;
   ElfHeaders& operator=(const ElfHeaders&) = delete;
-  ~ElfHeaders() = default;
+  ~ElfHeaders() { forget_segments(); }
 
   ElfProblem read(Reader reader);
   ElfProblem read(int fd);
+  void forget_segments() {
+    segments_ = {};
+    copied_segments_.reset();
+  }
 
   // The file's first bytes, whatever it is.
   [[nodiscard]] std::span<const char> start() const { return {first_.bytes, first_size_}; }
@@ -67,7 +72,8 @@ class ElfHeaders {
     char bytes[kFirstRead];
   } first_;
   Elf64_Ehdr widened_;
-  Elf64_Phdr distant_[kMaxSegments];
+  // Seldom needed, and on the stack it would spread a launch over more pages.
+  Array<Elf64_Phdr> copied_segments_;
 };
 
 }  // namespace transom::code

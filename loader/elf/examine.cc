@@ -33,6 +33,8 @@ long examine(Executable& executable, int directory, const char* path, int flags)
   }
   executable.program.fd = open_to_run(executable, directory, path, flags);
   const Failure failure = executable.follow(path, memory::system_root);
+  // If the child of vfork goes on to execve, nothing will free its memory.
+  for (ElfFile* file : {&executable.program, &executable.linker}) file->headers.forget_segments();
   if (executable.guest && !failure) executable.privileged = grants_privilege(executable.program);
   return executable.guest || failure.error == -ETXTBSY ? failure.error : 0;
 }

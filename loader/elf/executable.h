@@ -25,8 +25,8 @@ struct HandedFile {
 struct ElfFile {
   Descriptor fd;
   code::ModuleFile status;
-  Path path;  // by which it was opened
   code::ElfHeaders headers;
+  Path path;  // by which it was opened
 
   [[nodiscard]] HandedFile handed() const { return {fd.get(), status}; }
   void adopt(const HandedFile& file) {
@@ -45,15 +45,16 @@ struct ScriptLine {
 struct Executable {
   static constexpr unsigned kMaxScripts = 5;
 
+  // Each path is mostly a page that nothing touches, so the small members stay together.
   ElfFile program;
-  bool guest = false;       // the chain ended in an x86-64 or i386 ELF file, sound or not
-  bool privileged = false;  // examine() found it set-id, or with capabilities
-  unsigned script_count = 0;
-  ScriptLine scripts[kMaxScripts];  // the outermost first
-  Path linker_name;                 // empty for a static program
   ElfFile linker;
   bool passed_by_kernel = false;  // which has seen to it that nobody has the program open for writing
   bool inheritable = false;       // the files stay open across execve
+  bool guest = false;             // the chain ended in an x86-64 or i386 ELF file, sound or not
+  bool privileged = false;        // examine() found it set-id, or with capabilities
+  unsigned script_count = 0;
+  ScriptLine scripts[kMaxScripts];  // the outermost first
+  Path linker_name;                 // empty for a static program
 
   // Opens a file as one of the two.
   [[nodiscard]] Descriptor open_file(const char* path, int directory = AT_FDCWD, int flags = 0) const;

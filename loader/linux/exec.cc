@@ -73,17 +73,17 @@ long sys_execveat(int directory, Address path, Address argv, Address envp, int f
     const long result = host_exec(directory, file, argv, envp, flags);
     if (!executable.guest || result != -ENOEXEC) return result;
   }
-  Path name(file);
   // A file that has no path from the working directory must go as a descriptor, under the kernel's name for it.
   if (directory != AT_FDCWD && file[0] != '/') {
-    name = Path("/dev/fd/", directory, file[0] != '\0' ? "/" : "", file);
     if (executable.script_count == 0 && !executable.program.fd.valid()) {
       executable.inheritable = true;
       executable.program.fd = elf::open_to_run(executable, directory, file, flags);
       if (!executable.program.fd.valid()) return executable.program.fd.get();
     }
+    storage.truncate(0);  // it holds only absolute paths
+    file = storage.append("/dev/fd/", directory, file[0] != '\0' ? "/" : "", file).c_str();
   }
-  return runtime::exec_guest(executable, name.c_str(), argv, envp, thread_data().signals.mask);
+  return runtime::exec_guest(executable, file, argv, envp, thread_data().signals.mask);
 }
 
 }  // namespace transom::os

@@ -45,6 +45,12 @@ constexpr const char* kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
         here ? invocation.program : "");
 }
 
+[[gnu::noinline]] const char* path_for(const char* name) {
+  Path storage;
+  const char* path = in_rootfs(process.options.rootfs, name, true, storage);
+  return path == name ? name : duplicate(path);
+}
+
 [[noreturn, gnu::noinline]] void refuse(const char* name, const elf::Executable& executable,
                                         const elf::Failure& failure) {
   Message line(name, ": ");
@@ -83,8 +89,7 @@ void launch(const Invocation& invocation, runtime::Thread& thread) {
   const size_t slash = given.rfind('/');
   const bool bare = invocation.from_user && slash == std::string_view::npos && !given.empty();
   const char* name = bare ? search(invocation) : invocation.name;
-  Path storage;
-  const char* path = invocation.from_user ? in_rootfs(rootfs, name, true, storage) : invocation.program;
+  const char* path = invocation.from_user ? path_for(name) : invocation.program;
 
   elf::Executable executable;
   executable.passed_by_kernel = invocation.from_kernel;

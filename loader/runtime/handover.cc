@@ -58,17 +58,21 @@ long append_guest_arguments(Array<uint64_t>& arguments, uint64_t argv, size_t sk
   return 0;
 }
 
+// For a kernel that cannot run the loader: qemu-user does, and was started by hand.
+[[gnu::cold, gnu::noinline]] long exec_emulator(uint64_t* arguments, uint64_t envp) {
+  Path loader;
+  if (!read_link(cache::kLoaderPath, loader)) return -ENOEXEC;
+  arguments[-1] = to_address(kEmulator);
+  arguments[0] = to_address(loader.c_str());
+  return os::host_exec(AT_FDCWD, kEmulator, to_address(arguments - 1), envp, 0);
+}
+
 // `arguments` has a free word before it.
 long exec_loader(uint64_t* arguments, uint64_t envp) {
   const int held = cache::held().descriptors[cache::Held::kLoader];
   long result = held < 0 ? -ENOSYS : os::host_exec(held, "", to_address(arguments), envp, AT_EMPTY_PATH);
   if (result == -ENOSYS) result = os::host_exec(AT_FDCWD, cache::kLoaderPath, to_address(arguments), envp, 0);
-  Path loader;
-  if (result != -ENOEXEC || !read_link(cache::kLoaderPath, loader)) return result;
-  // The kernel cannot run the loader, so qemu-user does, and was started by hand.
-  arguments[-1] = to_address(kEmulator);
-  arguments[0] = to_address(loader.c_str());
-  return os::host_exec(AT_FDCWD, kEmulator, to_address(arguments - 1), envp, 0);
+  return result == -ENOEXEC ? exec_emulator(arguments, envp) : result;
 }
 
 }  // namespace

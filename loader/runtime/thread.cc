@@ -101,7 +101,7 @@ void unmap(Range memory) {
 }  // namespace
 
 void start_main_thread(ThreadEntry entry, void* argument) {
-  Thread& thread = *settle_in(to_address(main_thread_memory), 44 * kKiB);
+  Thread& thread = *settle_in(to_address(main_thread_memory), 28 * kKiB);
   asm volatile("msr tpidr_el0, %0" : : "r"(&thread) : "memory");
   thread.internals->held = &process_held;
   thread.state.stubs = {.outer_miss = to_address(transom_outer_miss),

@@ -34,7 +34,7 @@ def subjects_for(workload: Workload, bench: Workbench, args: argparse.Namespace)
     if args.native:
         return [native(args.native)]
     if workload.is_32_bit:
-        return i386_subjects(bench, programs_of(workload.kind, "i386"), args.live)
+        return i386_subjects(bench, workload.kind, args.live)
     is_unpacked = args.time or workload.words(1)[0] in PACKAGES["unpacked"].split()
     guests = programs_of(workload.kind, "amd64") if is_unpacked else THIS_MACHINE
     if args.translator:

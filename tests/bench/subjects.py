@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import wine
-from workbench import ENVIRONMENT, ON_ARM, POOL_SETTINGS, ROOT, Counts, Failed, Workbench, debian_tree
+from workbench import ENVIRONMENT, ON_ARM, POOL_SETTINGS, ROOT, Counts, Failed, Workbench, debian_tree, programs_of
 
 COUNTED_WHOLE = ("launch", "unusual", "prewarmed", "hosted", "i386-launch")
 LEVELS = {"cortex-a53": "crypto", "neoverse-n1": "v8.2", "neoverse-n2": "v8.5"}
@@ -98,8 +98,11 @@ def qemu_i386(name: str, tree: Path, root: Path) -> Subject:
                    is_for_arm=tree != THIS_MACHINE, guest_processor="i686")
 
 
-def i386_subjects(bench: Workbench, root: Path, live: bool) -> list[Subject]:
-    subjects = [qemu_i386("x86", THIS_MACHINE, root), replace(transom(bench, root), guest_processor="i686")]
+def i386_subjects(bench: Workbench, kind: str, live: bool) -> list[Subject]:
+    root = programs_of(kind, "i386")
+    # A launch takes this machine's libraries, like the 64-bit one that it is compared with.
+    ours = transom(bench, THIS_MACHINE if kind in COUNTED_WHOLE else root)
+    subjects = [qemu_i386("x86", THIS_MACHINE, root), replace(ours, root=root, guest_processor="i686")]
     if live:
         subjects.append(replace(qemu_i386("qemu-trixie", peers_tree(), root),
                                 settings={"QEMU_UNSET_ENV": "QEMU_PLUGIN"}))

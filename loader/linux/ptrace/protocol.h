@@ -86,7 +86,7 @@ struct WrittenPages {
   std::atomic<uint64_t> taken;
   Range ring[kCapacity];
 };
-inline constinit WrittenPages written_pages = {};
+extern WrittenPages written_pages;
 
 }  // namespace transom::os::ptrace
 

@@ -5,6 +5,7 @@
 
 #include <tuple>
 
+#include "loader/base/big_storage.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/i386/syscall_table.h"
@@ -13,6 +14,9 @@
 #include "loader/linux/syscall_table.h"
 
 namespace transom::os::ptrace {
+
+TRANSOM_SPARE_STORAGE constinit WrittenPages written_pages = {};
+
 namespace {
 
 using runtime::Thread;
