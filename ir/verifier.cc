@@ -33,8 +33,9 @@ class Verifier {
       check_arguments(value);
       if (instruction.is_first) changed_context = changed_flags = false;
       const bool is_replayed_without_flags = instruction.replay && instruction.live_flags == 0;
-      check(!has(instruction.op, kFaults) || !(changed_context || (changed_flags && !is_replayed_without_flags)),
-            value, "can fault after a store to the context");
+      check(
+          !has(instruction.op, kFaults) || !(changed_context || (changed_flags && !is_replayed_without_flags)),
+          value, "can fault after a store to the context");
       changed_context |= instruction.op == Op::kStoreContext;
       changed_flags |= instruction.op == Op::kStoreFlags;
       defined_in_[value] = id;

@@ -87,6 +87,8 @@ std::optional<BoundSlot> Callees::slot_of(const frontend::Instruction& transfer)
       transfer.segment != frontend::SegmentBase::kNone)
     return std::nullopt;
   const bool is_from_table = !source.rip_relative && source.number != frontend::kNoRegister;
+  // Above the GOT's address lie only the PLT's slots. A call with such an offset is through some other table.
+  if (is_from_table && source.value >= 0 && transfer.flow != frontend::Flow::kJump) return std::nullopt;
   // Where the sum should wrap, the guess must fail: see loader/abi/segments.h.
   if (is_from_table && source.value >= static_cast<int64_t>(abi::kWrapGuard)) return std::nullopt;
   const std::optional<uint64_t> target =

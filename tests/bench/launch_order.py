@@ -10,7 +10,8 @@ from workbench import ROOT, WORKLOADS, Results, Workbench
 ROWS = {name: WORKLOADS["launch"][name] for name in ("ls", "bash", "git", "pipeline")} | {"1-thread": "./workers 1"}
 # The rest of a mangled name is mostly its parameters, which change more often.
 KEPT_LENGTH = 64
-SCRIPT = """/* Puts what a warm launch runs at the start of the file: the kernel maps 64 KiB at each page fault, and that is a
+SCRIPT = """\
+/* Puts what a warm launch runs at the start of the file: the kernel maps 64 KiB at each page fault, and that is a
    large part of a launch's cost. `tests/bench/run launch-order` writes this file. A stale name only costs time. */
 SECTIONS {{
   .rodata : {{ *(.rodata .rodata.*) }}

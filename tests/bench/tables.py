@@ -98,7 +98,8 @@ def cliffs(results: Results) -> Table:
 def runtimes(results: Results) -> Table:
     ours, guests = results.get("transom", {}), results.get("x86", {})
     return [["Workload", "Instructions", "× its own x86 instructions"]] + [
-        [f"`{row}`", millions(ours[row]["instructions"]), times(ours[row]["instructions"] / guests[row]["instructions"])]
+        [f"`{row}`", millions(ours[row]["instructions"]),
+         times(ours[row]["instructions"] / guests[row]["instructions"])]
         for row in WORKLOADS["hosted"] | WORKLOADS["managed"] if row in ours and row in guests]
 
 

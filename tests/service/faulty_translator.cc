@@ -5,13 +5,14 @@
 
 #include "daemon/templates/template_maker.h"
 
-#define MAKE_TEMPLATE \
+#define MAKE_TEMPLATE                                            \
   "_ZN7transom9templates13make_templateERKNS_3abi10CodeWindowEN" \
   "S1_7VariantENS1_5ScopeERKSt8optionalINS1_12TemplateViewEE"
 
 namespace transom::templates {
 
-using Maker = Template(const abi::CodeWindow&, abi::Variant, abi::Scope, const std::optional<abi::TemplateView>&);
+using Maker = Template(const abi::CodeWindow&, abi::Variant, abi::Scope,
+                       const std::optional<abi::TemplateView>&);
 Maker real_maker asm("__real_" MAKE_TEMPLATE);
 Maker faulty_maker asm("__wrap_" MAKE_TEMPLATE);
 

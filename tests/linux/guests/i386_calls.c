@@ -254,7 +254,8 @@ CASE(sockets_have_narrow_times_and_interfaces) {
   CHECK(sendmmsg(fd, sent, 2, 0) == 2 && sent[0].msg_len == 1 && sent[1].msg_len == 2);
   char control[64];
   struct sockaddr_storage sender;
-  struct msghdr message = {&sender, sizeof sender, &(struct iovec){&(char){0}, 1}, 1, control, sizeof control, 0};
+  struct msghdr message = {&sender, sizeof sender, &(struct iovec){&(char){0}, 1}, 1, control, sizeof control,
+                           0};
   CHECK(syscall(SYS_recvmsg, fd, &message, 0) == 1 && message.msg_namelen == size);
   const struct cmsghdr* record = CMSG_FIRSTHDR(&message);
   CHECK(message.msg_controllen == CMSG_SPACE(sizeof *limit) && record->cmsg_len == CMSG_LEN(sizeof *limit));

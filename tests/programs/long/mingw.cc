@@ -42,10 +42,12 @@ void show_window() {
   kind.hbrBackground = CreateSolidBrush(RGB(0x12, 0x34, 0x56));
   kind.lpszClassName = "plain";
   RegisterClassA(&kind);
-  UpdateWindow(CreateWindowA("plain", "", WS_POPUP | WS_VISIBLE, 10, 20, 120, 50, nullptr, nullptr, nullptr, nullptr));
+  UpdateWindow(
+      CreateWindowA("plain", "", WS_POPUP | WS_VISIBLE, 10, 20, 120, 50, nullptr, nullptr, nullptr, nullptr));
   std::puts("shown");
   std::fflush(stdout);
-  CreateThread(nullptr, 0, [](void*) WINAPI -> DWORD { ExitProcess(std::getchar() == EOF); }, nullptr, 0, nullptr);
+  CreateThread(
+      nullptr, 0, [](void*) WINAPI -> DWORD { ExitProcess(std::getchar() == EOF); }, nullptr, 0, nullptr);
   for (MSG message; GetMessageA(&message, nullptr, 0, 0);) DispatchMessageA(&message);
 }
 
