@@ -33,6 +33,7 @@ await_pixels() {
 
 for processor in x86_64 i686; do
   $processor-w64-mingw32-g++-win32 -O2 -static -o $processor.exe "${0%/*}/mingw.cc" -lgdi32
+  # shellcheck disable=SC2094 # It is a FIFO.
   "$wine" $processor.exe <input | {
     exec 3>input
     sed -u /shown/q
