@@ -12,7 +12,8 @@ from pathlib import Path
 MEANINGFUL = ("-D", "-U", "-I", "-std=", "-march=", "-ffreestanding", "-fno-exceptions", "-ffixed-")
 GENERATED_HEADERS = r'filter("\.(h|inc)$", kind("generated file", //...:*))'
 TAKES_A_PATH = ("-iquote", "-isystem", "-include")
-GUEST_FLAGS = ["--target=x86_64-linux-gnu", "-march=x86-64-v3", "-D_GNU_SOURCE", "-I."]
+GUEST_FLAGS = ["-march=x86-64-v3", "-D_GNU_SOURCE", "-I."]
+GUEST_TARGETS = {"i386_*": "i686-linux-gnu", "mingw.cc": "x86_64-w64-mingw32", "*": "x86_64-linux-gnu"}
 
 
 def bazel(*arguments: str) -> str:
@@ -39,6 +40,11 @@ def flags_by_source() -> dict[str, list[str]]:
     return result
 
 
+def guest_flags(source: Path) -> list[str]:
+    target = next(target for pattern, target in GUEST_TARGETS.items() if source.match(pattern))
+    return [f"--target={target}", *GUEST_FLAGS] + ["-std=c++20"] * (source.suffix == ".cc")
+
+
 def is_clean(source: str, flags: list[str]) -> bool:
     # Clang gives up on a table that is made at compile time long before GCC does.
     command = ["clang-tidy-19", "--quiet", source, "--", "-w", "-fno-caret-diagnostics", "-fconstexpr-steps=33554432",
@@ -55,7 +61,7 @@ def main() -> int:
     sources = parser.parse_args().sources
     subprocess.run(["bazel", "build", "--show_result=0", *bazel("query", GENERATED_HEADERS).split()], check=True)
     known = flags_by_source()
-    flags = [known.get(source, GUEST_FLAGS + ["-std=c++20"] * source.endswith(".cc")) for source in sources]
+    flags = [known.get(source) or guest_flags(Path(source)) for source in sources]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return int(not all(list(pool.map(is_clean, sources, flags))))
 
