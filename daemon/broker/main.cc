@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <linux/futex.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -41,6 +42,8 @@ bool wait_at(const char* word) {
   void* page = mmap(nullptr, 1, PROT_READ, MAP_SHARED, posix::open_file(loader, O_RDONLY).get(), 0);
   if (page == MAP_FAILED) posix::check(-1, loader);
   const char* header = static_cast<const char*>(page);
+  // Each container has a thread, and an arena of its own would outlive it.
+  mallopt(M_ARENA_MAX, 1);
   // Loaders from before an upgrade ring in a file that has been replaced.
   broker::open_doors(broker::Where::kEverywhere, socket);
   std::thread([header] {
