@@ -42,7 +42,8 @@ void Assembler::write_branch(const Inst& branch, int64_t distance) {
 }
 
 uint32_t Assembler::unlinked_branch(const Inst& branch) {
-  if (far_ && branch.opcode != Opcode::kB) {
+  const bool tests_bit = branch.opcode == Opcode::kTbz || branch.opcode == Opcode::kTbnz;
+  if (branch.opcode != Opcode::kB && (tests_bit ? far_ != Far::kNone : far_ == Far::kAll)) {
     // The opposite condition skips an unconditional branch, which reaches further.
     write_branch(inverse(branch), 2);
     b(int64_t{0});

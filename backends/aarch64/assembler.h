@@ -79,7 +79,10 @@ class Assembler : public vx::Assembler {
   std::vector<ColdPath> cold_paths_;
   std::span<const ir::Halves> literals_;
   std::vector<LiteralLoad> literal_loads_;
-  bool far_ = false;
+  // Which of a function's references take their long form. A test of a bit reaches 32 KiB, the rest 1 MiB.
+  enum class Far : uint8_t { kNone, kBitTests, kAll };
+
+  Far far_ = Far::kNone;
   bool out_of_reach_ = false;
 
  private:

@@ -93,7 +93,7 @@ void Emitter::page_address(const Inst& inst) {
 }
 
 void Emitter::relocated_address(const Inst& inst) {
-  if (!far_) {
+  if (far_ != Far::kAll) {
     relocated_loads_.emplace_back(inst.imm, offset());
     return ldr(general(inst.d, 8), int64_t{0});
   }
@@ -257,7 +257,7 @@ void Emitter::add_function(const Function& function, std::vector<Origin>* origin
       tables.page_references.pop_back();
     if (origins != nullptr) origins->clear();
   };
-  for (const bool far : {false, true}) {
+  for (const Far far : {Far::kNone, Far::kBitTests, Far::kAll}) {
     far_ = far;
     out_of_reach_ = false;
     try {
@@ -268,9 +268,9 @@ void Emitter::add_function(const Function& function, std::vector<Origin>* origin
     }
     if (!out_of_reach_) break;
     forget();
-    require(!far, "a function is too large");
+    require(far != Far::kAll, "a function is too large");
   }
-  far_ = false;
+  far_ = Far::kNone;
 }
 
 void Emitter::link_functions(bool position_independent, bool directly) {

@@ -203,6 +203,20 @@ TEST_CASE("a conditional branch that cannot reach skips one that can") {
   CHECK(far[1] == expected.recent_word(1));
 }
 
+TEST_CASE("other branches stay short beside a test of a bit that cannot reach") {
+  const Inst filler = {.opcode = kMove, .d = gpr(0), .n = gpr(1)};
+  const auto first_word_over = [&](size_t count) {
+    const std::vector<Inst> branches = {{.opcode = kCbz, .n = gpr(3), .imm = 2},
+                                        {.opcode = kTbz, .amount = 5, .n = gpr(2), .imm = 2}};
+    return words_of_blocks({branches, std::vector(count, filler), std::vector{filler}})[0];
+  };
+  Assembler expected;
+  expected.cbz(vx::x3, (1 << 13) + 3);
+  expected.cbnz(vx::x3, 2);
+  CHECK(first_word_over(1 << 13) == expected.recent_word(2));
+  CHECK(first_word_over(1 << 18) == expected.recent_word(1));
+}
+
 TEST_CASE("a number takes as few instructions as its halves allow") {
   const auto length = [](int64_t number) {
     return words_of({.opcode = kMoveImmediate, .d = gpr(0), .imm = number}).size();

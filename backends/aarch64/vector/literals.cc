@@ -11,7 +11,7 @@ void Assembler::write_literal(const ir::Halves& literal) {
 void Assembler::load_literal(Reg destination, size_t index) {
   require(index < literals_.size(), "no such literal");
   const vx::VRegister whole = scalar(destination, ir::kVectorBytes);
-  if (!far_) {
+  if (far_ != Far::kAll) {
     literal_loads_.push_back({offset(), index});
     return ldr(whole, int64_t{0});
   }
