@@ -31,7 +31,8 @@ bool follows_stack_access(const Function& function, uint32_t store) {
   for (uint32_t i = store; !function.instructions[i].is_first && i > 1;) {
     const Instruction& before = function.instructions[--i];
     if (has(before.op, kFaults | kEffect | kEnds))
-      return before.op == Op::kStore && Access(before.aux) == Access::kStack;
+      return before.op == Op::kStore && Access(before.aux) == Access::kStack &&
+             !has(function[function.instructions[store].args[0]].op, kLiteral);
   }
   return false;
 }

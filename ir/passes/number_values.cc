@@ -15,8 +15,10 @@ constexpr OpSet kMayShare([](Op op) {
 bool is_worth_sharing(const Function& function, const Instruction& instruction) {
   if (instruction.op == Op::kExtract) return false;
   const bool by_constant = function[instruction.args[1]].op == Op::kConstant;
-  return !(by_constant &&
-           (instruction.op == Op::kAdd || instruction.op == Op::kShl || instruction.op == Op::kAnd));
+  // No access absorbs a sum that wraps at 32 bits. Such a one is the high part of a displacement.
+  if (by_constant && instruction.op == Op::kAdd)
+    return instruction.size == 4 && function[instruction.args[1]].imm % 0x1000 == 0;
+  return !(by_constant && (instruction.op == Op::kShl || instruction.op == Op::kAnd));
 }
 
 // In computations. A value that was last used longer ago would be spilled in the meantime.
