@@ -81,6 +81,8 @@ struct Function {
   bool has_vectors = false;   // whether it loads or computes any; if not, their passes need not look
   bool is_slow_path = false;  // whether it is right under any MXCSR, and so needs no Redo
   bool is_ordered = false;    // whether other threads may see the order of its shared accesses
+  // Whether it is in abi::Mode::k32, where a register's high half is zero. See loader/abi/segments.h.
+  bool is_flat_32_bit = false;
   bool is_position_independent = false;
   // These two as in frontend::GuestCode.
   bool is_template = false;

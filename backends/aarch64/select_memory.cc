@@ -8,6 +8,7 @@
 #include "backends/aarch64/immediates.h"
 #include "backends/aarch64/selection.h"
 #include "ir/vector.h"
+#include "loader/abi/segments.h"
 #include "loader/abi/thread_state.h"
 
 namespace transom::aarch64 {
@@ -133,7 +134,7 @@ class MemorySelector {
   }
 
   [[nodiscard]] bool is_scaled(Value value, unsigned size) const {
-    return s_[value].op == Op::kShl && s_[value].size == 8 &&
+    return s_[value].op == Op::kShl && (s_[value].size == 8 || s_[value].width < 32) &&
            s_.values.constant_of(s_[value].args[1]) == std::countr_zero(size) &&
            s_.values.can_absorb(value, Op::kShl);
   }
@@ -156,6 +157,14 @@ class MemorySelector {
     inst.m = s_.values.use(index);
   }
 
+  // A 32-bit sum with a small term can pass 4 GiB only into the guard there.
+  [[nodiscard]] bool need_not_wrap(const ir::Instruction& sum) const {
+    const ir::Function& function = s_.values.source();
+    const auto [small, large] = std::minmax(s_[sum.args[0]].width, s_[sum.args[1]].width);
+    return sum.size == 8 || (function.is_flat_32_bit && function.may_replay && large <= 32 &&
+                             small <= std::countr_zero(abi::kWrapGuard));
+  }
+
   void match_address(Inst& inst) {
     const auto [base, offset] = base_and_offset();
     const ir::Instruction& source = s_[base];
@@ -171,7 +180,7 @@ class MemorySelector {
     if (offset == 0 && s_.values.can_absorb(base, Op::kAddress)) {
       return set_address(inst, s_.code.page_of(source.imm), static_cast<int64_t>(source.imm & 0xfff));
     }
-    if (offset == 0 && source.op == Op::kAdd && source.size == 8 && !s_.values.is_selected(base) &&
+    if (offset == 0 && source.op == Op::kAdd && need_not_wrap(source) && !s_.values.is_selected(base) &&
         !is_half()) {
       auto [a, b, unused] = source.args;
       if (is_scaled(a, inst.size) || is_extended(a)) std::swap(a, b);

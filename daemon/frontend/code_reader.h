@@ -26,6 +26,7 @@ class CodeReader {
   [[nodiscard]] bool is_position_independent() const { return is_position_independent_; }
   [[nodiscard]] uint32_t table_pages() const { return code_.table_pages; }
   [[nodiscard]] bool is_template() const { return code_.is_template; }
+  [[nodiscard]] abi::Mode mode() const { return code_.mode; }
   // See GuestCode.
   [[nodiscard]] uint64_t global_offset_table() const { return code_.global_offset_table + bias_; }
   [[nodiscard]] std::span<const uint8_t> code_at(uint64_t address) const {

@@ -43,6 +43,7 @@ Pipeline::Pipeline(frontend::CodeReader reader, abi::Variant variant, abi::Scope
   ir_.may_replay = is_optimised(scope);
   ir_.is_slow_path = scope != abi::Scope::kFunctions;
   ir_.is_ordered = variant.ordering != abi::Ordering::kSolo;
+  ir_.is_flat_32_bit = reader_.mode() == abi::Mode::k32;
   ir_.has_x86_floats = includes(variant.level, abi::FeatureLevel::kV87);
   ir_.is_position_independent = reader_.is_position_independent();
   ir_.is_template = reader_.is_template();

@@ -58,8 +58,9 @@ class Promoter {
   Value phi(Slot slot) {
     if (phis_[slot] == kNoValue) {
       Block& head = function_.blocks[head_];
+      const uint8_t width = function_.is_flat_32_bit && slot < vector_slot(0) ? 32 : 64;
       function_.instructions.push_back(
-          Instruction{.op = Op::kPhi, .aux = slot, .imm = head.last_phi, .guest = head.guest});
+          Instruction{.op = Op::kPhi, .aux = slot, .imm = head.last_phi, .guest = head.guest, .width = width});
       head.last_phi = phis_[slot] = Value(function_.instructions.size() - 1);
     }
     return phis_[slot];

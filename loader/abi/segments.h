@@ -1,9 +1,10 @@
 // The segment registers and descriptors that Linux gives a process, and the mode that they put it in.
 //
 // 32-BIT MODE. The high halves of the first eight general registers are zero; the others keep their values.
-// Optimised code adds a small displacement in 64 bits. Where the sum should have wrapped, the access lies below
-// zero or in the kWrapGuard bytes above 4 GiB, so it faults, and is replayed with Scope::kPreciseBlock. The
-// target of a relative branch may lie outside the 4 GiB too, and the loader cuts it down.
+// Optimised code adds a small displacement or index in 64 bits. Where the sum should have wrapped, the access
+// lies below zero or in the kWrapGuard bytes above 4 GiB, so it faults, and is replayed with
+// Scope::kPreciseBlock. The target of a relative branch may lie outside the 4 GiB too, and the loader cuts it
+// down.
 //
 // A CHANGE OF MODE is made by Helper::kLoadSelector. Translated code then puts the address of the next
 // instruction in operands[0].high, and exits to kNoGuestAddress.

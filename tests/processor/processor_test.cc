@@ -138,7 +138,7 @@ TEST_CASE("one thread runs the same bytes in either mode by turns") {
 }
 
 TEST_CASE("32-bit addresses, the stack and branches wrap at 4 GiB") {
-  CHECK(modes_output_of("wrapping") == "77 77 5 5 42\n");
+  CHECK(modes_output_of("wrapping") == "77 77 66 5 5 42\n");
 }
 
 TEST_CASE("a 64-bit handler sees faults of 32-bit code, and returns to it") {

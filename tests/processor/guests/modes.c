@@ -47,6 +47,7 @@ static void same_bytes(void) {
 
 FUNCTION_32(load_below, "mov -16(%eax), %eax");
 FUNCTION_32(load_indexed, "mov $0x40000000, %ecx; mov -16(%eax, %ecx, 4), %eax");
+FUNCTION_32(load_with_small_index, "movzwl %ax, %ecx; or $-16, %eax; mov (%eax, %ecx, 2), %eax");
 FUNCTION_32(push_below_zero,
             "mov %esp, %ecx; xor %esp, %esp; push %eax; pop %eax; add %esp, %eax; mov %ecx, %esp");
 
@@ -54,6 +55,9 @@ static void wrapping(void) {
   uint32_t* top = map_at(0xfffff000, PROT_READ | PROT_WRITE | PROT_EXEC);
   top[1022] = 77;
   printf("%u %u ", far_call(kCode32, load_below, 8), far_call(kCode32, load_indexed, 8));
+  uint32_t* bottom = map_at(0x1e000, PROT_READ | PROT_WRITE);
+  bottom[1020] = 66;
+  printf("%u ", far_call(kCode32, load_with_small_index, 0xf800));
   const uint32_t popped = far_call(kCode32, push_below_zero, 5);
   printf("%u %u ", popped, top[1023]);
   // A jump forwards, past the end of the addresses.
