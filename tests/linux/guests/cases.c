@@ -62,6 +62,13 @@ void* map_pages(size_t count, int protection) {
   return pages;
 }
 
+char* map_edge(int below, int above) {
+  char* pages = map_pages(3 * kLargestHostPage / kPage, below);
+  char* edge = pages + 2 * kLargestHostPage - (size_t)pages % kLargestHostPage;
+  CHECK(mprotect(edge, kLargestHostPage, above) == 0);
+  return edge;
+}
+
 int kernel_is_before(int major, int minor) {
   struct utsname names;
   int found[2];

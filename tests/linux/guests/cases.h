@@ -40,7 +40,7 @@ struct Case {
 #endif
 
 #define BAD_POINTER ((void*)8)
-enum { kPage = 4096 };
+enum { kPage = 4096, kLargestHostPage = 65536 };
 
 extern char** arguments;
 extern char program[];  // an absolute path
@@ -54,5 +54,8 @@ void put_file(const char* path, const void* bytes, size_t size, mode_t mode);
 // A NUL-terminated copy of the file.
 char* get_file(const char* path, size_t* size);
 void* map_pages(size_t count, int protection);
+// The boundary between two regions of kLargestHostPage bytes. Only between host pages does a change of
+// protection fault.
+char* map_edge(int below, int above);
 // For a case that needs a newer one.
 int kernel_is_before(int major, int minor);

@@ -161,9 +161,10 @@ CASE(a_wild_stack_address_is_a_stack_fault) {
 #endif
 
 // Shared memory selects ordered code, in which the loader finishes a misaligned atomic itself.
-static char* map_shared_file(size_t pages) {
-  put_file("short", (char[kPage]){0}, kPage, 0600);
-  char* file = mmap(NULL, pages * kPage, PROT_READ | PROT_WRITE, MAP_SHARED, open("short", O_RDWR), 0);
+static char* map_shared_file(size_t host_pages) {
+  put_file("short", (char[kLargestHostPage]){0}, kLargestHostPage, 0600);
+  char* file =
+      mmap(NULL, host_pages * kLargestHostPage, PROT_READ | PROT_WRITE, MAP_SHARED, open("short", O_RDWR), 0);
   CHECK(file != MAP_FAILED);
   return file;
 }
@@ -182,11 +183,10 @@ static void check_atomics_fault(char* edge, int number, int code) {
 }
 
 CASE(misaligned_atomics_fault_as_any_access_does) {
-  check_atomics_fault(map_shared_file(2) + kPage, SIGBUS, BUS_ADRERR);
-  char* edge = (char*)map_pages(2, PROT_READ | PROT_WRITE) + kPage;
-  CHECK(mprotect(edge, kPage, PROT_READ) == 0);
+  check_atomics_fault(map_shared_file(2) + kLargestHostPage, SIGBUS, BUS_ADRERR);
+  char* edge = map_edge(PROT_READ | PROT_WRITE, PROT_READ);
   check_atomics_fault(edge, SIGSEGV, SEGV_ACCERR);
-  CHECK(munmap(edge, kPage) == 0);
+  CHECK(munmap(edge, kLargestHostPage) == 0);
   check_atomics_fault(edge, SIGSEGV, SEGV_MAPERR);
 }
 
@@ -209,8 +209,7 @@ ROUTINE(fault_among_changes,
         "mov $15, %r15d; cmp %ebx, %eax; mov -8(%rdi), %r9; mov (%rdi), %r10; adc %ebx, %eax; mov $0, %r8d");
 
 CASE(a_fault_shows_exact_registers) {
-  char* edge = (char*)map_pages(2, PROT_READ) + kPage;
-  mprotect(edge, kPage, PROT_NONE);
+  char* edge = map_edge(PROT_READ, PROT_NONE);
   provoke(fault_among_changes, edge);
   const greg_t expected[] = {8, 0, 10, 11, 12, 13, 14, 15, (greg_t)edge, 5, 6, 2, 4, 1, 3};
   CHECK(seen.si_addr == edge && memcmp(registers, expected, sizeof expected) == 0);

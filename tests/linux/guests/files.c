@@ -167,8 +167,7 @@ CASE(terminal_ioctls_work) {
 }
 
 CASE(bad_pointers_give_efault) {
-  char* edge = (char*)map_pages(2, PROT_READ | PROT_WRITE) + kPage;
-  CHECK(mprotect(edge, kPage, PROT_READ) == 0);
+  char* edge = map_edge(PROT_READ | PROT_WRITE, PROT_READ);
   struct stat status;
   CHECK_FAILS(syscall(SYS_stat, BAD_POINTER, &status), EFAULT);
   CHECK_FAILS(syscall(SYS_stat, ".", edge - 40), EFAULT);
