@@ -8,6 +8,7 @@
 
 #include "loader/base/descriptor.h"
 #include "loader/base/host.h"
+#include "loader/base/watches.h"
 #include "loader/cache/own_descriptors.h"
 #include "loader/code/generated.h"
 
@@ -147,6 +148,7 @@ void Aliases::publish_watches() const {
     any_open = any_open || file->reach != Reach::kClosed;
   }
   watched_descriptors = watched;
+  set_watch(kMemoryFiles, watched != 0);
   follows_open_files = any_open;
 }
 

@@ -7,6 +7,7 @@
 #include "loader/base/host.h"
 #include "loader/base/statistics.h"
 #include "loader/base/syscall.h"
+#include "loader/base/watches.h"
 
 namespace transom::code {
 
@@ -184,14 +185,14 @@ void GeneratedCode::unprotect(Page& page) {
   for_each_writable_view(
       page, [](uint64_t address, int protection) { sys(SYS_mprotect, address, host.page_size, protection); });
   // Only now, since a system call that finds no protected page does not wait for the lock.
-  --protected_pages;
+  if (--protected_pages == 0) set_watch(kProtectedPages, false);
 }
 
 bool GeneratedCode::protect(Page& page) {
   if (page.write_protected) return true;
   bool protected_all = true;
   for_each_writable_view(page, [&](uint64_t address, int /*protection*/) {
-    if (!std::exchange(page.write_protected, true)) ++protected_pages;
+    if (!std::exchange(page.write_protected, true) && protected_pages++ == 0) set_watch(kProtectedPages, true);
     const Range view = {address, address + host.page_size};
     protected_all = protected_all && kept_writable_.is_free(view) &&
                     !thread_hooks.kernel_may_write(readers_, space_, view) &&

@@ -40,7 +40,7 @@ struct ThreadHooks {
   void (*summon)(const Readers& readers);
   // The same, and waits until none can run translated code.
   void (*pause)(const Readers& readers);
-  // Whether the kernel may be about to write there. It is asked once protected_pages has risen, so a system
+  // Whether the kernel may be about to write there. It is asked once kProtectedPages is set, so a system
   // call that it does not see yet will see that, and lift the protection.
   bool (*kernel_may_write)(const Readers& readers, const memory::Space& space, Range range);
 };

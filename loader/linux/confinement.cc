@@ -7,6 +7,7 @@
 
 #include "loader/base/guest_copy.h"
 #include "loader/base/syscall.h"
+#include "loader/base/watches.h"
 #include "loader/cache/access.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/signals.h"
@@ -70,7 +71,7 @@ long sys_prlimit64(int process, int resource, Address limit, Address old_limit) 
     if (wanted && wanted->rlim_cur < current.rlim_cur) cache::secure_access();
     if (wanted && resource == RLIMIT_NOFILE) cache::prepare_for_descriptor_limit(wanted->rlim_max);
   }
-  if (limit != 0 && resource == RLIMIT_STACK) memory::stacks_may_grow = true;
+  if (limit != 0 && resource == RLIMIT_STACK) set_watch(kGrowingStacks, true);
   const long result = sys(SYS_prlimit64, process, resource, limit, old_limit);
   if (limit != 0 && resource == RLIMIT_CORE) catch_core_signals(*thread_data().signals.actions);
   return result;

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "loader/base/function_ref.h"
+#include "loader/base/watches.h"
 #include "loader/linux/thread_data.h"
-#include "loader/linux/watches.h"
 
 namespace transom::os {
 

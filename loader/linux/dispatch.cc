@@ -1,6 +1,7 @@
 // Takes each guest system call to its row of syscalls.def.
 #include <algorithm>
 
+#include "loader/base/watches.h"
 #include "loader/cache/access.h"
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
@@ -18,7 +19,6 @@
 #include "loader/linux/syscall_table.h"
 #include "loader/linux/unsupported.h"
 #include "loader/linux/uring/rings.h"
-#include "loader/linux/watches.h"
 #include "loader/memory/library.h"
 #include "loader/memory/shedding.h"
 #include "loader/runtime/os.h"
@@ -87,9 +87,13 @@ long convert(uint32_t number, const Arguments& words) {
   }
 }
 
-[[gnu::always_inline]] inline long perform(uint32_t number, const Arguments& words) {
-  if (number < kSyscallLimit && kPassedNumbers[number] != 0) return pass(kPassedNumbers[number], words);
-  return convert(number, words);
+// `arguments` gives them only when they are needed, so that they go straight from memory to the host's
+// registers.
+template <typename Source>
+[[gnu::always_inline]] inline long perform(uint32_t number, Source arguments) {
+  if (number < kSyscallLimit && kPassedNumbers[number] != 0) [[likely]]
+    return pass(kPassedNumbers[number], arguments());
+  return convert(number, arguments());
 }
 
 // Ends the mapping of a library, unless this call goes on with it. Says whether that has made the call.
@@ -108,26 +112,23 @@ bool closes_library(uint32_t number, int fd) {
     if (memory::hinders_kernel()) clear_way_for_kernel(number, words);
   }
   if (const auto refusal = is_watching(kSeals) ? refusal_by_seal(number, words) : std::nullopt) return *refusal;
-  if (watches_memory_files()) watch_call(number, words);
+  if (is_watching(kMemoryFiles)) watch_call(number, words);
   if (is_watching(kRefusal)) follow_refusal(number, words);
-  const auto make = [&](const SignalSet* /*mask*/) { return perform(number, words); };
+  const auto make = [&](const SignalSet* /*mask*/) {
+    return perform(number, [&]() -> const Arguments& { return words; });
+  };
   const long result = number == kRead || number == kReadv ? showing_deferred(nullptr, make) : make(nullptr);
   if (number == kMmap && is_watching(kRings) && !failed(result)) note_ring_mapping(words, result);
-  if (watches_memory_files()) watch_result(number, result);
+  if (is_watching(kMemoryFiles)) watch_result(number, result);
   if (is_watching(kOwnMemory)) note_memory_write(number, words, result);
   return result;
 }
 
-// `arguments` gives them only when they are needed, so that they go straight from memory to the host's
-// registers.
 template <typename Source>
 [[gnu::always_inline]] inline long perform_watched(Thread& thread, uint32_t number, Source arguments) {
   std::atomic<bool>& in_call = thread_data(thread).in_call;
   in_call = true;
-  const bool needs_slow_path = watches != 0 || memory::hinders_kernel() ||
-                               memory::library_mapping.is_under_way() || watches_memory_files();
-  const long result =
-      needs_slow_path ? perform_on_slow_path(number, arguments()) : perform(number, arguments());
+  const long result = watches != 0 ? perform_on_slow_path(number, arguments()) : perform(number, arguments);
   in_call.store(false, std::memory_order_release);
   return result;
 }

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 
+#include "loader/base/watches.h"
 #include "loader/linux/arguments.h"
 #include "loader/linux/ptrace/tracee.h"
 #include "loader/linux/seccomp/seccomp.h"
@@ -10,7 +11,6 @@
 #include "loader/linux/strace.h"
 #include "loader/linux/user_dispatch.h"
 #include "loader/linux/vdso.h"
-#include "loader/linux/watches.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {

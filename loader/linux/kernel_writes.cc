@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include "loader/base/guest_copy.h"
+#include "loader/base/watches.h"
 #include "loader/linux/arguments.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
@@ -163,7 +164,7 @@ constexpr auto kLend = [](Range buffer) { memory::lend_to_kernel(buffer); };
 }  // namespace
 
 void clear_way_for_kernel(uint32_t number, const Arguments& words) {
-  if (memory::stacks_may_grow.load(std::memory_order_relaxed)) {
+  if (is_watching(kGrowingStacks)) {
     const char* letters = kSyscalls[number].letters;
     for (size_t i = 0; letters[i] != '\0'; ++i) {
       if (letters[i] == 'x') memory::allow_kernel_access(words[i]);

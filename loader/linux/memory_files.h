@@ -6,9 +6,7 @@
 
 namespace transom::os {
 
-inline bool watches_memory_files() { return code::watched_descriptors.load(std::memory_order_relaxed) != 0; }
-
-// These two only if watches_memory_files().
+// These two only under the watch kMemoryFiles.
 void watch_call(uint32_t number, const Arguments& words);
 void watch_result(uint32_t number, long result);
 

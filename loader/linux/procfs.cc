@@ -7,6 +7,7 @@
 #include "loader/base/descriptor.h"
 #include "loader/base/message.h"
 #include "loader/base/text.h"
+#include "loader/base/watches.h"
 #include "loader/cache/access.h"
 #include "loader/cache/own_descriptors.h"
 #include "loader/linux/deleted_program.h"
@@ -14,7 +15,6 @@
 #include "loader/linux/proc_maps.h"
 #include "loader/linux/ptrace/tracer.h"
 #include "loader/linux/published.h"
-#include "loader/linux/watches.h"
 #include "loader/memory/memory.h"
 #include "loader/runtime/process.h"
 

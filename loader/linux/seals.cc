@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "loader/base/watches.h"
 #include "loader/code/process_memory.h"
 #include "loader/linux/calls.h"
-#include "loader/linux/watches.h"
 
 namespace transom::os {
 namespace {

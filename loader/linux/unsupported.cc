@@ -11,11 +11,11 @@
 #include "loader/base/host.h"
 #include "loader/base/message.h"
 #include "loader/base/syscall.h"
+#include "loader/base/watches.h"
 #include "loader/cache/client.h"
 #include "loader/linux/i386/syscall_table.h"
 #include "loader/linux/published.h"
 #include "loader/linux/signals.h"
-#include "loader/linux/watches.h"
 #include "loader/runtime/process.h"
 
 namespace transom::os {

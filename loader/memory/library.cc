@@ -1,6 +1,7 @@
 #include "loader/memory/library.h"
 
 #include "loader/base/descriptor.h"
+#include "loader/base/watches.h"
 #include "loader/code/modules.h"
 #include "loader/space/large_pages.h"
 
@@ -17,6 +18,7 @@ bool is_read_only_segment(const Source& source) {
 void LibraryMapping::note_status(int fd, const struct stat& status) {
   if (!S_ISREG(status.st_mode) || code::variant.ordering != abi::Ordering::kSolo) return;
   source_.fd = fd;
+  set_watch(kLibraryMapping, true);
   status_ = code::ModuleFile::from(status);
   untouched_ = {};
 }
@@ -29,6 +31,7 @@ long LibraryMapping::map_whole(Space& space, uint64_t size, const Source& source
     executable.protection |= PROT_EXEC;
     if (const long result = space.map_anywhere(size, executable, placement); !failed(result)) {
       source_ = source;
+      set_watch(kLibraryMapping, true);
       start_ = result;
       untouched_ = {start_, start_ + size};
       space.regions.protect(untouched_, source.protection);
@@ -53,6 +56,7 @@ long LibraryMapping::map_part(Space& space, Range range, const Source& source) {
 bool LibraryMapping::finish(int closing) {
   // A file whose image the memo gave is on a local disk and has no writer, so closing it cannot fail.
   const bool closes = std::exchange(source_.fd, -1) == closing && has_deferred();
+  set_watch(kLibraryMapping, false);
   status_.mode = 0;
   if (closes) close_by_launch(Descriptor(closing));
   close_deferred();

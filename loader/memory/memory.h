@@ -8,6 +8,7 @@
 
 #include "loader/abi/cache_layout.h"
 #include "loader/base/bits.h"
+#include "loader/base/watches.h"
 #include "loader/code/generated.h"
 #include "loader/memory/program_areas.h"
 #include "loader/space/region_table.h"
@@ -52,9 +53,7 @@ void after_vfork();
 
 // The loader write-protects writable pages that hold translated code, and grows stacks itself, at a fault. The
 // kernel's own accesses there would fail. This says whether any might now.
-inline bool hinders_kernel() {
-  return code::protected_pages != 0 || stacks_may_grow.load(std::memory_order_relaxed);
-}
+inline bool hinders_kernel() { return (watches & (kProtectedPages | kGrowingStacks)) != 0; }
 // Grows a stack to this address, if an access by the guest would.
 void allow_kernel_access(uint64_t address);
 // Lifts the write protection from the buffer too. See code::ThreadHooks for how it stays off.

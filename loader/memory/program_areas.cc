@@ -6,6 +6,7 @@
 
 #include "loader/base/host.h"
 #include "loader/base/syscall.h"
+#include "loader/base/watches.h"
 #include "loader/code/process_memory.h"
 #include "loader/memory/memory.h"
 
@@ -52,7 +53,7 @@ Range map_main_stack(Space& space, uint64_t needed, int protection) {
     if (failed(result)) continue;
     stack_floor = space.area.end;
     first_stack_begin = result;
-    stacks_may_grow = size < limit;
+    set_watch(kGrowingStacks, size < limit);
     return space.main_stack = {to_word(result), result + size};
   }
   return {};
@@ -87,7 +88,7 @@ bool shrink_stack(Space& space, uint64_t stack_pointer) {
   const Range spare = {stack.begin, align_down(to_address(used) - kGuestPageSize, kStackStep)};
   if (spare.end <= spare.begin || failed(space.unmap(spare))) return false;
   first_stack_begin = stack.begin = spare.end;
-  stacks_may_grow = true;
+  set_watch(kGrowingStacks, true);
   return true;
 }
 
@@ -97,7 +98,10 @@ bool may_grow_to(uint64_t address) {
          address < first_stack_begin.load(std::memory_order_relaxed);
 }
 
-void note_growing_mapping() { stacks_may_grow = has_growing_mapping = true; }
+void note_growing_mapping() {
+  has_growing_mapping = true;
+  set_watch(kGrowingStacks, true);
+}
 
 long brk(uint64_t address) {
   code::LockedMemory memory(code::process_memory);

@@ -1,7 +1,6 @@
 // What grows: the main stack and the break, which execve would set up, and other stacks.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "loader/base/bits.h"
@@ -18,9 +17,8 @@ bool grow_stack(Space& space, uint64_t address);
 // Unmaps what the main stack has never used, and says whether there was any.
 bool shrink_stack(Space& space, uint64_t stack_pointer);
 
-// While this is false, grow_stack would refuse every address. It may be read without the lock.
-inline constinit std::atomic<bool> stacks_may_grow = false;
-// Without the lock: a quick test that most addresses fail.
+// Without the lock: a quick test that most addresses fail. No stack can grow until the watch kGrowingStacks is
+// set.
 bool may_grow_to(uint64_t address);
 // The guest has mapped something with MAP_GROWSDOWN.
 void note_growing_mapping();

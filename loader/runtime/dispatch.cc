@@ -6,6 +6,7 @@
 #include "loader/abi/helpers.h"
 #include "loader/base/assert.h"
 #include "loader/base/statistics.h"
+#include "loader/base/watches.h"
 #include "loader/code/lookup.h"
 #include "loader/code/shortcuts.h"
 #include "loader/runtime/faulting_instruction.h"
@@ -210,7 +211,7 @@ extern "C" uint64_t transom_link(Thread& thread, uint64_t veneer) {
 
 extern "C" void transom_system_call(Thread& thread) {
   thread.reader.leave_guest();
-  if (has_unreported_sites.load(std::memory_order_relaxed)) [[unlikely]]
+  if (is_watching(kUnreportedSites)) [[unlikely]]
     report_misaligned_sites();
   const uint64_t next = thread.registers.rip;
   if (thread.state.is_i386_call) {

@@ -1,5 +1,6 @@
 #include "loader/runtime/misaligned_sites.h"
 
+#include "loader/base/watches.h"
 #include "loader/cache/client.h"
 
 namespace transom::runtime {
@@ -17,7 +18,7 @@ void note_misaligned_site(code::ProcessMemory& memory, uint64_t host_address) {
   const std::optional<code::GuestPoint> point = memory.locate(host_address).point;
   if (!point || has_given_up || memory.unreported_sites.size() == kMostUnreported) return;
   memory.unreported_sites.push_back(point->rip);
-  has_unreported_sites.store(true, std::memory_order_relaxed);
+  set_watch(kUnreportedSites, true);
 }
 
 void report_misaligned_sites() {
@@ -37,7 +38,7 @@ void report_misaligned_sites() {
     });
     sites.reset();
   }
-  has_unreported_sites.store(false, std::memory_order_relaxed);
+  set_watch(kUnreportedSites, false);
 }
 
 }  // namespace transom::runtime

@@ -2,16 +2,13 @@
 // translate them to forms that do not fault. Later processes then take no signal, and keep sharing those pages.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "loader/code/process_memory.h"
 
 namespace transom::runtime {
 
-inline constinit std::atomic<bool> has_unreported_sites = false;
-
-// For the host's signal handler, which cannot talk to the daemon.
+// For the host's signal handler, which cannot talk to the daemon. It sets the watch kUnreportedSites.
 void note_misaligned_site(code::ProcessMemory& memory, uint64_t host_address);
 
 // Call it with no lock held. If the daemon cannot be reached, this process reports nothing more.

@@ -14,12 +14,12 @@
 
 #include "loader/base/descriptor.h"
 #include "loader/base/guest_copy.h"
+#include "loader/base/watches.h"
 #include "loader/code/process_memory.h"
 #include "loader/linux/calls.h"
 #include "loader/linux/host_call.h"
 #include "loader/linux/kernel_writes.h"
 #include "loader/linux/uring/entries.h"
-#include "loader/linux/watches.h"
 
 namespace transom::os {
 namespace {
