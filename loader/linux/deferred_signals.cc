@@ -55,7 +55,7 @@ SignalSet queue_copies() {
   bool any = thread_data().signals.deferred != 0;
   runtime::for_each_other_thread(memory->readers,
                                  [&](Thread& other) { any = any || thread_data(other).signals.deferred != 0; });
-  if (!any) watches &= ~kDeferredSignals;
+  if (!any) set_watch(kDeferredSignals, false);
   return queued;
 }
 
@@ -80,7 +80,7 @@ void announce_deferred(Thread& thread) {
   signals.has_deferred_anew = false;
   if (signals.deferred == 0) return;
   const code::LockedMemory memory(code::process_memory);
-  watches |= kDeferredSignals;
+  set_watch(kDeferredSignals, true);
   for_each_sibling(memory->readers, [](Thread& sibling) {
     if (thread_data(sibling).in_call && could_take_signal(sibling)) runtime::wake(sibling);
   });

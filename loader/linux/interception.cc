@@ -62,7 +62,7 @@ siginfo_t roll_back_call(Thread& thread, int code, int detail, uint64_t instruct
 
 void start_interceptors(ThreadData& data) {
   data.seccomp.process = SeccompState::kFirstProcess;
-  if (runtime::process.options.rootfs != nullptr) watches |= kRootfs;
+  if (runtime::process.options.rootfs != nullptr) set_watch(kRootfs, true);
   if (runtime::process.options.strace) data.interceptors |= kStrace;
 }
 

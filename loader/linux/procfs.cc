@@ -208,7 +208,7 @@ long replace_text(ProcFile file, int fd, int directory, const char* path, int fl
   const bool reads_only = (flags & (O_PATH | O_ACCMODE)) == O_RDONLY;
   switch (file) {
     case ProcFile::kMemory:
-      if (!reads_only) watches |= kOwnMemory;
+      if (!reads_only) set_watch(kOwnMemory, true);
       return fd;
     case ProcFile::kExecutable:
     case ProcFile::kOthersExecutable: {

@@ -79,7 +79,7 @@ long sys_mseal(Address address, uint64_t size, uint64_t flags) {
   const code::LockedMemory memory(code::process_memory);
   if (memory->space.regions.reach(range, PROT_NONE) != range.end) return -ENOMEM;
   sealed.assign({range});
-  watches |= kSeals;
+  set_watch(kSeals, true);
   return 0;
 }
 

@@ -61,7 +61,7 @@ void remember(Lack lack, uint64_t subject) {
   constexpr int kFewCalls = 16;
   refusal = uint64_t{static_cast<uint8_t>(lack)} << kLackShift | subject;
   calls_left = kFewCalls;
-  watches |= kRefusal;
+  set_watch(kRefusal, true);
 }
 
 // Null unless these arguments show that the loader or its host caused the error.
@@ -145,7 +145,7 @@ void note_fault(const runtime::GuestFault& fault, uint64_t address) {
 
 void follow_refusal(uint32_t number, const Arguments& words) {
   if (is_failure(number, words)) explain_death();
-  if (!is_last_rite(number) && --calls_left <= 0) watches &= ~kRefusal;
+  if (!is_last_rite(number) && --calls_left <= 0) set_watch(kRefusal, false);
 }
 
 void explain_death() {

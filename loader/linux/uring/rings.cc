@@ -222,7 +222,7 @@ long sys_io_uring_setup(unsigned capacity, Address parameters) {
   add(ring);
   if (!has_file) note_registration(static_cast<int>(result), ring.id);
   if (is_polled) any_polled = true;
-  watches |= kRings;
+  set_watch(kRings, true);
   return result;
 }
 
